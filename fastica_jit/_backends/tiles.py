@@ -1,0 +1,62 @@
+"""Whitened rows kept in memory, in the layout that the kernels read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._kernels.layout import CACHE_LINE, TILE
+from .._passes import Block, Request, Samples, Sums
+from .._types import Array
+from .compiled import TileWork
+from .runtime import Runtime
+
+
+def count_tiles(n_rows: int) -> int:
+    return -(-n_rows // TILE)
+
+
+def size_of_tiles(n_tiles: int, width: int, dtype: type) -> int:
+    return n_tiles * width * (TILE * np.dtype(dtype).itemsize + CACHE_LINE)
+
+
+def fill_counts(counts: Array, n_rows: int) -> None:
+    """How many rows each tile holds when they are filled from the front."""
+    counts[:] = np.minimum(np.maximum(n_rows - TILE * np.arange(len(counts)), 0), TILE)
+
+
+@dataclass(eq=False)
+class Tiles(Samples):
+    data: Array
+    counts: Array
+    """Rows in each tile. The rest of a tile is zero."""
+    chosen: Array
+    reach: float
+    runtime: Runtime
+    origin: int = 0
+    """The first tile's number, if these are a part of a longer recording."""
+
+    def __post_init__(self) -> None:
+        self.n, self.width = int(self.counts[self.chosen].sum()), self.data.shape[1]
+
+    def thin(self, stride: int) -> Tiles:
+        return replace(self, chosen=self.chosen[(self.chosen + self.origin) % stride == 0])
+
+    def reduce(self, request: Request[Sums]) -> Sums:
+        work = TileWork(request, self.data.dtype)
+
+        def run(span: slice) -> Sums | None:
+            chosen = self.chosen[span]
+            return work.run(self.data, chosen) if work.run else self._evaluate(request, chosen)
+
+        numbers = TILE * max(self.width, request.height)
+        spans = self.runtime.split(len(self.chosen), numbers)
+        sums = self.runtime.fold(run, spans, request.merge, numbers * spans[0].stop)
+        self.runtime.monitor.count(self.n)
+        n_zeros = TILE * len(self.chosen) - self.n
+        return work.without_padding(sums, n_zeros) if work.run else sums
+
+    def _evaluate(self, request: Request[Sums], chosen: Array) -> Sums | None:
+        columns = np.concatenate([self.data[tile, :, : self.counts[tile]] for tile in chosen], axis=1)
+        return request.evaluate(Block(np, columns.T, np.arange(columns.shape[1]))) if columns.size else None

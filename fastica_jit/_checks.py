@@ -1,0 +1,97 @@
+"""Checks on options. Each error names the option and what it accepts."""
+
+import numbers
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from ._types import Array, Seed
+
+
+class ConvergenceWarning(UserWarning):
+    """The solver stopped before it met the tolerance, or found nothing that it could identify."""
+
+
+def choice(name: str, value: Any, allowed: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in allowed:
+        raise ValueError(f"{name}={value!r} is unknown. Use {' or '.join(map(repr, allowed))}.")
+
+
+def count(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def non_negative(name: str, value: Any) -> float:
+    if not (isinstance(value, numbers.Real) and 0 <= float(value) < np.inf):
+        raise ValueError(f"{name} must be a finite number, zero or more, not {value!r}.")
+    return float(value)
+
+
+def components(value: Any, n_columns: int) -> int | float | None:
+    """`n_components` as a Python int or float."""
+    if value is None:
+        return None
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= 1:
+        if int(value) > n_columns:
+            raise ValueError(
+                f"n_components={value}, but X has only {n_columns:,} columns, which bounds its rank."
+            )
+        return int(value)
+    if isinstance(value, numbers.Real) and 0 < float(value) < 1:
+        return float(value)
+    raise ValueError(
+        f"n_components={value!r}: pass a positive whole number, a share of the variance strictly "
+        "between 0 and 1, or None for the rank."
+    )
+
+
+def rank_suffices(n_components: int | float | None, rank: int, n_rows: int) -> None:
+    if isinstance(n_components, int) and n_components > rank:
+        guess = (
+            "it has too few rows" if rank >= n_rows - 1 else "is it average-referenced, or a column constant?"
+        )
+        raise ValueError(
+            f"n_components={n_components}, but X has rank {rank} ({guess}). Ask for {rank} or fewer."
+        )
+
+
+def matrix(name: str, value: Any) -> Array:
+    """A float64 or complex128 copy of a small, finite matrix."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "biufc" or array.ndim != 2 or not array.size:
+        raise ValueError(f"{name} must be a 2-D array of numbers, not {array.dtype} of shape {array.shape}.")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} holds NaN or infinity.")
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+
+
+def independent_rows(name: str, array: Array) -> None:
+    sizes = np.abs(array).max(axis=1, keepdims=True)
+    if not sizes.all() or np.linalg.matrix_rank(array / sizes) < len(array):
+        raise ValueError(f"{name} is singular: its rows must be linearly independent.")
+
+
+def indices(name: str, value: Any, size: int) -> Array:
+    """Distinct component numbers, from one number, several, or a boolean mask."""
+    array = np.atleast_1d(
+        value if isinstance(value, np.ndarray) or not isinstance(value, Collection) else list(value)
+    )
+    if array.dtype == bool and array.shape == (size,):
+        return np.flatnonzero(array)
+    if array.ndim != 1 or (
+        array.size and (array.dtype.kind not in "iu" or array.min() < -size or array.max() >= size)
+    ):
+        raise ValueError(f"{name} must be numbers from 0 to {size - 1}, or {size} booleans, not {value!r}.")
+    return np.array(list(dict.fromkeys(array.astype(int) % size)), int)
+
+
+def generator(rng: Seed) -> np.random.Generator:
+    if isinstance(rng, np.random.RandomState):
+        return np.random.default_rng(rng.randint(2**31, size=4))
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"rng={rng!r}: pass a non-negative whole number, a Generator or None.") from error

@@ -1,0 +1,159 @@
+"""The course of every linear fit: open the data, whiten, screen for glitches, solve, and report."""
+
+import inspect
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from . import _checks
+from ._backends.choose import open_source
+from ._backends.runtime import Memory, Runtime
+from ._backends.source import NO_ROWS, Source
+from ._backends.threads import serial_blas
+from ._linalg import leading_signs
+from ._monitor import Callback, Monitor
+from ._passes import Recording, Samples
+from ._result import ICAResult, Whitening, listed
+from ._solvers import glitches
+from ._solvers.state import Solution
+from ._solvers.whitening import Axes, Components, principal_axes
+from ._types import Array, Data
+
+
+@contextmanager
+def opened(
+    X: Data,
+    workers: int | None = None,
+    memory: Memory = None,
+    progress: bool | None = None,
+    callback: Callback | None = None,
+    *,
+    allow_complex: bool = False,
+    name: str = "X",
+) -> Iterator[Source]:
+    """X behind its back end, for the length of one job."""
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function of one Iteration, not {callback!r}.")
+    monitor = Monitor(progress, callback)
+    try:
+        with serial_blas():
+            source = open_source(X, Runtime(workers, memory, monitor), name)
+            if source.is_complex and not allow_complex:
+                raise TypeError(f"{name} is complex, which this function does not take. fastica does.")
+            yield source
+    finally:
+        monitor.close()
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A solution, and what it was found on."""
+
+    axes: Axes
+    solution: Solution
+    outliers: Array
+
+
+Solver = Callable[[Samples, Axes], Solution]
+
+
+def whiten_and_solve(
+    source: Source, n_components: Components, solve: Solver, dtype: type = np.float32, bounded: bool = True
+) -> Fit:
+    """Run `solve` on the whitened data less its glitches. `bounded` is as for a contrast."""
+    n_components = _checks.components(n_components, source.n_columns)
+
+    def whiten(recording: Recording) -> Axes:
+        return principal_axes(recording, n_components)
+
+    def fit_without(rows: Array, is_final: bool = True) -> Fit:
+        recording = source.without(rows)
+        axes = kept_axes(source, whiten(recording) if len(rows) else all_axes, n_components, is_final)
+        return Fit(axes, solve(recording.pack(axes.projection(dtype)), axes), rows)
+
+    all_axes = whiten(source)
+    axes = kept_axes(source, all_axes, n_components, strict=False)
+    samples = source.pack(axes.projection(dtype))
+    n, wild = samples.n, NO_ROWS
+    if glitches.may_have_glitches(samples, bounded):
+        wild = glitches.find_wild_rows(source, all_axes, whiten, n, bounded)
+    if not len(wild):
+        _checks.rank_suffices(n_components, all_axes.rank, n)
+        return Fit(axes, solve(samples, axes), NO_ROWS)
+
+    del samples  # the memory budget has room for one copy
+    clean = fit_without(wild, is_final=False)
+    outliers = glitches.unexplained(source, wild, clean.axes, clean.solution.w, clean.solution.gaussian, n)
+    if len(outliers) < len(wild) and not source.runtime.monitor.stopped:
+        return fit_without(outliers)
+    _checks.rank_suffices(n_components, clean.axes.rank, n)
+    return clean
+
+
+def kept_axes(source: Source, axes: Axes, n_components: Components, strict: bool = True) -> Axes:
+    """The leading axes, if there are rows enough to find so many components."""
+    if strict:
+        _checks.rank_suffices(n_components, axes.rank, source.n_rows)
+    axes, n, p = axes.first(n_components), source.n_rows, source.n_columns
+    # More columns than rows is ordinary for genes and short clips, so it takes more to suspect a mistake.
+    if p > n and n < len(axes.matrix) * (10 if p > 500 * n else 2):
+        raise ValueError(
+            f"X has {n:,} rows and {p:,} columns: too few samples for {len(axes.matrix):,} components. "
+            "Rows must be samples: pass X.T (for a file, transposed(X)), or ask for fewer n_components."
+        )
+    return axes
+
+
+def report(source: Source, fit: Fit, *, sort: bool = True, sign: bool = True) -> ICAResult:
+    """The result, sorted and signed, with a warning if it should not be trusted."""
+    axes, solution, monitor = fit.axes, fit.solution, source.runtime.monitor
+    w = solution.w
+    mixing = axes.inverse @ (np.linalg.inv(w) if w.shape[0] == w.shape[1] else w.conj().T)
+    shares = axes.shares(mixing)
+    order = np.argsort(-shares, kind="stable") if sort else np.arange(len(w))
+    signs = leading_signs(mixing[:, order]) if sign else np.ones(len(w))
+    w, unsettled, gaussian = (
+        w[order] * signs.conj()[:, None],
+        solution.unsettled[order],
+        solution.gaussian[order],
+    )
+    if monitor.stopped:
+        pass
+    elif unsettled.any():
+        warn(
+            f"ICA did not converge in {solution.n_iter} steps: components "
+            f"{listed(np.flatnonzero(unsettled), most=len(w))} were still moving. Raise max_iter."
+        )
+    elif gaussian.all() and len(w) > 1:
+        warn(
+            "No component can be told from Gaussian noise, so the rotation is arbitrary. "
+            "ICA needs non-Gaussian sources, and enough samples to show it."
+        )
+    return ICAResult(
+        unmixing=w @ axes.matrix,
+        mixing=mixing[:, order] * signs,
+        mean=axes.mean.copy(),
+        w=w,
+        whitening=Whitening.of(axes, source.names),
+        rank=int(axes.rank),
+        converged=not unsettled.any(),
+        n_iter=solution.n_iter,
+        n_passes=monitor.n_passes,
+        explained_variance_ratio=shares[order],
+        gaussian=gaussian,
+        outliers=fit.outliers,
+        history=np.array(monitor.turns),
+        extraction_order=np.argsort(order),
+    )
+
+
+def warn(message: str) -> None:
+    """A ConvergenceWarning that points at the user's own line."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_code.co_filename.startswith(os.path.dirname(__file__) + os.sep):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, _checks.ConvergenceWarning, stacklevel=level)

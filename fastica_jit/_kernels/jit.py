@@ -1,0 +1,59 @@
+"""Compilation on first use, cached on disk."""
+
+import functools
+import hashlib
+import pickle
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias, cast
+
+import numba
+import numpy as np
+from numba.core import config
+
+from .._types import Array
+from .layout import FEATURES
+
+ENABLED = not config.DISABLE_JIT
+
+Strided: TypeAlias = Annotated[Array, "read-only, any strides"]
+"""Marks an argument for which one compiled kernel serves every memory layout."""
+
+
+def kernel(function: Callable[..., None]) -> Callable[..., None]:
+    """Compile `function` for each combination of argument types that it meets."""
+    compiled: dict[tuple[object, ...], Callable[..., None]] = {}
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> None:
+        key = tuple([(a.dtype, a.flags.writeable) if type(a) is np.ndarray else type(a) for a in arguments])
+        if key not in compiled:
+            compiled[key] = _compile(cast(types.FunctionType, function), arguments)
+        compiled[key](*arguments)
+
+    return call
+
+
+def _compile(function: types.FunctionType, arguments: tuple[Any, ...]) -> Callable[..., None]:
+    signature = tuple(
+        numba.typeof(argument).copy(layout="A", readonly=True) if hint == Strided else numba.typeof(argument)
+        for argument, hint in zip(arguments, function.__annotations__.values())
+    )
+    # Numba names cache files after the function, stamps them with its own source file only, and
+    # updates their index without a lock. A name per build leaves nothing stale and nothing to race for.
+    build = repr((_source_digest(), signature, numba.__version__, config.CPU_NAME, FEATURES))
+    variant = types.FunctionType(function.__code__, function.__globals__)
+    variant.__qualname__ = f"{function.__name__}_{hashlib.sha256(build.encode()).hexdigest()[:16]}"
+    jit = functools.partial(numba.njit, signature, nogil=True, error_model="numpy")
+    try:
+        return jit(cache=True)(variant)
+    except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
+        # No writable folder, a full disk or a damaged file costs only the cache.
+        return jit(cache=False)(variant)
+
+
+@functools.cache
+def _source_digest() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

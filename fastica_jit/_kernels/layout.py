@@ -1,0 +1,50 @@
+"""Block sizes for the processor that Numba compiles for, and the tile that every kernel reads.
+
+A tile holds TILE samples, one row per channel, so that vector lanes are samples and the channel
+count is free. Samples past the end of the data are zero.
+"""
+
+import math
+
+import numpy as np
+from numba.core import config
+from numba.core.codegen import get_host_cpu_features
+from numpy.typing import DTypeLike
+
+from .._types import Array
+
+FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+
+# A register block is ROWS x COLUMNS vectors of sums: half of the processor's registers.
+ROWS = 4
+if "+avx512f" in FEATURES:
+    VECTOR_BYTES, COLUMNS = 64, 4
+elif "+avx" in FEATURES:
+    VECTOR_BYTES, COLUMNS = 32, 2
+elif "+neon" in FEATURES:
+    VECTOR_BYTES, COLUMNS = 16, 4
+else:
+    VECTOR_BYTES, COLUMNS = 16, 2
+
+CACHE_LINE = 64
+TILE = 512
+PANEL = 8
+"""Rows of y = W z worked on at once: they stay in the first-level cache between their three uses."""
+
+
+def empty_tiles(*shape: int, dtype: DTypeLike) -> Array:
+    """An aligned array of shape (*shape, TILE + one cache line).
+
+    The spare line keeps a tile's rows from all falling into the same cache sets.
+    """
+    itemsize = np.dtype(dtype).itemsize
+    spare = CACHE_LINE // itemsize
+    size = math.prod(shape) * (TILE + spare)
+    buffer = np.empty(size + spare, dtype)
+    skip = -buffer.ctypes.data % CACHE_LINE // itemsize
+    return buffer[skip : skip + size].reshape(*shape, TILE + spare)
+
+
+def zero_totals(rows: int, columns: int) -> Array:
+    """Room for `correlate`, which writes whole register blocks. The sums are in [:rows, :columns]."""
+    return np.zeros((rows + -rows % ROWS, columns + -columns % COLUMNS))

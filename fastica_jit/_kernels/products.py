@@ -1,0 +1,52 @@
+"""The two matrix products that every pass is made of, in register blocks.
+
+A block that overhangs the last row repeats that row, so that any row count is safe.
+"""
+
+from .ir import Emitter, Memory, Value, concatenate, routine
+from .layout import COLUMNS, ROWS, TILE
+
+
+def _block(array: Memory, first: Value, count: int) -> list[Value]:
+    return [(first + offset).min(array.shape[0] - 1) for offset in range(count)]
+
+
+@routine
+def multiply(emit: Emitter, weights: Memory, tile: Memory, out: Memory) -> None:
+    """out[:len(weights)] = weights @ tile, computed in the tile's precision and rounded to out's."""
+    width = COLUMNS * tile.lanes
+    with emit.loop(TILE, width) as sample, emit.loop(weights.shape[0], ROWS) as first:
+        rows = _block(weights, first, ROWS)
+        sums = [tile.variable(0.0, width) for _ in rows]
+        with emit.loop(weights.shape[1]) as channel:
+            z = tile.load(channel, sample, lanes=width)
+            for row, total in zip(rows, sums):
+                total.add(z * weights.load(row, channel))
+        for row, total in zip(rows, sums):
+            out.store(total, row, sample)
+
+
+@routine
+def correlate(emit: Emitter, left: Memory, right: Memory, totals: Memory) -> None:
+    """totals += left @ right.T over one tile's samples. `totals` comes from `zero_totals`."""
+    lanes = right.lanes
+    with emit.loop(right.shape[0], COLUMNS) as column, emit.loop(left.shape[0], ROWS) as row:
+        rows, columns = _block(left, row, ROWS), _block(right, column, COLUMNS)
+        sums = [[right.variable(0.0, lanes) for _ in columns] for _ in rows]
+        with emit.loop(TILE, lanes) as sample:
+            zs = [right.load(channel, sample, lanes=lanes) for channel in columns]
+            for channel, line in zip(rows, sums):
+                g = left.load(channel, sample, lanes=lanes)
+                for z, total in zip(zs, line):
+                    total.add(g * z)
+        block = _sum_each([total for line in sums for total in line])
+        for offset in range(ROWS):
+            totals.add(block.pick(range(offset * COLUMNS, (offset + 1) * COLUMNS)), row + offset, column)
+
+
+def _sum_each(vectors: list[Value]) -> Value:
+    """Each vector's sum, in one lane. Folding them together takes a quarter of the shuffles."""
+    joined = concatenate(vectors)
+    while joined.lanes > len(vectors):
+        joined = joined.pick(range(0, joined.lanes, 2)) + joined.pick(range(1, joined.lanes, 2))
+    return joined

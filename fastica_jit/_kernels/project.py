@@ -1,0 +1,46 @@
+"""The whitening pass: z = matrix @ ((row - shift) * scale), into tiles or into columns."""
+
+from .._types import Array
+from .ir import Emitter, Memory, Value, routine
+from .jit import Strided, kernel
+from .layout import TILE
+from .products import multiply
+from .transpose import fill_tile
+
+
+@kernel
+def pack(
+    rows: Strided, shift: Array, scale: Array, matrix: Array, scratch: Array, tiles: Array, reach: Array
+) -> None:
+    """Fill all of `tiles` with z, and raise reach[0] to the largest |z|^2."""
+    for index in range(len(tiles)):
+        fill_tile(rows[index * TILE :], shift, scale, scratch)
+        multiply(matrix, scratch, tiles[index])
+        _raise_reach(tiles[index], reach)
+
+
+@kernel
+def project(
+    rows: Strided, shift: Array, scale: Array, matrix: Array, scratch: Array, z: Array, out: Array, at: int
+) -> None:
+    """out[:, at : at + len(rows)] = z."""
+    for start in range(0, len(rows), TILE):
+        fill_tile(rows[start:], shift, scale, scratch)
+        multiply(matrix, scratch, z)
+        for channel in range(len(z)):
+            source, target = z[channel], out[channel, at + start :]
+            for sample in range(min(TILE, len(rows) - start)):
+                target[sample] = source[sample]
+
+
+@routine
+def _raise_reach(emit: Emitter, tile: Memory, reach: Memory) -> None:
+    width = 4 * tile.lanes
+    largest = tile.variable(0.0, width)
+    with emit.loop(TILE, width) as sample:
+        norm = tile.variable(0.0, width)
+        with emit.loop(tile.shape[0]) as channel:
+            z = tile.load(channel, sample, lanes=width)
+            norm.add(z * z)
+        largest.set(largest.max(norm))
+    reach.store(reach.load(0).max(largest.fold(Value.max)), 0)

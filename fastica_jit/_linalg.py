@@ -1,0 +1,74 @@
+"""Small-matrix helpers."""
+
+import numpy as np
+
+from ._types import Array
+
+
+def polar(matrix: Array) -> Array:
+    """The nearest matrix with orthonormal rows, (M M')^(-1/2) M."""
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    return left @ right
+
+
+def gram_schmidt(matrix: Array) -> Array:
+    """Each row made orthogonal to those above it, and of unit length."""
+    q, r = np.linalg.qr(matrix.conj().T)
+    return (q * np.where(r.diagonal().real < 0, -1, 1)).conj().T
+
+
+def unit_rows(matrix: Array) -> Array:
+    matrix = matrix / np.abs(matrix).max(axis=1, keepdims=True)  # squares of the raw entries may overflow
+    return matrix / np.linalg.norm(matrix, axis=1, keepdims=True)
+
+
+def rotate(skew: Array, w: Array) -> Array:
+    """exp(skew) w to second order, and exactly orthogonal (Cayley's transform)."""
+    return np.linalg.solve(np.eye(len(skew)) - skew / 2, w + skew @ w / 2)
+
+
+def turns(w: Array, other: Array) -> Array:
+    """1 - |cos| between corresponding unit rows."""
+    return np.abs(1 - np.abs(np.einsum("ij,ij->i", w, other.conj())))
+
+
+def inverse_root(covariance: Array) -> Array:
+    values, vectors = np.linalg.eigh(covariance)
+    return (vectors / np.sqrt(values)) @ vectors.conj().T
+
+
+def leading_signs(columns: Array) -> Array:
+    """The unit factors that make each column's largest entry positive."""
+    largest = columns[np.abs(columns).argmax(axis=0), np.arange(columns.shape[1])]
+    return np.sign(largest).conj() + (largest == 0)
+
+
+def left_singular(matrix: Array) -> tuple[Array, Array]:
+    """U and the singular values. Those below 1e-13 of the largest are only known to be that small."""
+    if len(matrix) < 4 * matrix.shape[1]:
+        return np.linalg.svd(matrix, full_matrices=False)[:2]
+    # A tall matrix goes through its Gram matrix. That squares the condition number, so it is done twice.
+    values, vectors = np.linalg.eigh(matrix.conj().T @ matrix)
+    lengths = np.sqrt(np.maximum(values, 1e-14 * values[-1]))
+    rough = matrix @ (vectors / lengths)
+    values, vectors = np.linalg.eigh(rough.conj().T @ rough)
+    rest = np.sqrt(np.maximum(values, 1e-14))
+    inner, singular, _ = np.linalg.svd((vectors * rest).conj().T * lengths)
+    return rough @ ((vectors / rest) @ inner), singular
+
+
+def real_form(matrix: Array) -> Array:
+    """The real matrix that acts on interleaved real and imaginary parts as `matrix` does on complex numbers."""
+    if not np.iscomplexobj(matrix):
+        return matrix
+    return np.kron(matrix.real, np.eye(2)) + np.kron(matrix.imag, [[0, -1], [1, 0]])
+
+
+def real_pairs(vector: Array) -> Array:
+    return np.ascontiguousarray(vector).view(np.float64)
+
+
+def complex_products(products: Array) -> tuple[Array, Array]:
+    """E[a b^H] and E[a b^T], from the products of their interleaved real and imaginary parts."""
+    rr, ri, ir, ii = products[::2, ::2], products[::2, 1::2], products[1::2, ::2], products[1::2, 1::2]
+    return rr + ii + 1j * (ir - ri), rr - ii + 1j * (ir + ri)

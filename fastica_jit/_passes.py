@@ -1,0 +1,295 @@
+"""The interface between solvers and back ends.
+
+A solver never sees the samples. It hands a `Request` to `reduce`, which makes one pass and returns
+a few small float64 sums. Each request carries its own definition, `evaluate`, written for any array
+namespace; back ends run that on blocks of rows unless they have a kernel that computes the same.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from ._contrasts import Contrast, grid_cell
+from ._types import Array
+
+Sums = TypeVar("Sums")
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows of the data, in the namespace `xp`."""
+
+    xp: Any
+    rows: Any
+    index: Array
+    """Each row's number in the whole input. Masked and omitted rows leave gaps."""
+    to_host: Callable[[Any], Array] = np.asarray
+
+    def put(self, array: Array) -> Any:
+        """`array` beside the rows, in their precision."""
+        return self.xp.asarray(array, dtype=self.rows.dtype, device=self.rows.device)
+
+    def get(self, array: Any) -> Array:
+        """A small result, in NumPy and float64."""
+        return self.to_host(array).astype(np.float64)
+
+    def widened(self) -> Block:
+        return self.holding(self.xp.astype(self.rows, self.xp.float64, copy=False))
+
+    def holding(self, rows: Any) -> Block:
+        return Block(self.xp, rows, self.index, self.to_host)
+
+    def select(self, mask: Array) -> Array:
+        """The rows where `mask` holds, in NumPy."""
+        positions = self.xp.asarray(np.flatnonzero(mask), device=self.rows.device)
+        return self.to_host(self.xp.take(self.rows, positions, axis=0))
+
+
+class Request(ABC, Generic[Sums]):
+    """What one pass shall compute."""
+
+    @abstractmethod
+    def evaluate(self, block: Block) -> Sums:
+        """The answer for one block, which has at least one row."""
+
+    def merge(self, earlier: Any, later: Any) -> Sums:
+        """The answer for two stretches of rows, one after the other."""
+        if isinstance(earlier, tuple):
+            return type(earlier)(*(a + b for a, b in zip(earlier, later)))
+        return earlier + later
+
+    @property
+    def height(self) -> int:
+        """How many numbers the pass derives from each row, so that back ends can size their blocks."""
+        return 0
+
+
+class MomentSums(NamedTuple):
+    n: int
+    total: Array
+    products: Array
+    peak: Array
+
+
+@dataclass(frozen=True)
+class Moments(Request[MomentSums]):
+    """Sums of x and x x', and max |x|, for x = (row - shift) * scale. No shift means x = row."""
+
+    shift: Array | None = None
+    scale: Array | None = None
+    diagonal: bool = False
+    """Only the diagonal of x x', for data too wide for the whole."""
+
+    def evaluate(self, block: Block) -> MomentSums:
+        block, xp = block.widened(), block.xp
+        x = block.rows
+        if self.shift is not None and self.scale is not None:
+            x = (x - block.put(self.shift)) * block.put(self.scale)
+        products = xp.sum(x * x, axis=0) if self.diagonal else x.T @ x
+        total, peak = xp.sum(x, axis=0), xp.max(xp.abs(x), axis=0)
+        return MomentSums(x.shape[0], block.get(total), block.get(products), block.get(peak))
+
+    def merge(self, earlier: MomentSums, later: MomentSums) -> MomentSums:
+        return super().merge(earlier, later)._replace(peak=np.maximum(earlier.peak, later.peak))
+
+
+@dataclass(frozen=True)
+class _OnComponents(Request[Sums]):
+    """A request about y = w z, for any number of rows in w."""
+
+    w: Array
+
+    def components(self, block: Block) -> Any:
+        return block.put(self.w) @ block.rows.T
+
+    @property
+    def height(self) -> int:
+        return len(self.w)
+
+
+class ScoreSums(NamedTuple):
+    n: int
+    gz: Array
+    dg: Array
+    value: Array
+
+
+@dataclass(frozen=True)
+class Score(_OnComponents[ScoreSums]):
+    """Sums of g(y) z', g'(y) and G(y)."""
+
+    contrast: Contrast
+
+    def evaluate(self, block: Block) -> ScoreSums:
+        g, dg, value = self.contrast.terms(block.xp, self.components(block))
+        sums = g @ block.rows, block.xp.sum(dg, axis=1), block.xp.sum(value, axis=1)
+        return ScoreSums(block.rows.shape[0], *map(block.get, sums))
+
+
+@dataclass(frozen=True)
+class Curvature(_OnComponents[Array]):
+    """Sums of g'(y_i) y_j^2."""
+
+    contrast: Contrast
+
+    def evaluate(self, block: Block) -> Array:
+        y = self.components(block)
+        return block.get(self.contrast.terms(block.xp, y)[1] @ (y * y).T)
+
+
+@dataclass(frozen=True)
+class Histogram(_OnComponents[Array]):
+    """How many of each y_i fall in each cell of the grid."""
+
+    n_cells: int
+
+    def evaluate(self, block: Block) -> Array:
+        xp, size = block.xp, len(self.w) * self.n_cells
+        bounds = xp.arange(size + 1, device=block.rows.device)
+        cells = grid_cell(xp, self.components(block), self.n_cells) + bounds[: size : self.n_cells][:, None]
+        below = xp.searchsorted(xp.sort(xp.reshape(cells, (-1,)), stable=False), bounds)
+        return np.diff(block.get(below)).reshape(-1, self.n_cells)
+
+
+@dataclass(frozen=True)
+class Power(Request[Array]):
+    """The sum of x x' basis, for x = (row - shift) * scale, without forming x x'."""
+
+    shift: Array
+    scale: Array
+    basis: Array
+
+    def evaluate(self, block: Block) -> Array:
+        x = (block.rows - block.put(self.shift)) * block.put(self.scale)
+        return block.get(x.T @ (x @ block.put(self.basis)))
+
+
+class Found(NamedTuple):
+    index: list[int]  # type: ignore[assignment]
+    values: list[Any]
+
+
+@dataclass(frozen=True)
+class FirstNonFinite(Request[Found]):
+    """The first row that holds NaN or infinity, if any."""
+
+    def evaluate(self, block: Block) -> Found:
+        bad = ~block.to_host(block.xp.all(block.xp.isfinite(block.rows), axis=1))
+        bad &= np.cumsum(bad) == 1
+        return Found(block.index[bad].tolist(), list(block.select(bad)))
+
+    def merge(self, earlier: Found, later: Found) -> Found:
+        return earlier if earlier.index else later
+
+
+@dataclass(frozen=True)
+class Beyond(Request[Found]):
+    """The rows whose squared length exceeds `limit`, with those lengths."""
+
+    limit: float
+
+    def evaluate(self, block: Block) -> Found:
+        lengths = block.get(block.xp.sum(block.rows * block.rows, axis=1))
+        far = lengths > self.limit
+        return Found(block.index[far].tolist(), lengths[far].tolist())
+
+
+@dataclass(frozen=True)
+class Projection:
+    """z = matrix @ (row - mean), rounded to `dtype`."""
+
+    mean: Array
+    matrix: Array
+    dtype: type = np.float64
+    benign: bool = False
+    """Whether the product cancels so little that it may itself be computed in `dtype`."""
+
+    def __call__(self, block: Block) -> Any:
+        block, xp = block.widened(), block.xp
+        z = (block.rows - block.put(self.mean)) @ block.put(self.matrix).T
+        return xp.astype(z, getattr(xp, self.dtype.__name__), copy=False)
+
+
+@dataclass(frozen=True)
+class Projected(Request[Sums]):
+    """`request`, on rows that are projected on the way and not kept."""
+
+    projection: Projection
+    request: Request[Sums]
+
+    def evaluate(self, block: Block) -> Sums:
+        return self.request.evaluate(block.holding(self.projection(block)))
+
+    def merge(self, earlier: Sums, later: Sums) -> Sums:
+        return self.request.merge(earlier, later)
+
+    @property
+    def height(self) -> int:
+        return self.request.height
+
+
+class Samples(ABC):
+    """Whitened rows, ready for many passes."""
+
+    n: int
+    width: int
+    reach: float
+    """The largest squared length of a row."""
+
+    @abstractmethod
+    def reduce(self, request: Request[Sums]) -> Sums:
+        """Make one pass."""
+
+    @abstractmethod
+    def thin(self, stride: int) -> Samples | None:
+        """About one row in `stride`, spread over the whole recording. None if that would save nothing."""
+
+
+class Recording(ABC):
+    """The user's rows, wherever they are."""
+
+    n_rows: int
+    """Masked and omitted rows included."""
+    n_columns: int
+    is_complex: bool
+    width: int
+    """Real numbers per row: requests see each complex column as a pair of real ones."""
+    dtype: np.dtype[Any]
+    seams: Array
+    """The first row of each recording after the first."""
+
+    @abstractmethod
+    def reduce(self, request: Request[Sums]) -> Sums:
+        """Make one pass over the rows that are neither masked nor omitted."""
+
+    @abstractmethod
+    def take(self, index: Array) -> Array:
+        """Those of the rows at the sorted `index` that are neither masked nor omitted."""
+
+    @abstractmethod
+    def without(self, index: Array) -> Recording:
+        """The same recording with exactly the rows at the sorted `index` omitted."""
+
+    @abstractmethod
+    def pack(self, projection: Projection) -> Samples:
+        """The projected rows: kept if they fit in memory, and computed anew in each pass if not."""
+
+    @abstractmethod
+    def require(self, n_bytes: int, purpose: str) -> None:
+        """Refuse work that needs more memory than the budget allows."""
+
+    @abstractmethod
+    def column_name(self, column: int) -> str:
+        """The column as an error message should name it."""
+
+    def non_finite_error(self, row: int, values: Array) -> ValueError:
+        column = int(np.argmin(np.isfinite(values)))
+        what = "NaN" if np.isnan(values[column]) else "infinity"
+        return ValueError(
+            f"X holds {what} at row {row:,}, {self.column_name(column)}. Drop or fill those rows."
+        )

@@ -1,0 +1,62 @@
+"""Deflation FastICA, to convergence.
+
+Stepping all rows in one pass and then applying Gram-Schmidt has the same fixed points as finding
+them one by one, and reads the data k times less. Only rows that this leaves unsettled go alone.
+"""
+
+import numpy as np
+
+from .._linalg import gram_schmidt, turns
+from .._types import Array
+from . import fixed_point
+from .lbfgs import Descent, Slope
+from .state import Point, Problem, Solution
+
+MOST_SIGN_CHANGES = 4
+
+
+def converge(problem: Problem, w: Array) -> Solution:
+    """Rows are extracted in the order given."""
+    together = fixed_point.iterate(problem, w, gram_schmidt, cold=False)
+    if not together.unsettled.any() or not problem.may_go_on(together.n_iter):
+        return together
+    # Only the settled prefix is taken over: for the rest, unstable steps may have done harm.
+    first = int(together.unsettled.argmax())
+    w = gram_schmidt(np.vstack([together.w[:first], w[first:]]))
+    unsettled, longest = np.zeros(len(w), bool), 0
+    for row in range(first, len(w) - 1):
+        if together.gaussian[row:].all():
+            break
+        unsettled[row], n_iter = one_unit(problem, w, row, together.n_iter)
+        w, longest = gram_schmidt(w), max(longest, n_iter)
+    return Solution.near(problem.at(w), w, unsettled, max(longest, together.n_iter))
+
+
+def one_unit(problem: Problem, w: Array, row: int, n_iter: int = 0) -> tuple[bool, int]:
+    """Move w[row] to an optimum orthogonal to w[:row]. Returns whether that failed, and the step count."""
+    found = w[:row]
+
+    def tangent(vector: Array, point: Point) -> Array:
+        return vector - vector @ found.T @ found - (vector @ point.w.T) * point.w
+
+    def move(point: Point, step: Array) -> Point:
+        moved = point.w + tangent(step, point)
+        return problem.at(moved / np.linalg.norm(moved))
+
+    point = problem.at(w[[row]])
+    sign, sign_changes = np.copysign(1, point.bend[0]), 0
+    descent = Descent(move, lambda point: Slope(sign * point.value[0], sign * tangent(point.gz, point)))
+    while True:
+        if sign * point.bend[0] < 0 and sign_changes < MOST_SIGN_CHANGES:
+            sign, sign_changes = -sign, sign_changes + 1
+            descent.forget()
+        bend = abs(point.bend[0]) + 1e-300
+        plain = tangent(point.gz, point) + bend * point.w
+        turn = turns(plain / np.linalg.norm(plain), point.w)[0]
+        w[row], n_iter = point.w[0], n_iter + 1
+        if not problem.monitor.stopped:
+            problem.monitor.step(w, turn)
+        # A later row takes up the turns of all before it, so each has only a part of the tolerance.
+        if turn <= problem.tol / 4 or not problem.may_go_on(n_iter):
+            return turn > problem.tol, n_iter
+        point = descent.step(point, np.float64(1 / bend).__mul__)

@@ -1,0 +1,34 @@
+"""The stabilised fixed-point iteration, run for as long as it is the quickest way."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._linalg import turns
+from .._types import Array
+from .state import Problem, Solution
+
+COLD_STEPS = 10
+MOST_STEPS = 40
+
+
+def iterate(problem: Problem, w: Array, orthogonalize: Callable[[Array], Array], cold: bool) -> Solution:
+    """Step until the tolerance is met, or progress is slow. A `cold` start is given time to take off."""
+    damping, n_iter = 1.0, 0
+    earlier_w, earlier_turn, earlier_strength = w, np.inf, 0.0
+    while True:
+        point, n_iter = problem.at(w), n_iter + 1
+        target = orthogonalize(point.newton)
+        turn = turns(target, w)
+        largest, strength = turn.max(), point.bend @ point.bend
+        if n_iter > 2 and turns(target, earlier_w).sum() < turn.sum() / 4:
+            damping /= 2  # two steps lead back to the start: an oscillation
+        if damping < 1:
+            target = orthogonalize(damping * point.newton - (1 - damping) * point.bend[:, None] * w)
+        problem.monitor.step(target, largest)
+
+        is_quick = largest < earlier_turn / 4 or strength > 1.02 * earlier_strength
+        is_worthwhile = (is_quick or (cold and n_iter < COLD_STEPS)) and n_iter < MOST_STEPS
+        if largest <= problem.tol or not is_worthwhile or not problem.may_go_on(n_iter):
+            return Solution.near(point, target, turn > problem.tol, n_iter)
+        earlier_w, earlier_turn, earlier_strength, w = w, largest, strength, target

@@ -1,0 +1,88 @@
+"""What the rotation solvers share: the problem, one evaluated point, and the answer."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .._contrasts import Contrast, gaussian_spread
+from .._monitor import Monitor
+from .._passes import Samples, Score
+from .._types import Array
+
+
+@dataclass(frozen=True)
+class Problem:
+    samples: Samples
+    contrast: Contrast
+    tol: float
+    max_iter: int
+    monitor: Monitor
+
+    def at(self, w: Array) -> Point:
+        """Make one pass."""
+        sums = self.samples.reduce(Score(w, self.contrast))
+        gz, dg, value = sums.gz / sums.n, sums.dg / sums.n, sums.value / sums.n
+        return Point(self, w, gz, dg, value, dg - np.einsum("ij,ij->i", gz, w))
+
+    def may_go_on(self, n_iter: int) -> bool:
+        return n_iter < self.max_iter and not self.monitor.stopped
+
+
+@dataclass(frozen=True)
+class Point:
+    """Means over the samples, for y = w z."""
+
+    problem: Problem
+    w: Array
+    gz: Array
+    dg: Array
+    value: Array
+    bend: Array
+    """E[g'(y) - y g(y)]: the contrast's curvature at a source. It is 0 for a Gaussian (Stein's lemma)."""
+
+    @functools.cached_property
+    def gy(self) -> Array:
+        """E[g(y_i) y_j]."""
+        return self.gz @ self.w.T
+
+    @property
+    def newton(self) -> Array:
+        """The FastICA update, E[g(y) z'] - E[g'(y)] w."""
+        return self.gz - self.dg[:, None] * self.w
+
+    @property
+    def significance(self) -> Array:
+        """Each bend in units of its standard error for Gaussian data."""
+        return np.abs(self.bend) * (self.problem.samples.n**0.5 / gaussian_spread(self.problem.contrast))
+
+    @functools.cached_property
+    def gaussian(self) -> Array:
+        return look_gaussian(self.significance)
+
+
+def look_gaussian(significance: Array) -> Array:
+    """The largest set of components none of which stands out more than a search in pure noise would.
+
+    The best of all directions in d Gaussian dimensions scores about 1.8 sqrt(d) standard errors.
+    """
+    ordered = np.sort(significance)
+    within = np.flatnonzero(ordered < 2.5 + 1.8 * np.sqrt(np.arange(1, len(ordered) + 1)))
+    return significance <= (ordered[within[-1]] if len(within) else -1.0)
+
+
+@dataclass(frozen=True)
+class Solution:
+    w: Array
+    unsettled: Array
+    """Which components had not met the tolerance."""
+    gaussian: Array
+    n_iter: int
+    bend: Array = field(default_factory=lambda: np.empty(0))
+    dg: Array = field(default_factory=lambda: np.empty(0))
+
+    @classmethod
+    def near(cls, point: Point, w: Array, unsettled: Array, n_iter: int) -> Solution:
+        return cls(w, unsettled, point.gaussian, n_iter, point.bend, point.dg)
