@@ -90,6 +90,7 @@ def fastica(
 
     Examples
     --------
+    >>> import fastica_jit, numpy as np
     >>> sources = np.random.default_rng(0).laplace(size=(10_000, 3))
     >>> mixing = np.array([[1, 1, 1], [0.5, 2, 1], [1.5, 1, 2]])
     >>> result = fastica(sources @ mixing.T)

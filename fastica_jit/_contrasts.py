@@ -36,6 +36,10 @@ class Contrast(ABC):
     def terms(self, xp: Any, y: Any) -> tuple[Any, Any, Any]:
         """g(y), g'(y) and G(y) for y of shape (components, samples)."""
 
+    def strength(self, bend: Array) -> Array:
+        """How far from Gaussian a component is, given its E[g'(y) - y g(y)]."""
+        return bend**2
+
     @property
     def survives_float32(self) -> bool:
         """False if g may be so nearly linear that float32 would round away the rest."""
@@ -49,6 +53,11 @@ class _Scaled(Contrast):
     def __post_init__(self) -> None:
         if not (isinstance(self.a, numbers.Real) and 0 < self.a < math.inf):
             raise ValueError(f"{type(self).__name__} needs a finite a > 0, not {self.a!r}.")
+        object.__setattr__(self, "a", float(self.a))  # one compiled kernel for every type of number
+
+    def strength(self, bend: Array) -> Array:
+        # The bend levels off at g'(0) = a for sparse data, where a source would hardly beat a mixture.
+        return (bend / np.clip(1 - bend / self.a, 1e-6, 1)) ** 2
 
     @property
     def survives_float32(self) -> bool:

@@ -78,17 +78,17 @@ def whiten_and_solve(
     all_axes = whiten(source)
     axes = kept_axes(source, all_axes, n_components, strict=False)
     samples = source.pack(axes.projection(dtype))
-    n, wild = samples.n, NO_ROWS
+    n, wild, suspects = samples.n, NO_ROWS, NO_ROWS
     if glitches.may_have_glitches(samples, bounded):
-        wild = glitches.find_wild_rows(source, all_axes, whiten, n, bounded)
+        wild, suspects = glitches.find_wild_rows(source, all_axes, whiten, n, bounded)
     if not len(wild):
         _checks.rank_suffices(n_components, all_axes.rank, n)
         return Fit(axes, solve(samples, axes), NO_ROWS)
 
     del samples  # the memory budget has room for one copy
-    clean = fit_without(wild, is_final=False)
+    clean = fit_without(suspects, is_final=False)
     outliers = glitches.unexplained(source, wild, clean.axes, clean.solution.w, clean.solution.gaussian, n)
-    if len(outliers) < len(wild) and not source.runtime.monitor.stopped:
+    if len(outliers) < len(suspects) and not source.runtime.monitor.stopped:
         return fit_without(outliers)
     _checks.rank_suffices(n_components, clean.axes.rank, n)
     return clean

@@ -29,7 +29,7 @@ def rotate(skew: Array, w: Array) -> Array:
 
 def turns(w: Array, other: Array) -> Array:
     """1 - |cos| between corresponding unit rows."""
-    return np.abs(1 - np.abs(np.einsum("ij,ij->i", w, other.conj())))
+    return np.abs(1 - np.abs(np.vecdot(w, other)))
 
 
 def inverse_root(covariance: Array) -> Array:
@@ -58,7 +58,7 @@ def left_singular(matrix: Array) -> tuple[Array, Array]:
 
 
 def real_form(matrix: Array) -> Array:
-    """The real matrix that acts on interleaved real and imaginary parts as `matrix` does on complex numbers."""
+    """The real matrix that acts on interleaved real and imaginary parts as `matrix` does on numbers."""
     if not np.iscomplexobj(matrix):
         return matrix
     return np.kron(matrix.real, np.eye(2)) + np.kron(matrix.imag, [[0, -1], [1, 0]])

@@ -37,6 +37,7 @@ class Whitening(Axes):
 
     Examples
     --------
+    >>> import fastica_jit, numpy as np
     >>> X = np.random.default_rng(0).normal(size=(500, 3)) * [1, 2, 3]
     >>> fastica_jit.whitening(X, 2)
     Whitening(3 columns to 2, rank 3)
@@ -68,6 +69,7 @@ class Whitening(Axes):
 
         Examples
         --------
+        >>> import fastica_jit, numpy as np
         >>> X = np.random.default_rng(0).normal(size=(500, 3)) * [1, 2, 3]
         >>> fastica_jit.whitening(X).transform(X).var(axis=0).round(9)
         array([1., 1., 1.])
@@ -118,6 +120,7 @@ class ICAResult:
 
     Examples
     --------
+    >>> import fastica_jit, numpy as np
     >>> X = np.random.default_rng(0).laplace(size=(5000, 2)) @ [[1, 0.5], [0.2, 2]]
     >>> result = fastica_jit.fastica(X)
     >>> result.converged, result.mixing.shape
@@ -171,6 +174,7 @@ class ICAResult:
 
         Examples
         --------
+        >>> import fastica_jit, numpy as np
         >>> X = np.random.default_rng(0).laplace(size=(5000, 2)) @ [[1, 0.5], [0.2, 2]]
         >>> fastica_jit.fastica(X).transform(X).std(axis=0).round(6)
         array([1., 1.])
@@ -197,6 +201,7 @@ class ICAResult:
 
         Examples
         --------
+        >>> import fastica_jit, numpy as np
         >>> X = np.random.default_rng(0).laplace(size=(5000, 2)) @ [[1, 0.5], [0.2, 2]]
         >>> result = fastica_jit.fastica(X)
         >>> np.allclose(result.inverse_transform(result.transform(X)), X)
@@ -226,6 +231,7 @@ class ICAResult:
 
         Examples
         --------
+        >>> import fastica_jit, numpy as np
         >>> X = np.random.default_rng(0).laplace(size=(5000, 2)) @ [[1, 0.5], [0.2, 2]]
         >>> result = fastica_jit.fastica(X)
         >>> result.transform(result.remove(X, [0])).std(axis=0).round(6)
@@ -247,8 +253,10 @@ class ICAResult:
 
         Examples
         --------
+        >>> import fastica_jit, numpy as np, tempfile
         >>> X = np.random.default_rng(0).laplace(size=(5000, 2))
-        >>> fastica_jit.fastica(X).save(folder / "fit.npz")
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     fastica_jit.fastica(X).save(f"{folder}/fit.npz")
         """
         _archive.save(self, path)
 
@@ -303,9 +311,11 @@ def load(path: str | os.PathLike[str]) -> ICAResult:
 
     Examples
     --------
+    >>> import fastica_jit, numpy as np, tempfile
     >>> X = np.random.default_rng(0).laplace(size=(5000, 2))
-    >>> fastica_jit.fastica(X).save(folder / "fit.npz")
-    >>> load(folder / "fit.npz").n_components
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fastica_jit.fastica(X).save(f"{folder}/fit.npz")
+    ...     load(f"{folder}/fit.npz").n_components
     2
     """
     result = _archive.load(path)

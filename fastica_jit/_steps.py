@@ -76,6 +76,7 @@ def whitening(
 
     Examples
     --------
+    >>> import numpy as np
     >>> X = np.random.default_rng(0).normal(size=(500, 3)) @ np.triu(np.ones((3, 3)))
     >>> Z = whitening(X, method="zca").transform(X)
     >>> np.allclose(Z.T @ Z / len(Z), np.eye(3))
@@ -177,6 +178,7 @@ def amari_distance(unmixing: Any, mixing: Any) -> float:
 
     Examples
     --------
+    >>> import numpy as np
     >>> amari_distance([[0, 2], [-3, 0]], np.eye(2))
     0.0
     """

@@ -43,6 +43,7 @@ def transposed(store: Data) -> Data:
 
     Examples
     --------
+    >>> import numpy as np
     >>> transposed(np.zeros((3, 1000))).shape
     (1000, 3)
     """

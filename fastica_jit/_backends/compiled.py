@@ -1,6 +1,7 @@
 """Which requests have a kernel, and the buffers that each kernel needs."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,20 @@ import numpy as np
 from .. import _contrasts
 from .._kernels import histogram, jit, moments, nonlinearities, project, score
 from .._kernels.layout import PANEL, TILE, empty_tiles, zero_totals
-from .._passes import Curvature, Histogram, Moments, MomentSums, Projection, Request, Score, ScoreSums
+from .._passes import Curvature, Histogram, Moments, MomentSums, Projection, Score, ScoreSums
 from .._types import Array
 
 WIDEST = 2048
 """With more columns a tile outgrows the caches, and BLAS does better."""
+
+
+_FORMULAS: dict[type, Any] = {
+    _contrasts.LogCosh: nonlinearities.LogCosh,
+    _contrasts.Exp: nonlinearities.Exp,
+    _contrasts.Cube: nonlinearities.Cube,
+    _contrasts.Skew: nonlinearities.Skew,
+    _contrasts.Table: nonlinearities.Table,
+}
 
 
 def can_read(rows: Any) -> bool:
@@ -66,40 +76,39 @@ class Projector:
 
 def _formula(contrast: _contrasts.Contrast) -> Any:
     """The contrast's vector formula, if it has one. A subclass may compute anything, so it has none."""
-    kind, own = type(contrast), vars(contrast)
-    if kind in (_contrasts.LogCosh, _contrasts.Exp):
-        return getattr(nonlinearities, kind.__name__)(float(own["a"]))
-    if kind in (_contrasts.Cube, _contrasts.Skew, _contrasts.Table):
-        return getattr(nonlinearities, kind.__name__)(**own)
-    return None
+    formula = _FORMULAS.get(type(contrast))
+    return formula and formula(*vars(contrast).values())
+
+
+@functools.lru_cache(maxsize=8)
+def _at_zero(contrast: _contrasts.Contrast, height: int) -> Array:
+    """g'(0) and G(0) for each row."""
+    return np.array(contrast.terms(np, np.zeros((height, 1))))[1:, :, 0]
 
 
 class TileWork:
-    """A request, prepared once for all the tasks of a pass over tiles."""
+    """A request, prepared once for all the tasks of a pass over tiles. `run` is None without a kernel."""
+
+    run: Callable[[Array, Array], Any] | None = None
 
     def __init__(self, request: Any, dtype: Any) -> None:
-        self.request, self.dtype = request, dtype
-        self.w = np.array(request.w, dtype, order="C") if hasattr(request, "w") else np.empty(0)
-        self.formula = _formula(request.contrast) if hasattr(request, "contrast") else None
-        self.run = {
-            Moments: self._moments if getattr(request, "shift", None) is None else None,
-            Score: self._score if self.formula is not None else None,
-            Curvature: self._curvature if self.formula is not None else None,
-            Histogram: self._histogram,
-        }.get(type(request) if jit.ENABLED else Request)
+        self.request, self.dtype, kind = request, dtype, type(request) if jit.ENABLED else None
+        if kind is Moments and request.shift is None:
+            self.run = self._moments
+        elif kind is Histogram:
+            self.w, self.run = np.array(request.w, dtype, order="C"), self._histogram
+        elif kind in (Score, Curvature) and (formula := _formula(request.contrast)) is not None:
+            self.w, self.formula = np.array(request.w, dtype, order="C"), formula
+            self.run = self._score if kind is Score else self._curvature
 
     def without_padding(self, sums: Any, n_zeros: int) -> Any:
         """Take back what the zeros that fill tiles have added: g'(0) is not 0."""
-        if not n_zeros:
-            return sums
-        if isinstance(self.request, Moments):
+        if isinstance(sums, ScoreSums):
+            excess = n_zeros * _at_zero(self.request.contrast, len(self.w))
+            return ScoreSums(sums.n - n_zeros, sums.gz, sums.dg - excess[0], sums.value - excess[1])
+        if isinstance(sums, MomentSums):
             return sums._replace(n=sums.n - n_zeros)
-        if isinstance(self.request, Score):
-            _, dg, value = self.request.contrast.terms(np, np.zeros((len(self.w), 1)))
-            return ScoreSums(
-                sums.n - n_zeros, sums.gz, sums.dg - n_zeros * dg[:, 0], sums.value - n_zeros * value[:, 0]
-            )
-        if isinstance(self.request, Histogram):
+        if type(self.request) is Histogram:
             sums[:, self.request.n_cells // 2] -= n_zeros
         return sums
 

@@ -12,7 +12,7 @@ from .machine import free_memory, usable_cores
 
 SMALL = 32 * 2**20
 """Bytes that are taken for granted, since asking the system costs as much as a small fit."""
-TASK_NUMBERS = range(2**17, 2**19)
+TASK_NUMBERS = range(2**17, 2**20)
 """Numbers per task: enough to outweigh Python, and few enough to balance threads and heed Ctrl-C."""
 SCRATCH_PER_NUMBER = 32
 """Bytes that a task may allocate for each number that it reads: four float64 temporaries."""
@@ -74,6 +74,8 @@ class Runtime:
 
     def split(self, count: int, numbers_each: int) -> list[slice]:
         """Nearly equal runs of `count` items. They do not depend on the workers, so no answer does."""
+        if count * numbers_each <= min(TASK_NUMBERS.start, self._task_numbers):
+            return [slice(0, count)]
         size = min(max(count * numbers_each // 16, TASK_NUMBERS.start), self._task_numbers)
         n_tasks = min(count, -(-count * numbers_each // max(size, 1)))
         n_tasks = min(count, n_tasks + n_tasks % 2 if n_tasks > 1 else 1)
@@ -83,7 +85,9 @@ class Runtime:
         self, work: Callable[[Any], Any], tasks: Sequence[Any], merge: Callable[[Any, Any], Any], numbers: int
     ) -> Any:
         """`threads.fold`, on as many threads as have room for a task that reads so many `numbers`."""
-        workers = 1 if len(tasks) == 1 else self._workers or usable_cores()
+        if len(tasks) == 1:
+            return work(tasks[0])
+        workers = self._workers or usable_cores()
         scratch = 4 * SCRATCH_PER_NUMBER * numbers
         if not self.fits(workers * scratch):
             workers = max(1, self.memory // scratch)

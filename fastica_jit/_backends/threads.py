@@ -79,8 +79,6 @@ def fold(
 
     The caller works too, so that it notices Ctrl-C after each task.
     """
-    if len(tasks) == 1:
-        return work(tasks[0])
     waiting = list(enumerate(tasks))[::-1]
     finished: dict[int, Sums | None] = {}
     lock = threading.Lock()

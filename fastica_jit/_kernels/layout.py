@@ -4,6 +4,7 @@ A tile holds TILE samples, one row per channel, so that vector lanes are samples
 count is free. Samples past the end of the data are zero.
 """
 
+import ctypes
 import math
 
 import numpy as np
@@ -41,7 +42,7 @@ def empty_tiles(*shape: int, dtype: DTypeLike) -> Array:
     spare = CACHE_LINE // itemsize
     size = math.prod(shape) * (TILE + spare)
     buffer = np.empty(size + spare, dtype)
-    skip = -buffer.ctypes.data % CACHE_LINE // itemsize
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) % CACHE_LINE // itemsize
     return buffer[skip : skip + size].reshape(*shape, TILE + spare)
 
 

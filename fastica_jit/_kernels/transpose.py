@@ -10,6 +10,8 @@ from .ir import Emitter, Memory, Value, routine
 from .layout import TILE, VECTOR_BYTES
 
 SQUARE = VECTOR_BYTES // 8
+AHEAD = 64
+"""Rows by which prefetching runs ahead of the transposition."""
 
 
 @register_jitable
@@ -41,6 +43,8 @@ def _transpose_squares(emit: Emitter, rows: Memory, shift: Memory, scale: Memory
     with emit.loop(TILE, SQUARE) as sample, emit.loop(rows.shape[1], SQUARE) as start:
         first = start.min(rows.shape[1] - SQUARE)  # the last square overlaps the one before
         centre, factor = shift.load(first, lanes=SQUARE), scale.load(first, lanes=SQUARE)
+        for t in range(SQUARE):
+            rows.prefetch(sample + (t + AHEAD), first)
         square = [rows.load(sample + t, first, lanes=SQUARE).to_float(64) for t in range(SQUARE)]
         for offset, line in enumerate(_transposed([(x - centre) * factor for x in square])):
             tile.store(line, first + offset, sample)

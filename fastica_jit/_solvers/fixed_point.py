@@ -21,12 +21,15 @@ def iterate(problem: Problem, w: Array, orthogonalize: Callable[[Array], Array],
         target = orthogonalize(point.newton)
         turn = turns(target, w)
         largest, strength = turn.max(), point.bend @ point.bend
-        if n_iter > 2 and turns(target, earlier_w).sum() < turn.sum() / 4:
+        if n_iter > 2 and largest > earlier_turn / 4 and turns(target, earlier_w).sum() < turn.sum() / 4:
             damping /= 2  # two steps lead back to the start: an oscillation
         if damping < 1:
             target = orthogonalize(damping * point.newton - (1 - damping) * point.bend[:, None] * w)
         problem.monitor.step(target, largest)
 
+        # The step just taken is kept. If the next, at the same rate, is far within `tol`, it needs no pass.
+        if n_iter > 1 and largest <= 30 * problem.tol and 30 * largest**2 < problem.tol * earlier_turn:
+            return Solution.near(point, target, np.zeros(len(w), bool), n_iter)
         is_quick = largest < earlier_turn / 4 or strength > 1.02 * earlier_strength
         is_worthwhile = (is_quick or (cold and n_iter < COLD_STEPS)) and n_iter < MOST_STEPS
         if largest <= problem.tol or not is_worthwhile or not problem.may_go_on(n_iter):

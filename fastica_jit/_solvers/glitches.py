@@ -12,14 +12,14 @@ from .._passes import Beyond, Projected, Recording, Samples
 from .._types import Array
 from .whitening import Axes
 
-ROUNDS = 3
+ROUNDS = 8
 """Removing the largest glitches may reveal smaller ones."""
 SUSPECT_SHARE = 0.01
 """Of one direction's variance. So up to a hundred equal glitches are found."""
 
 
 def _ordinary_reach(width: int) -> float:
-    return 8 * width + 100
+    return 6 * width + 70
 
 
 def _harmful_reach(n: int, width: int, bounded: bool) -> float:
@@ -37,28 +37,29 @@ def may_have_glitches(samples: Samples, bounded: bool) -> bool:
 
 def find_wild_rows(
     recording: Recording, axes: Axes, whiten: Callable[[Recording], Axes], n: int, bounded: bool
-) -> Array:
-    """The rows that would dominate a direction of the data without them."""
-    wild, full_rank = np.empty(0, np.int64), axes.rank
+) -> tuple[Array, Array]:
+    """The rows that would dominate a direction of the data without them; and the wider set of suspects."""
+    wild = suspects = np.empty(0, np.int64)
+    full_rank = axes.rank
     for _ in range(ROUNDS):
         limit = _suspect_reach(n, axes.rank, bounded)
-        found = recording.without(wild).reduce(Projected(axes.projection(np.float32), Beyond(limit)))
+        found = recording.without(suspects).reduce(Projected(axes.projection(np.float32), Beyond(limit)))
         if not found.index:
             break
-        suspects = np.union1d(wild, found.index)
+        more = np.union1d(suspects, found.index)
         try:
-            axes = whiten(recording.without(suspects))
+            axes = whiten(recording.without(more))
         except ValueError:  # nothing else varies: these rows are the signal
-            break
+            return more[:0], more[:0]
         if (lost := full_rank - axes.rank) > 0:
             # Rows with a dimension each do no harm, and many rows per dimension are a sparse source.
-            return suspects if lost < len(suspects) < 4 * lost else wild
-        lengths = (np.abs(_centred(recording, suspects, axes) @ axes.matrix.T) ** 2).sum(axis=1)
-        confirmed = suspects[lengths > _harmful_reach(n, axes.rank, bounded)]
+            return (more, more) if lost < len(more) < 4 * lost else (wild, suspects)
+        lengths = (np.abs(_centred(recording, more, axes) @ axes.matrix.T) ** 2).sum(axis=1)
+        confirmed, suspects = more[lengths > _harmful_reach(n, axes.rank, bounded)], more
         if len(confirmed) <= len(wild):
             break
         wild = confirmed
-    return wild
+    return wild, suspects
 
 
 def unexplained(recording: Recording, wild: Array, axes: Axes, w: Array, gaussian: Array, n: int) -> Array:

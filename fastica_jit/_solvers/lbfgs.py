@@ -23,7 +23,7 @@ class Slope(NamedTuple):
 
 
 class Descent(Generic[State]):
-    """`move(state, step)` makes a pass, and `slope(state)` reads the loss and its gradient from the result."""
+    """`move(state, step)` makes a pass, and `slope(state)` reads the loss and its gradient from it."""
 
     def __init__(self, move: Callable[[State, Array], State], slope: Callable[[State], Slope]) -> None:
         self._move, self._slope = move, slope

@@ -48,7 +48,8 @@ def solve(problem: Problem, start: Array, algorithm: Algorithm, cold: bool) -> S
             break
         rival = finish(turned, None)
         n_iter += rival.n_iter
-        if rival.unsettled.any() or rival.bend @ rival.bend <= 1.0001 * (best.bend @ best.bend):
+        before, after = (problem.contrast.strength(each.bend).sum() for each in (best, rival))
+        if rival.unsettled.any() or after <= 1.0001 * before:
             break
         best = rival
     return replace(best, n_iter=n_iter)

@@ -39,8 +39,9 @@ def _diagonals(w: Array, pairs: Array) -> Array:
 
 
 def _gains(problem: Problem, w: Array, pairs: Array, bend: Array) -> Array:
-    after = (problem.at(_diagonals(w, pairs)).bend.reshape(2, -1) ** 2).sum(axis=0)
-    return after / ((bend[pairs] ** 2).sum(axis=1) + 1e-300)
+    strength = problem.contrast.strength
+    after = strength(problem.at(_diagonals(w, pairs)).bend).reshape(2, -1).sum(axis=0)
+    return after / (strength(bend)[pairs].sum(axis=1) + 1e-300)
 
 
 @functools.lru_cache(maxsize=16)

@@ -1,5 +1,7 @@
 """Means and covariances that hold in any unit and at any offset, and how finely the data is resolved."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +12,7 @@ from .._passes import FirstNonFinite, Moments, Projected, Projection, Recording
 from .._types import Array
 
 PILOT_ROWS = 64
+MOST_ROUNDING = 0.02
 EPS32 = float(np.finfo(np.float32).eps)
 
 
@@ -21,8 +24,8 @@ class Spread:
     """Each column's standard deviation; exactly 0 for a constant one."""
     correlation: Array
     """Left empty when only the diagonal was asked for."""
-    rounding: Array
-    """Each column's rounding noise, as a share of its standard deviation."""
+    rounding: Callable[[], Array]
+    """Each column's rounding noise, as a share of its standard deviation. Computed on demand."""
 
 
 def measure(recording: Recording, diagonal: bool = False) -> Spread:
@@ -58,24 +61,28 @@ def measure(recording: Recording, diagonal: bool = False) -> Spread:
     spread = np.where(varies, np.sqrt(np.abs(variance)), np.inf)
     deviation = np.where(varies, spread / scale, 0.0)
     correlation = np.empty(0) if diagonal else products / spread / spread[:, None]
-    real = Spread(
-        sums.n, shift, deviation, correlation, _rounding(pilot, recording.dtype, shift, spread / scale)
-    )
+    rounding = functools.partial(_rounding, pilot, recording.dtype, shift, deviation)
+    real = Spread(sums.n, shift, deviation, correlation, rounding)
     return _as_complex(real) if recording.is_complex else real
 
 
 def _rounding(pilot: Array, dtype: np.dtype[Any], mean: Array, deviation: Array) -> Array:
     """Judged by the values as well as the type, since converting to float64 does not undo rounding."""
-    telling = np.count_nonzero(pilot[1:] != pilot[:-1], axis=0) >= PILOT_ROWS // 4
+    deviation = np.where(deviation > 0, deviation, np.inf)
+    is_telling = np.count_nonzero(pilot[1:] != pilot[:-1], axis=0) >= PILOT_ROWS // 4
     with np.errstate(over="ignore"):
-        is_single = telling & (pilot == pilot.astype(np.float32)).all(axis=0)
-    is_whole = (telling & (pilot == np.rint(pilot)).all(axis=0)) | (dtype.kind in "iu")
+        is_single = is_telling & (pilot == pilot.astype(np.float32)).all(axis=0)
     type_eps = np.finfo(dtype if dtype.kind == "f" and dtype.itemsize < 8 else np.float64).eps
     floating = np.maximum(is_single * EPS32, float(type_eps)) / 2 * np.hypot(1, mean / deviation)
-    # Small whole numbers are counts or states, and exact; large ones are a converter's rounded readings.
-    whole = (is_whole & (deviation > 30)) * 12**-0.5 / deviation
+
+    mantissa, exponent = np.frexp(pilot.astype(np.float64))
+    digits = np.ldexp(mantissa, 53).astype(np.int64)
+    lowest_bit = np.ldexp(digits & -digits, exponent - 53).min(axis=0, where=digits != 0, initial=np.inf)
+    step = np.where(is_telling, lowest_bit, dtype.kind in "iu") / deviation
+    # Values on a coarse grid are counts or states, and exact; on a fine one, a converter's readings.
+    fixed = np.where(step < 1 / 30, step / 12**0.5, 0)
     # The floor allows for data that once passed through float32 and has been rescaled since.
-    return np.minimum(np.maximum(np.maximum(floating, whole), EPS32), 0.02)
+    return np.clip(np.maximum(floating, fixed), EPS32, MOST_ROUNDING)
 
 
 def _as_complex(real: Spread) -> Spread:
@@ -84,7 +91,10 @@ def _as_complex(real: Spread) -> Spread:
     correlation = real.correlation
     if correlation.size:
         correlation = complex_products(correlation * share * share[:, None])[0]
-    rounding = np.maximum(real.rounding[::2], real.rounding[1::2])
+
+    def rounding() -> Array:
+        return real.rounding().reshape(-1, 2).max(axis=1)
+
     return Spread(real.n, real.mean.view(np.complex128), deviation, correlation, rounding)
 
 

@@ -24,8 +24,9 @@ class Problem:
     def at(self, w: Array) -> Point:
         """Make one pass."""
         sums = self.samples.reduce(Score(w, self.contrast))
-        gz, dg, value = sums.gz / sums.n, sums.dg / sums.n, sums.value / sums.n
-        return Point(self, w, gz, dg, value, dg - np.einsum("ij,ij->i", gz, w))
+        share = 1 / sums.n
+        gz, dg, value = sums.gz * share, sums.dg * share, sums.value * share
+        return Point(self, w, gz, dg, value, dg - np.vecdot(gz, w))
 
     def may_go_on(self, n_iter: int) -> bool:
         return n_iter < self.max_iter and not self.monitor.stopped

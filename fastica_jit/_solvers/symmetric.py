@@ -65,7 +65,7 @@ def _plain_turns(point: Point, gradient: Array, tol: float) -> Array:
 
 
 def _hessian_diagonal(point: Point, signs: Array) -> Array:
-    """The loss's curvature in each plane. Real sources share their loudness, and the bends alone miss that."""
+    """The loss's curvature in each plane. Real sources share their loudness, which the bends alone miss."""
     samples = point.problem.samples
     slopes = samples.reduce(Curvature(point.w, point.problem.contrast)) / samples.n
     half = signs[:, None] * (slopes - point.gy.diagonal()[:, None])

@@ -8,7 +8,7 @@ import numpy as np
 from .._linalg import leading_signs, left_singular, polar, real_form, real_pairs, unit_rows
 from .._passes import Projection, Recording
 from .._types import Array
-from .spread import Spread, measure, projected_moments
+from .spread import MOST_ROUNDING, Spread, measure, projected_moments
 from .subspace import leading_subspace
 
 ABOVE_ROUNDING = 2.5
@@ -113,22 +113,19 @@ def principal_axes(recording: Recording, n_components: Components = None) -> Axe
 
 def _units(deviation: Array) -> Array:
     """For each column, the root mean square of the columns that share its unit."""
-    units = np.full(len(deviation), deviation.max())
-    order = np.argsort(deviation)[np.count_nonzero(deviation == 0) :]
+    units = np.empty(len(deviation))
+    order = deviation.argsort()[len(deviation) - np.count_nonzero(deviation) :]
     sizes = deviation[order]
-    starts = [0, *(np.flatnonzero(sizes[1:] / UNIT_GAP > sizes[:-1]) + 1), len(sizes)]
+    starts = [0, *((sizes[1:] / UNIT_GAP > sizes[:-1]).nonzero()[0] + 1), len(sizes)]
     for start, stop in zip(starts, starts[1:]):
-        largest = sizes[stop - 1]
-        units[order[start:stop]] = (
-            largest * np.linalg.norm(sizes[start:stop] / largest) / (stop - start) ** 0.5
-        )
+        largest, relative = sizes[stop - 1], sizes[start:stop] / sizes[stop - 1]
+        units[order[start:stop]] = largest * (relative @ relative / len(relative)) ** 0.5
     units[deviation == 0] = units[order[-1]]
     return units
 
 
 def _factors(recording: Recording, spread: Spread, live: Array, units: Array) -> tuple[Array, Array]:
     """root (p, rank) with root root' = the correlation of the live columns, and its left inverse."""
-    rounding = spread.rounding[live, None]
     if spread.correlation.size:
         values, vectors = np.linalg.eigh(spread.correlation[live][:, live])
         lengths = np.sqrt(np.maximum(values, 1e-14 * values[-1]))
@@ -137,7 +134,7 @@ def _factors(recording: Recording, spread: Spread, live: Array, units: Array) ->
             # The covariance has squared the condition number: look again, at the roughly whitened data.
             values, vectors = np.linalg.eigh(_covariance_of(recording, spread, live, left))
             root = root @ (vectors * np.sqrt(np.maximum(values, 0)))
-        elif lengths[0] > ABOVE_ROUNDING * rounding.max():
+        elif lengths[0] > ABOVE_ROUNDING * MOST_ROUNDING:
             return root, left
     else:
         n, p = recording.n_rows, recording.width
@@ -145,6 +142,7 @@ def _factors(recording: Recording, spread: Spread, live: Array, units: Array) ->
         rows = real_pairs(recording.take(np.arange(n)).astype(np.float64)).view(spread.mean.dtype)
         root = ((rows - spread.mean)[:, live] / spread.deviation[live]).T / np.sqrt(spread.n)
 
+    rounding = spread.rounding()[live, None]
     directions, sizes = left_singular(root / rounding)
     noise = ABOVE_ROUNDING * max(1, (1 + np.sqrt(len(root) / spread.n)) / 2)
     rank = min(max(1, np.count_nonzero(sizes > max(noise, 1.5e-7 * sizes[0]))), spread.n - 1)
@@ -164,7 +162,7 @@ def _truncated_factors(recording: Recording, spread: Spread, units: Array, count
     weight = (spread.deviation / units)[live]
     basis = leading_subspace(recording, spread.mean, live / units, count)[live]
     values, vectors = np.linalg.eigh(_covariance_of(recording, spread, live, basis.T * weight))
-    noise = np.linalg.norm((basis @ vectors).T * (weight * spread.rounding[live]), axis=1)
+    noise = np.linalg.norm((basis @ vectors).T * (weight * spread.rounding()[live]), axis=1)
     real = values > np.maximum((ABOVE_ROUNDING * noise) ** 2, 1e-13 * values[-1])
     axes, lengths = basis @ vectors[:, real], np.sqrt(values[real])
     return axes * lengths / weight[:, None], (axes / lengths).T * weight

@@ -1,0 +1,42 @@
+"""Mixtures with known sources, and how well a fit recovers them."""
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+
+def sources(rng, n=4000, k=6):
+    """Laplace and uniform columns in turn, of unit variance."""
+    peaked, flat = rng.laplace(scale=0.5**0.5, size=(n, k)), rng.uniform(-(3**0.5), 3**0.5, (n, k))
+    return np.where(np.arange(k) % 2, flat, peaked)
+
+
+def orthonormal(rng, rows, columns=None):
+    return np.linalg.qr(rng.standard_normal((rows, columns or rows)))[0]
+
+
+def mixing(rng, k, p=None, condition=5.0):
+    return orthonormal(rng, p or k, k) * np.geomspace(1, 1 / condition, k) @ orthonormal(rng, k)
+
+
+def mixture(seed=0, n=4000, k=6, p=None, condition=5.0):
+    """X, S and A, with X = S A'."""
+    rng = np.random.default_rng(seed)
+    S, A = sources(rng, n, k), mixing(rng, k, p, condition)
+    return S @ A.T, S, A
+
+
+def white(seed=0, n=4000, k=6):
+    X = mixture(seed, n, k)[0]
+    return np.linalg.svd(X - X.mean(axis=0), full_matrices=False)[0] * n**0.5
+
+
+def recovery(S, estimate):
+    """The lowest correlation of a true source with the component paired to it."""
+    k = S.shape[1]
+    correlation = np.abs(np.corrcoef(S.T, np.asarray(estimate).T)[:k, k:])
+    return correlation[linear_sum_assignment(-correlation)].min()
+
+
+def assert_same_fit(result, expected, atol=1e-4):
+    """The same components in the same order and sign."""
+    np.testing.assert_allclose(result.unmixing @ expected.mixing, np.eye(len(expected.unmixing)), atol=atol)

@@ -1,0 +1,47 @@
+"""Real recordings, found through FASTICA_JIT_DATA. docs/development.md lists them."""
+
+import functools
+import os
+from pathlib import Path
+
+import mne
+import numpy as np
+import pytest
+import skimage.data
+
+mne.set_log_level("ERROR")
+
+
+def data_path(name):
+    if "FASTICA_JIT_DATA" not in os.environ:
+        pytest.skip("FASTICA_JIT_DATA is not set")
+    return Path(os.environ["FASTICA_JIT_DATA"]) / name
+
+
+def eeglab_raw():
+    return mne.io.read_raw_eeglab(data_path("eeglab/eeglab_data.set"), preload=True).filter(1, None)
+
+
+def eegbci_raw():
+    runs = sorted(data_path("eegbci").glob("*.edf"))
+    return mne.concatenate_raws([mne.io.read_raw_edf(run, preload=True).filter(1, None) for run in runs])
+
+
+@functools.cache
+def eeglab():
+    return eeglab_raw().get_data().T
+
+
+@functools.cache
+def eegbci():
+    return eegbci_raw().get_data().T
+
+
+def foetal_ecg():
+    return np.loadtxt(data_path("foetal_ecg/foetal_ecg.dat"))[:, 1:]
+
+
+def image_patches():
+    windows = np.lib.stride_tricks.sliding_window_view(skimage.data.camera(), (8, 8))
+    top, left = np.random.default_rng(0).integers(len(windows), size=(2, 20_000))
+    return windows[top, left].reshape(-1, 64)

@@ -1,0 +1,140 @@
+"""Every kernel against an obvious NumPy version, at awkward sizes."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastica_jit import Exp, LogCosh, covariance, fixed_point_update
+from fastica_jit._backends.memory import Rows
+from fastica_jit._backends.runtime import Runtime
+from fastica_jit._backends.source import RowMap
+from fastica_jit._contrasts import Cube, Skew, Table, grid_points
+from fastica_jit._passes import Block, Curvature, Histogram, Moments, Projection, Score
+
+SIZES = [(2, 1), (511, 3), (512, 4), (513, 7), (1024, 8), (1500, 9), (2049, 17), (9001, 33)]
+LAYOUTS = {
+    "C": np.ascontiguousarray,
+    "F": np.asfortranarray,
+    "strided": lambda X: np.repeat(X, 2, axis=1)[:, ::2],
+    "reversed": lambda X: X[::-1].copy()[::-1],
+}
+TOLERANCE = {np.float32: 2e-5, np.float64: 1e-12}
+FORMULAS = {
+    LogCosh(): lambda y: (np.tanh(y), np.cosh(y) ** -2, np.log(np.cosh(y))),
+    LogCosh(1.7): lambda y: (np.tanh(1.7 * y), 1.7 * np.cosh(1.7 * y) ** -2, np.log(np.cosh(1.7 * y)) / 1.7),
+    Exp(0.6): lambda y: (y * (e := np.exp(-0.3 * y * y)), (1 - 0.6 * y * y) * e, (1 - e) / 0.6),
+    Cube(): lambda y: (y**3, 3 * y**2, y**4 / 4),
+    Skew(): lambda y: (y**2, 2 * y, y**3 / 3),
+}
+
+each_dtype = pytest.mark.parametrize("dtype", [np.float32, np.float64])
+
+
+def draw(n, p, dtype=np.float64):
+    rng = np.random.default_rng(n + p)
+    return rng.laplace(size=(n, p)).astype(dtype), rng.standard_normal((p + 2, p)) / p**0.5
+
+
+def tiles_of(Z):
+    return Rows(Z, Runtime()).pack(Projection(np.zeros(Z.shape[1]), np.eye(Z.shape[1]), Z.dtype.type))
+
+
+def assert_close(actual, expected, dtype):
+    assert_allclose(actual, expected, atol=TOLERANCE[dtype] * max(1, np.abs(expected).max()), rtol=0)
+
+
+@each_dtype
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_moments(layout, dtype):
+    for n, p in SIZES:
+        X, (shift, scale, *_) = draw(n, p, dtype)
+        sums = Rows(LAYOUTS[layout](X), Runtime()).reduce(Moments(shift, scale))
+        x = (X - shift) * scale
+        for actual, expected in zip(sums, (n, x.sum(axis=0), x.T @ x, np.abs(x).max(axis=0))):
+            assert_close(actual, expected, np.float64)
+
+
+@each_dtype
+@pytest.mark.parametrize("benign", [False, True])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_packing_and_projection(layout, benign, dtype):
+    for n, p in SIZES:
+        X, matrix = draw(n, p, dtype)
+        rows, projection = Rows(LAYOUTS[layout](X), Runtime()), Projection(matrix[0], matrix, dtype, benign)
+        Z, tiles = (X - matrix[0]) @ matrix.T, rows.pack(projection)
+        unpacked = np.vstack([tile[:, :512].T for tile in tiles.data])
+        assert_close(unpacked[:n], Z, dtype)
+        assert not unpacked[n:].any()
+        assert_close(tiles.reach, (Z * Z).sum(axis=1).max(), dtype)
+        assert_close(tiles.reduce(Moments()).products, Z.T @ Z, dtype)
+        assert_close(rows.apply(RowMap(projection, len(matrix), np.dtype(dtype))), Z, dtype)
+
+
+@each_dtype
+@pytest.mark.parametrize("contrast", FORMULAS, ids=repr)
+def test_score_and_curvature(contrast, dtype):
+    for n, p in SIZES:
+        Z, w = draw(n, p, dtype)
+        y, tiles = w @ Z.T, tiles_of(Z)
+        g, dg, value = FORMULAS[contrast](y)
+        request = Score(w, contrast)
+        for sums in tiles.reduce(request), request.evaluate(Block(np, Z, np.arange(n))):
+            for actual, expected in zip(sums, (n, g @ Z, dg.sum(axis=1), value.sum(axis=1))):
+                assert_close(actual / n, expected / n, dtype)
+        assert_close(tiles.reduce(Curvature(w, contrast)), dg @ (y * y).T, dtype)
+
+
+@each_dtype
+def test_tabulated_score(dtype):
+    for n, p in SIZES:
+        Z, w = draw(n, p, dtype)
+        knots = grid_points(np.arange(1, 256), 256)
+        table = np.tanh(np.linspace(0.5, 2, len(w))[:, None] * knots)
+        g = np.array([np.interp(y, knots, row) for y, row in zip(w @ Z.T, table)])
+        request = Score(w, Table.through(table))
+        sums, plain = tiles_of(Z).reduce(request), request.evaluate(Block(np, Z.astype(float), np.arange(n)))
+        assert_close(sums.gz, g @ Z, dtype)
+        assert_allclose(sums.dg / n, plain.dg / n, atol=1e-3)
+        assert_close(sums.value / n, plain.value / n, dtype)
+        assert_allclose(sums.value[0] / n, 2 * np.log(np.cosh(w[0] @ Z.T / 2)).mean(), atol=1e-3)
+
+
+@each_dtype
+def test_histogram(dtype):
+    edges = grid_points(np.arange(1, 64), 64)
+    for n, p in SIZES:
+        Z, w = draw(n, p, dtype)
+        expected = np.array([np.bincount(np.searchsorted(edges, y), minlength=64) for y in w @ Z.T])
+        counts = tiles_of(Z).reduce(Histogram(w, 64))
+        assert_array_equal(counts.sum(axis=1), n)
+        assert np.abs(counts - expected).sum() <= (4 if dtype == np.float32 else 0)  # rounding at an edge
+        assert_array_equal(Histogram(w, 64).evaluate(Block(np, Z.astype(float), np.arange(n))), expected)
+
+
+@pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 1e-6), (np.float64, 2e-14)])
+def test_tanh_and_exp_over_their_whole_range(dtype, rtol):
+    size = np.geomspace(1e-12, 1e6, 600)
+    y = np.concatenate([-size, size]).astype(dtype).astype(float)
+    one = tiles_of(np.ones((1, 1), dtype))
+    assert_allclose(one.reduce(Score(y[:, None], LogCosh())).gz[:, 0], np.tanh(y), rtol=rtol)
+    assert_allclose(one.reduce(Score(y[:, None], Exp())).gz[:, 0], y * np.exp(-y * y / 2), atol=rtol)
+
+
+@each_dtype
+def test_log_cosh_of_a_saturated_tile_does_not_overflow(dtype):
+    sums = tiles_of(np.full((1024, 1), 50, dtype)).reduce(Score(np.ones((1, 1)), LogCosh()))
+    assert_close(sums.value / 1024, 50 - np.log(2), dtype)
+
+
+@given(st.integers(2, 1600), st.integers(1, 20), st.sampled_from(list(LAYOUTS)))
+def test_public_steps_at_any_size(n, p, layout):
+    Z, w = draw(n, p)
+    g, dg, _ = FORMULAS[LogCosh()](w @ Z.T)
+    mean, C = covariance(LAYOUTS[layout](Z + 1e6))
+    assert_allclose(mean, Z.mean(axis=0) + 1e6, rtol=1e-14)
+    assert_allclose(C, np.atleast_2d(np.cov(Z.T, bias=True)), atol=1e-9)
+    assert_close(
+        fixed_point_update(LAYOUTS[layout](Z), w), g @ Z / n - dg.mean(axis=1)[:, None] * w, np.float64
+    )
