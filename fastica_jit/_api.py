@@ -2,25 +2,14 @@
 
 from typing import Any
 
-import numpy as np
-
-from . import _checks, _contrasts
-from ._backends.output import check_columns
+from . import _contrasts
 from ._backends.runtime import Memory
-from ._backends.source import NO_ROWS, Source
-from ._fit import Fit, kept_axes, opened, report, whiten_and_solve
-from ._linalg import unit_rows
+from ._fastica import Plan
+from ._fit import opened, report
 from ._monitor import Callback
-from ._passes import Samples
 from ._result import ICAResult, Whitening
-from ._solvers import rotation
-from ._solvers import textbook as plain
-from ._solvers.state import Problem, Solution
-from ._solvers.whitening import Axes, Components, confirm_white, principal_axes, reuse
-from ._types import Algorithm, Array, Data, Seed
-
-FLOAT32_TOL = 1e-9
-"""Rounding in float32 tiles can turn a weak component by nearly this much."""
+from ._solvers.whitening import Components
+from ._types import Algorithm, Data, Seed
 
 
 def fastica(
@@ -97,74 +86,6 @@ def fastica(
     >>> fastica_jit.amari_distance(result.unmixing, mixing) < 0.02
     True
     """
-    _checks.choice("algorithm", algorithm, ("symmetric", "deflation"))
-    tol, max_iter = _checks.non_negative("tol", tol), _checks.count("max_iter", max_iter)
-    contrast, generator = _contrasts.resolve(fun), _checks.generator(rng)
-    _contrasts.gaussian_spread(contrast)  # tries a user's function before any long work
-    if not isinstance(whiten, bool | np.bool_ | Whitening):
-        raise ValueError(
-            f"whiten={whiten!r}: pass True, False or a Whitening. Sources always have unit variance."
-        )
-    if w_init is not None and not isinstance(w_init, ICAResult):
-        w_init = _checks.matrix("w_init", w_init)
-        _checks.independent_rows("w_init", w_init)
-    dtype = np.float32 if not textbook and tol >= FLOAT32_TOL and contrast.survives_float32 else np.float64
-
+    plan = Plan(algorithm, fun, w_init, tol, max_iter, textbook, rng)
     with opened(X, workers, memory, progress, callback, allow_complex=True) as source:
-
-        def solve(samples: Samples, axes: Axes) -> Solution:
-            problem = Problem(samples, contrast, tol, max_iter, source.runtime.monitor)
-            start = _start(w_init, axes, generator)
-            if textbook:
-                return (plain.symmetric if algorithm == "symmetric" else plain.deflation)(problem, start)
-            return rotation.solve(
-                problem, unit_rows(start), algorithm, cold=not isinstance(w_init, ICAResult)
-            )
-
-        if isinstance(whiten, Whitening) or not whiten or textbook:
-            axes = _unscreened_axes(source, n_components, whiten, textbook)
-            fit = Fit(axes, solve(source.pack(axes.projection(dtype)), axes), NO_ROWS)
-        else:
-            fit = whiten_and_solve(source, n_components, solve, dtype, contrast.bounded)
-        return report(source, fit, sort=not textbook, sign=not textbook)
-
-
-def _unscreened_axes(
-    source: Source, n_components: Components, whiten: bool | Whitening, textbook: bool
-) -> Axes:
-    n_components = _checks.components(n_components, source.n_columns)
-    if isinstance(whiten, Whitening):
-        check_columns(source, len(whiten.mean), whiten.columns, "X")
-        if isinstance(n_components, int) and n_components > len(whiten.variances):
-            raise ValueError(
-                f"n_components={n_components}, but the given whitening has {len(whiten.variances)} axes."
-            )
-        return kept_axes(source, reuse(source, whiten.reduced(n_components)), None)
-    if whiten:
-        return kept_axes(source, principal_axes(source, n_components), n_components)
-    if n_components not in (None, source.n_columns):
-        raise ValueError(
-            "With whiten=False there is no PCA, so n_components cannot reduce X. Select columns instead."
-        )
-    return confirm_white(source, exact=textbook)
-
-
-def _start(w_init: Any, axes: Axes, generator: np.random.Generator) -> Array:
-    k, p = axes.matrix.shape
-    if w_init is None:
-        start = generator.standard_normal((k, k))
-        return start + 1j * generator.standard_normal((k, k)) if np.iscomplexobj(axes.mean) else start
-    if isinstance(w_init, ICAResult):
-        if w_init.unmixing.shape != (k, p):
-            raise ValueError(
-                f"w_init has unmixing of shape {w_init.unmixing.shape}, but this fit needs {(k, p)}."
-            )
-        w_init = w_init.unmixing[w_init.extraction_order] @ axes.inverse
-        _checks.independent_rows("On this data, w_init", w_init)
-    if w_init.shape != (k, k):
-        raise ValueError(
-            f"w_init must have shape {(k, k)}, for {k} components in whitened space, not {w_init.shape}."
-        )
-    if np.iscomplexobj(w_init) and not np.iscomplexobj(axes.mean):
-        raise TypeError("w_init is complex, but X is real.")
-    return w_init.astype(axes.mean.dtype)
+        return report(source, plan.fit(source, n_components, whiten), sort=not textbook, sign=not textbook)

@@ -23,6 +23,11 @@ from ._solvers.state import Solution
 from ._solvers.whitening import Axes, Components, principal_axes
 from ._types import Array, Data
 
+ALL_GAUSSIAN = (
+    "No component can be told from Gaussian noise, so the rotation is arbitrary. "
+    "ICA needs non-Gaussian sources, and enough samples to show it."
+)
+
 
 @contextmanager
 def opened(
@@ -62,43 +67,58 @@ Solver = Callable[[Samples, Axes], Solution]
 
 
 def whiten_and_solve(
-    source: Source, n_components: Components, solve: Solver, dtype: type = np.float32, bounded: bool = True
+    source: Source,
+    n_components: Components,
+    solve: Solver,
+    dtype: type = np.float32,
+    bounded: bool = True,
+    strict: bool = True,
 ) -> Fit:
-    """Run `solve` on the whitened data less its glitches. `bounded` is as for a contrast."""
+    """Run `solve` on the whitened data less its glitches.
+
+    `bounded` is as for a contrast. Unless `strict`, too many components are cut down to the rank.
+    """
     n_components = _checks.components(n_components, source.n_columns)
 
     def whiten(recording: Recording) -> Axes:
         return principal_axes(recording, n_components)
 
-    def fit_without(rows: Array, is_final: bool = True) -> Fit:
+    def fit_without(rows: Array, check: bool) -> Fit:
         recording = source.without(rows)
-        axes = kept_axes(source, whiten(recording) if len(rows) else all_axes, n_components, is_final)
+        axes = (whiten(recording) if len(rows) else all_axes).first(n_components)
+        if check:
+            check_size(source, axes, n_components)
         return Fit(axes, solve(recording.pack(axes.projection(dtype)), axes), rows)
 
     all_axes = whiten(source)
-    axes = kept_axes(source, all_axes, n_components, strict=False)
+    axes = all_axes.first(n_components)
+    if strict:
+        check_size(source, axes, None)  # the rank is judged later, since a glitch can hide it
     samples = source.pack(axes.projection(dtype))
-    n, wild, suspects = samples.n, NO_ROWS, NO_ROWS
+    wild = suspects = NO_ROWS
     if glitches.may_have_glitches(samples, bounded):
-        wild, suspects = glitches.find_wild_rows(source, all_axes, whiten, n, bounded)
+        wild, suspects = glitches.find_wild_rows(source, all_axes, whiten, samples.n, bounded)
     if not len(wild):
-        _checks.rank_suffices(n_components, all_axes.rank, n)
+        if strict:
+            check_size(source, axes, n_components)
         return Fit(axes, solve(samples, axes), NO_ROWS)
 
     del samples  # the memory budget has room for one copy
-    clean = fit_without(suspects, is_final=False)
-    outliers = glitches.unexplained(source, wild, clean.axes, clean.solution.w, clean.solution.gaussian, n)
+    clean = fit_without(suspects, check=False)
+    outliers = glitches.unexplained(
+        source, wild, suspects, clean.axes, clean.solution.w, clean.solution.gaussian
+    )
     if len(outliers) < len(suspects) and not source.runtime.monitor.stopped:
-        return fit_without(outliers)
-    _checks.rank_suffices(n_components, clean.axes.rank, n)
+        return fit_without(outliers, strict)
+    if strict:
+        check_size(source, clean.axes, n_components)
     return clean
 
 
-def kept_axes(source: Source, axes: Axes, n_components: Components, strict: bool = True) -> Axes:
-    """The leading axes, if there are rows enough to find so many components."""
-    if strict:
-        _checks.rank_suffices(n_components, axes.rank, source.n_rows)
-    axes, n, p = axes.first(n_components), source.n_rows, source.n_columns
+def check_size(source: Source, axes: Axes, n_components: Components) -> Axes:
+    """Refuse more components than the rank or the number of rows can support."""
+    n, p = source.n_rows, source.n_columns
+    _checks.rank_suffices(n_components, axes.rank, n)
     # More columns than rows is ordinary for genes and short clips, so it takes more to suspect a mistake.
     if p > n and n < len(axes.matrix) * (10 if p > 500 * n else 2):
         raise ValueError(
@@ -108,7 +128,9 @@ def kept_axes(source: Source, axes: Axes, n_components: Components, strict: bool
     return axes
 
 
-def report(source: Source, fit: Fit, *, sort: bool = True, sign: bool = True) -> ICAResult:
+def report(
+    source: Source, fit: Fit, *, sort: bool = True, sign: bool = True, quiet: bool = False
+) -> ICAResult:
     """The result, sorted and signed, with a warning if it should not be trusted."""
     axes, solution, monitor = fit.axes, fit.solution, source.runtime.monitor
     w = solution.w
@@ -121,7 +143,7 @@ def report(source: Source, fit: Fit, *, sort: bool = True, sign: bool = True) ->
         solution.unsettled[order],
         solution.gaussian[order],
     )
-    if monitor.stopped:
+    if quiet or monitor.stopped:
         pass
     elif unsettled.any():
         warn(
@@ -129,10 +151,7 @@ def report(source: Source, fit: Fit, *, sort: bool = True, sign: bool = True) ->
             f"{listed(np.flatnonzero(unsettled), most=len(w))} were still moving. Raise max_iter."
         )
     elif gaussian.all() and len(w) > 1:
-        warn(
-            "No component can be told from Gaussian noise, so the rotation is arbitrary. "
-            "ICA needs non-Gaussian sources, and enough samples to show it."
-        )
+        warn(ALL_GAUSSIAN)
     return ICAResult(
         unmixing=w @ axes.matrix,
         mixing=mixing[:, order] * signs,

@@ -78,10 +78,11 @@ def check_columns(source: Source, count: int, expected: Labels, name: str) -> No
     if source.n_columns != count:
         advice = f" Rows must be samples: pass {name}.T." if source.n_rows == count else ""
         raise ValueError(f"{name} has {source.n_columns:,} columns, but {count:,} are expected.{advice}")
-    if expected is None or source.names is None or source.names == tuple(range(count)) != tuple(expected):
+    if expected is None or source.names is None:
         return
     given, wanted = [str(label) for label in source.names], [str(label) for label in expected]
-    if given != wanted:
+    is_unnamed = source.names == tuple(range(count)) and sorted(given) != sorted(wanted)
+    if given != wanted and not is_unnamed:
         at = next(i for i in range(count) if given[i] != wanted[i])
         cause = "are in another order than" if sorted(given) == sorted(wanted) else "are not those"
         raise ValueError(

@@ -8,12 +8,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._passes import Beyond, Projected, Recording, Samples
+from .._contrasts import LogCosh
+from .._linalg import real_form
+from .._passes import Beyond, Projected, Recording, Samples, Score
 from .._types import Array
 from .whitening import Axes
 
 ROUNDS = 8
 """Removing the largest glitches may reveal smaller ones."""
+SILENT = 0.95
+"""The mean of 1 - tanh^2 is about the share of the time that a component is near 0."""
 SUSPECT_SHARE = 0.01
 """Of one direction's variance. So up to a hundred equal glitches are found."""
 
@@ -62,15 +66,23 @@ def find_wild_rows(
     return wild, suspects
 
 
-def unexplained(recording: Recording, wild: Array, axes: Axes, w: Array, gaussian: Array, n: int) -> Array:
-    """Those of the wild rows that no single component of the fit without them accounts for."""
+def unexplained(
+    recording: Recording, wild: Array, left_out: Array, axes: Axes, w: Array, gaussian: Array
+) -> Array:
+    """Those of the wild rows that no single component of the fit without `left_out` accounts for."""
     x = _centred(recording, wild, axes)
     z = x @ axes.matrix.T
     energy = np.abs(z @ w.T) ** 2
-    # Any direction among the Gaussian components may be a source that only the wild rows reveal.
-    explained = np.maximum(energy.max(axis=1), energy[:, gaussian].sum(axis=1))
+    # Any direction among Gaussian or nearly silent components may be a source that only wild rows reveal.
+    sums = recording.without(left_out).reduce(
+        Projected(axes.projection(np.float32), Score(real_form(w), LogCosh()))
+    )
+    vacant = gaussian | (sums.dg.reshape(len(w), -1).min(axis=1) > SILENT * sums.n)
+    explained = np.maximum(energy.max(axis=1), energy[:, vacant].sum(axis=1))
     total = energy.sum(axis=1)
-    slack = min(0.05, max(0.005, 20 * len(w) / n))  # the fit's own error leaks this share into the others
+    slack = min(
+        0.05, max(0.005, 20 * len(w) / sums.n)
+    )  # the fit's own error leaks this share into the others
     return wild[total - explained > slack * total + _ordinary_reach(len(w))]
 
 

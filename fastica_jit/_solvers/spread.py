@@ -73,7 +73,9 @@ def _rounding(pilot: Array, dtype: np.dtype[Any], mean: Array, deviation: Array)
     with np.errstate(over="ignore"):
         is_single = is_telling & (pilot == pilot.astype(np.float32)).all(axis=0)
     type_eps = np.finfo(dtype if dtype.kind == "f" and dtype.itemsize < 8 else np.float64).eps
-    floating = np.maximum(is_single * EPS32, float(type_eps)) / 2 * np.hypot(1, mean / deviation)
+    # A reference subtracted in this precision leaves the same error in every column, and those add up.
+    eps = np.maximum(is_single * EPS32, float(type_eps)) * max(1, len(mean) ** 0.5 / 4)
+    floating = eps * np.hypot(1, mean / deviation)
 
     mantissa, exponent = np.frexp(pilot.astype(np.float64))
     digits = np.ldexp(mantissa, 53).astype(np.int64)

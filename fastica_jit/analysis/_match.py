@@ -1,0 +1,72 @@
+"""Which components of two fits are the same."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from .. import _checks
+from .._linalg import unit_rows
+from .._result import ICAResult
+from .._types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """The answer of `match`: as many pairs as the smaller side has components.
+
+    Attributes
+    ----------
+    first, second : ndarray of int, shape (m,)
+        Component ``first[i]`` of the one is component ``second[i]`` of the other.
+    similarity : ndarray of shape (m,)
+        The absolute cosine between their patterns over the channels.
+    sign : ndarray of shape (m,)
+        What to multiply the second by, for it to point as the first does.
+    """
+
+    first: Array
+    second: Array
+    similarity: Array
+    sign: Array
+
+
+def match(result: ICAResult, other: ICAResult | Any) -> Match:
+    """Pair components one to one by their patterns over the channels, for the greatest total similarity.
+
+    Parameters
+    ----------
+    result : ICAResult
+    other : ICAResult, or array of shape (p,) or (p, m)
+        Another fit on the same channels, or templates as columns.
+
+    Returns
+    -------
+    Match
+
+    Examples
+    --------
+    >>> import fastica_jit, numpy as np
+    >>> X = np.random.default_rng(0).laplace(size=(5000, 3)) @ [[3, 2, 1], [0, 1, 0], [0, 0, 0.5]]
+    >>> pair = match(fastica_jit.fastica(X), [0, -1, 0])
+    >>> pair.first, pair.sign
+    (array([1]), array([-1.]))
+    """
+    if isinstance(other, ICAResult):
+        names = result.whitening.columns, other.whitening.columns
+        if None not in names and names[0] != names[1]:
+            raise ValueError("The two fits name or order their columns differently.")
+        other = other.mixing
+    patterns = _checks.matrix("other", np.asarray(other)[:, None] if np.ndim(other) == 1 else other)
+    if len(patterns) != len(result.mixing):
+        raise ValueError(
+            f"other must have a row for each of the {len(result.mixing)} channels, not {len(patterns)}."
+        )
+    if not patterns.any(axis=0).all():
+        raise ValueError("A template is all zeros.")
+    ours, theirs = (unit_rows(each.T / result.whitening.scale) for each in (result.mixing, patterns))
+    cosines = ours @ theirs.conj().T
+    first, second = linear_sum_assignment(-np.abs(cosines))
+    paired = cosines[first, second]
+    return Match(first, second, np.abs(paired), np.sign(paired) + (paired == 0))

@@ -1,0 +1,235 @@
+"""A replacement for ``sklearn.decomposition.FastICA`` and ``fastica``: change the import and nothing else."""
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from . import _checks
+from ._backends.output import map_rows
+from ._contrasts import Fun, LogCosh
+from ._fastica import Plan
+from ._fit import ALL_GAUSSIAN, opened, report
+from ._passes import Projection
+from ._result import ICAResult
+from ._steps import whitening
+from ._types import Array
+
+__all__ = ["FastICA", "fastica"]
+
+_NOT_CONVERGED = (
+    "FastICA did not converge. Consider increasing tolerance or the maximum number of iterations."
+)
+"""Callers search warnings for these words."""
+
+
+class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """FastICA with scikit-learn's interface, and this package's speed, convergence and checks.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        By default the rank. More than the rank is cut down to it, with a warning.
+    algorithm : {"parallel", "deflation"}
+    whiten : {"unit-variance", "arbitrary-variance", False}
+        With False, `transform` subtracts no mean. Data that is not in fact white still separates.
+    fun : str or callable
+        Anything that `fastica_jit.fastica` takes.
+    fun_args : dict, optional
+        ``{"alpha": a}`` for logcosh, with a from 1 to 2; keywords for a callable.
+    max_iter : int
+    tol : float
+    w_init : array of shape (n_components, n_components), optional
+    whiten_solver : {"svd", "eigh"}
+        Both give the same, accurate whitening.
+    random_state : int, RandomState or None
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+    mixing_ : ndarray of shape (n_features, n_components)
+    mean_ : ndarray of shape (n_features,)
+        Unless ``whiten=False``.
+    whitening_ : ndarray of shape (n_components, n_features)
+        Unless ``whiten=False``. As in scikit-learn, it lacks the factor sqrt(n_samples).
+    n_iter_ : int
+    converged_ : bool
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).laplace(size=(5000, 3))
+    >>> FastICA(2, random_state=0).fit_transform(X).shape
+    (5000, 2)
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        algorithm: str = "parallel",
+        whiten: str | bool = "unit-variance",
+        fun: Fun = "auto",
+        fun_args: dict[str, Any] | None = None,
+        max_iter: int = 1000,
+        tol: float = 1e-8,
+        w_init: Any = None,
+        whiten_solver: str = "svd",
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.algorithm = algorithm
+        self.whiten = whiten
+        self.fun = fun
+        self.fun_args = fun_args
+        self.max_iter = max_iter
+        self.tol = tol
+        self.w_init = w_init
+        self.whiten_solver = whiten_solver
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit to X of shape (n_samples, n_features). `y` is ignored."""
+        X = self._validated(X, ensure_min_samples=2)
+        result = self._separate(X)
+        if not result.converged:
+            warnings.warn(_NOT_CONVERGED, ConvergenceWarning, stacklevel=2)
+        elif result.gaussian.all() and result.n_components > 1:
+            warnings.warn(ALL_GAUSSIAN, ConvergenceWarning, stacklevel=2)
+
+        root_n = X.shape[0] ** 0.5
+        size = 1 / root_n if self.whiten == "arbitrary-variance" else 1.0
+        self.components_ = (result.unmixing * size).astype(X.dtype)
+        self.mixing_ = (result.mixing / size).astype(X.dtype)
+        self._unmixing = (result.w * size * root_n).astype(X.dtype) if self.whiten else self.components_
+        if self.whiten:
+            self.mean_ = result.mean.astype(X.dtype)
+            self.whitening_ = (result.whitening.matrix / root_n).astype(X.dtype)
+        self.n_iter_, self.converged_ = result.n_iter, result.converged
+        return self
+
+    def transform(self, X: Any, copy: bool = True) -> Array:
+        """The sources, of shape (n_samples, n_components). X is never changed, whatever `copy` says."""
+        check_is_fitted(self)
+        X = self._validated(X, reset=False)
+        mean = self.mean_ if self.whiten else np.zeros(X.shape[1])
+        build = functools.partial(Projection, mean.astype(np.float64), self.components_.astype(np.float64))
+        return map_rows(X, build, self.components_.shape[::-1])
+
+    def inverse_transform(self, X: Any, copy: bool = True) -> Array:
+        """Sources mixed back, of shape (n_samples, n_features)."""
+        check_is_fitted(self)
+        mixed = check_array(X, dtype=[np.float64, np.float32]) @ self.mixing_.T
+        return mixed + self.mean_ if self.whiten else mixed
+
+    def _validated(self, X: Any, **options: Any) -> Any:
+        # NaN is found in passing by the kernels, which also say where.
+        options |= {"dtype": [np.float64, np.float32], "accept_sparse": "csr", "ensure_all_finite": False}
+        values = validate_data(self, X, **options)
+        return np.ma.MaskedArray(values, X.mask) if np.ma.isMA(X) else values
+
+    def _separate(self, X: Any) -> ICAResult:
+        _checks.choice("algorithm", self.algorithm, ("parallel", "deflation"))
+        _checks.choice("whiten_solver", self.whiten_solver, ("svd", "eigh"))
+        if self.whiten is not False:
+            _checks.choice("whiten", self.whiten, ("unit-variance", "arbitrary-variance"))
+        wanted = None if self.n_components is None else _checks.count("n_components", self.n_components)
+        if wanted and not self.whiten:
+            wanted = None
+            warnings.warn("Ignoring n_components with whiten=False.", stacklevel=3)
+        k = min(*X.shape, wanted or X.shape[1])
+        if self.w_init is not None and np.shape(self.w_init) != (k, k):
+            raise ValueError(f"w_init has invalid shape -- should be {(k, k)}")
+
+        plan = Plan(
+            "symmetric" if self.algorithm == "parallel" else "deflation",
+            self._contrast(),
+            self.w_init,
+            self.tol,
+            self.max_iter,
+            rng=check_random_state(self.random_state),
+        )
+        # A start for white data is in X's own coordinates, which ZCA keeps.
+        whiten = whitening(X, method="zca") if self.w_init is not None and not self.whiten else True
+        with opened(X) as source:
+            result = report(source, plan.fit(source, wanted and k, whiten, strict=False), quiet=True)
+        if wanted and result.n_components < wanted:
+            warnings.warn(f"n_components is too large: it will be set to {result.n_components}", stacklevel=3)
+        return result
+
+    def _contrast(self) -> Fun:
+        arguments = self.fun_args or {}
+        if callable(self.fun):
+            return functools.partial(_checked_call, self.fun, arguments)
+        alpha = arguments.get("alpha", 1.0)
+        if not 1 <= alpha <= 2:
+            raise ValueError("alpha must be in [1,2]. For other values, pass fun=LogCosh(a).")
+        return LogCosh(alpha) if alpha != 1 and self.fun in ("auto", "logcosh") else self.fun
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _checked_call(fun: Callable[..., Any], arguments: dict[str, Any], y: Array) -> Any:
+    answer = fun(y, **arguments)
+    if not isinstance(answer, tuple | list):
+        raise ValueError("fun must return the pair (g(y), the mean of g'(y) over the last axis).")
+    return answer
+
+
+def fastica(
+    X: Any,
+    n_components: int | None = None,
+    *,
+    return_X_mean: bool = False,
+    compute_sources: bool = True,
+    return_n_iter: bool = False,
+    **options: Any,
+) -> list[Any]:
+    """The function form of `FastICA`, with scikit-learn's return values.
+
+    Parameters
+    ----------
+    X : array of shape (n_samples, n_features)
+    n_components : int, optional
+    return_X_mean, compute_sources, return_n_iter : bool
+        Which of the results to give.
+    **options
+        As for `FastICA`.
+
+    Returns
+    -------
+    K : ndarray of shape (n_components, n_features), or None with ``whiten=False``
+    W : ndarray of shape (n_components, n_components)
+    S : ndarray of shape (n_samples, n_components), or None
+        ``(X - X_mean) @ (W @ K).T``.
+    X_mean : ndarray of shape (n_features,), if asked for
+    n_iter : int, if asked for
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> K, W, S = fastica(np.random.default_rng(0).laplace(size=(5000, 3)), random_state=0)
+    >>> K.shape, W.shape, S.shape
+    ((3, 3), (3, 3), (5000, 3))
+    """
+    model = FastICA(n_components, **options).set_output(transform="default").fit(X)
+    results = [
+        getattr(model, "whitening_", None),
+        model._unmixing,
+        model.transform(X) if compute_sources else None,
+    ]
+    return results + [getattr(model, "mean_", None)] * return_X_mean + [model.n_iter_] * return_n_iter

@@ -1,0 +1,47 @@
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.io import wavfile
+
+from .mixtures import recovery
+from .recordings import data_path
+
+
+@pytest.fixture
+def run(monkeypatch, tmp_path, capsys):
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments), "--output", str(tmp_path)])
+        runpy.run_path(str(Path(__file__).parent.parent / "examples" / f"{name}.py"), run_name="__main__")
+        assert (tmp_path / f"{name}.png").stat().st_size > 10_000
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_cocktail_party_of_its_own_making(run):
+    assert "ICA: 0.00" in run("cocktail_party")
+
+
+def test_cocktail_party_of_speech(run, tmp_path):
+    files = [data_path(f"speech/cmu_arctic_us_{name}.wav") for name in ("aew_a0001", "axb_a0006")]
+    run("cocktail_party", *files)
+    separated = np.column_stack([wavfile.read(tmp_path / f"separated_{i}.wav")[1] for i in (1, 2)])
+    assert (
+        recovery(np.column_stack([wavfile.read(file)[1][: len(separated)] for file in files]), separated)
+        > 0.99
+    )
+
+
+def test_simulated_blinks(run):
+    assert "Blink components: [0]" in run("eeg_blinks")
+
+
+def test_real_blinks(run):
+    assert "with correlations [0.9" in run("eeg_blinks", data_path("eeglab/eeglab_data.set"))
+
+
+def test_image_patches(run):
+    assert "64 components of 144 columns" in run("image_patches")

@@ -1,0 +1,37 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+
+from fastica_jit import analysis, fastica, plot
+
+from .mixtures import mixture
+
+PLOTS = {
+    "sources": lambda result, X, ax: plot.sources(result, X, sfreq=100, ax=ax),
+    "bars": lambda result, X, ax: plot.components(result, ax=ax),
+    "images": lambda result, X, ax: plot.components(result, [1, 2], shape=(2, 2), ax=ax),
+    "overlay": lambda result, X, ax: plot.overlay(result, X, [0], channels=[r"$\oops$", "b"], ax=ax),
+    "scores": lambda result, X, ax: plot.scores(analysis.correlate(result, X, 0), ax=ax),
+    "properties": lambda result, X, ax: plot.properties(result, X, 1, ax=ax),
+    "convergence": lambda result, X, ax: plot.convergence(result, ax=ax),
+    "stability": lambda result, X, ax: plot.stability(analysis.stability(X, runs=3), ax=ax),
+}
+
+
+@pytest.mark.parametrize("name", PLOTS)
+def test_each_draws_in_the_given_axes_and_keeps_labels_plain(name):
+    X = pd.DataFrame(mixture(k=4)[0], columns=[r"$\oops$", "b", "_c", "<d>"])  # the first is broken TeX
+    result, (figure, ax) = fastica(X), plt.subplots()
+    assert PLOTS[name](result, X, ax) is figure
+    assert ax.has_data() or ax.child_axes
+    figure.canvas.draw()
+    PLOTS[name](result, X, None).canvas.draw()
+
+
+def test_a_million_samples_become_few_points_and_keep_their_spike():
+    X = mixture(n=1_000_000, k=2)[0]
+    result = fastica(X)
+    X[777_777] += 50 * result.mixing[:, 0]
+    line = plot.sources(result, X).axes[0].collections[0].get_segments()[0]
+    assert len(line) <= 3000 and abs(line[np.argmax(line[:, 1]), 0] - 777_777) < 1000
