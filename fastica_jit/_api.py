@@ -88,4 +88,6 @@ def fastica(
     """
     plan = Plan(algorithm, fun, w_init, tol, max_iter, textbook, rng)
     with opened(X, workers, memory, progress, callback, allow_complex=True) as source:
-        return report(source, plan.fit(source, n_components, whiten), sort=not textbook, sign=not textbook)
+        return report(
+            source, plan.fit(source, n_components, whiten), plan.label, sort=not textbook, sign=not textbook
+        )

@@ -12,6 +12,8 @@ import numpy as np
 
 from ._types import Array
 
+TINY = 1e-20
+"""Keeps a complex modulus from 0."""
 GRID_KNEE = 2.0
 """Histograms and tables divide y / (GRID_KNEE + |y|) evenly: fine near 0, and no y falls outside."""
 
@@ -36,6 +38,14 @@ class Contrast(ABC):
     def terms(self, xp: Any, y: Any) -> tuple[Any, Any, Any]:
         """g(y), g'(y) and G(y) for y of shape (components, samples)."""
 
+    @property
+    def label(self) -> str:
+        return type(self).__name__.lower()
+
+    def significance(self, bend: Array, n: int) -> Array:
+        """E[g'(y) - y g(y)] over n samples, in units of its standard error for Gaussian y."""
+        return np.abs(bend) * (n**0.5 / gaussian_spread(self))
+
     def strength(self, bend: Array) -> Array:
         """How far from Gaussian a component is, given its E[g'(y) - y g(y)]."""
         return bend**2
@@ -54,6 +64,10 @@ class _Scaled(Contrast):
         if not (isinstance(self.a, numbers.Real) and 0 < self.a < math.inf):
             raise ValueError(f"{type(self).__name__} needs a finite a > 0, not {self.a!r}.")
         object.__setattr__(self, "a", float(self.a))  # one compiled kernel for every type of number
+
+    @property
+    def label(self) -> str:
+        return f"{super().label}({self.a})"
 
     def strength(self, bend: Array) -> Array:
         # The bend levels off at g'(0) = a for sparse data, where a source would hardly beat a mixture.
@@ -132,6 +146,10 @@ class Table(Contrast):
     pieces: Array
     """(components, cells, 4): in each cell, G(y) = p0 + p1 y + p2 y^2 / 2. The fourth entry pads."""
 
+    def significance(self, bend: Array, n: int) -> Array:
+        # For a fitted score, n * bend is a chi-squared statistic. The divisor allows for the fitting.
+        return np.sqrt(n * np.maximum(bend, 0)) / 1.5
+
     @classmethod
     def through(cls, g: Array) -> "Table":
         """The table through the values g (components, cells - 1) at the inner edges of the cells."""
@@ -184,6 +202,17 @@ class Custom(Contrast):
         return g, dg, value[0] if value else xp.full_like(y, math.nan)
 
 
+def modulus_terms(contrast: Contrast, xp: Any, real: Any, imag: Any) -> tuple[Any, Any, Any]:
+    """For G(|y|) of complex y: the factor h that makes the score h y, and its two Wirtinger derivatives.
+
+    The derivative by y is the second item. That by conj(y) is the third item times y^2.
+    """
+    square = real * real + imag * imag + TINY
+    g, dg, _ = contrast.terms(xp, xp.sqrt(square))
+    h = g / xp.sqrt(square)
+    return h, (dg + h) / 2, (dg - h) / (2 * square)
+
+
 NAMED: dict[str, Contrast] = {
     "auto": LogCosh(),
     "logcosh": LogCosh(),
@@ -213,17 +242,30 @@ def resolve(fun: Fun) -> Contrast:
     )
 
 
+def labelled(label: str) -> Contrast | None:
+    """The built-in contrast that has this label."""
+    name, _, a = label.rstrip(")").partition("(")
+    return {"logcosh": LogCosh, "exp": Exp}[name](float(a)) if a else NAMED.get(name)
+
+
+def gaussian_moments(function: Callable[[Array], Array]) -> tuple[float, float]:
+    """The mean of function(y) for Gaussian y, and the variance that is left when y is standardised."""
+    y = np.linspace(-8, 8, 1600)
+    weight = np.exp(-y * y / 2) / np.exp(-y * y / 2).sum()
+    rest = values = function(y[:, None])[:, 0]  # one y per row, in case g' comes averaged along rows
+    for pinned in np.ones_like(y), y, (y * y - 1) / math.sqrt(2):
+        rest = rest - (weight @ (rest * pinned)) * pinned
+    if not weight @ rest**2 > 1e-22 * (weight @ values**2):
+        raise ValueError("fun is linear, to within rounding, so it cannot tell one direction from another.")
+    return weight @ values, weight @ rest**2
+
+
 @functools.lru_cache(maxsize=32)
 def gaussian_spread(contrast: Contrast) -> float:
     """sqrt(n) times the standard deviation of mean(g'(y) - y g(y)), for standardised Gaussian y."""
-    y = np.linspace(-8, 8, 1600)
-    weight = np.exp(-y * y / 2) / np.exp(-y * y / 2).sum()
-    g, dg, _ = contrast.terms(np, y[:, None])  # one y per row, in case g' comes averaged along rows
-    statistic = dg[:, 0] - y * g[:, 0]
-    size = weight @ statistic**2
-    for fixed in (np.ones_like(y), y, (y * y - 1) / math.sqrt(2)):  # standardising pins these means
-        statistic = statistic - (weight @ (statistic * fixed)) * fixed
-    variance = weight @ statistic**2
-    if not variance > 1e-22 * size:
-        raise ValueError("fun is linear, to within rounding, so it cannot tell one direction from another.")
-    return math.sqrt(variance)
+
+    def bend(y: Array) -> Array:
+        g, dg, _ = contrast.terms(np, y)
+        return dg - y * g
+
+    return math.sqrt(gaussian_moments(bend)[1])

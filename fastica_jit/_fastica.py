@@ -10,15 +10,17 @@ from ._backends.source import NO_ROWS, Source
 from ._fit import Fit, check_size, whiten_and_solve
 from ._linalg import unit_rows
 from ._monitor import Monitor
-from ._passes import Samples
+from ._passes import Recording, Samples
 from ._result import ICAResult, Whitening
-from ._solvers import rotation, textbook
+from ._solvers import adaptive, complex_valued, rotation, textbook
 from ._solvers.state import Problem, Solution
 from ._solvers.whitening import Axes, Components, confirm_white, principal_axes, reuse
 from ._types import Algorithm, Array, Seed
 
-FLOAT32_TOL = 1e-9
-"""Rounding in float32 tiles can turn a weak component by nearly this much."""
+
+def precision_for(tol: float) -> type:
+    """Rounding in float32 tiles can turn a weak component by nearly 1e-9."""
+    return np.float32 if tol >= 1e-9 else np.float64
 
 
 class Plan:
@@ -39,13 +41,16 @@ class Plan:
         self.tol, self.max_iter = _checks.non_negative("tol", tol), _checks.count("max_iter", max_iter)
         self.contrast, self.generator = _contrasts.resolve(fun), _checks.generator(rng)
         self.name = fun if isinstance(fun, str) else None
+        if textbook and self.name == "adaptive":
+            raise ValueError(
+                "textbook=True is the plain iteration with a fixed contrast, so not fun='adaptive'."
+            )
         _contrasts.gaussian_spread(self.contrast)  # tries a user's function before any long work
         if w_init is not None and not isinstance(w_init, ICAResult):
             w_init = _checks.matrix("w_init", w_init)
             _checks.independent_rows("w_init", w_init)
-        self.w_init = w_init
-        is_single = not textbook and tol >= FLOAT32_TOL and self.contrast.survives_float32
-        self.dtype = np.float32 if is_single else np.float64
+        self.w_init, self.label = w_init, f"{algorithm} {self.contrast.label}"
+        self.dtype = precision_for(tol) if self.contrast.survives_float32 and not textbook else np.float64
 
     def fit(
         self, source: Source, n_components: Components, whiten: bool | Whitening, strict: bool = True
@@ -55,27 +60,37 @@ class Plan:
                 f"whiten={whiten!r}: pass True, False or a Whitening. Sources always have unit variance."
             )
 
+        if source.is_complex and self.name in ("adaptive", "skew"):
+            raise ValueError(
+                f"fun={self.name!r} is for real data. For complex X use 'logcosh', 'exp' or 'cube'."
+            )
         if isinstance(self.w_init, ICAResult):
             check_columns(source, len(self.w_init.mean), self.w_init.whitening.columns, "X")
 
-        def solve(samples: Samples, axes: Axes) -> Solution:
+        def solve(samples: Samples, axes: Axes, recording: Recording) -> Solution:
             return self.solve(samples, axes, source.runtime.monitor)
 
         if isinstance(whiten, Whitening) or not whiten or self.textbook:
             axes = _unscreened_axes(source, n_components, whiten, self.textbook)
-            return Fit(axes, solve(source.pack(axes.projection(self.dtype)), axes), NO_ROWS)
+            return Fit(axes, solve(source.pack(axes.projection(self.dtype)), axes, source), NO_ROWS)
         return whiten_and_solve(source, n_components, solve, self.dtype, self.contrast.bounded, strict)
 
     def solve(self, samples: Samples, axes: Axes, monitor: Monitor) -> Solution:
         problem = Problem(samples, self.contrast, self.tol, self.max_iter, monitor)
         start = _start(self.w_init, axes, self.generator)
+        if is_complex := np.iscomplexobj(axes.mean):
+            problem = complex_valued.ComplexProblem.like(problem)
         if self.textbook:
             return (textbook.symmetric if self.algorithm == "symmetric" else textbook.deflation)(
                 problem, start
             )
-        return rotation.solve(
-            problem, unit_rows(start), self.algorithm, cold=not isinstance(self.w_init, ICAResult)
-        )
+        if is_complex:
+            return complex_valued.solve(problem, unit_rows(start), self.algorithm)
+        is_cold = not isinstance(self.w_init, ICAResult)
+        solution = rotation.solve(problem, unit_rows(start), self.algorithm, is_cold)
+        if self.name == "adaptive":
+            return adaptive.refine(problem, solution)
+        return adaptive.rescue(problem, solution) if self.name == "auto" else solution
 
 
 def _unscreened_axes(source: Source, n_components: Components, whiten: bool | Whitening, exact: bool) -> Axes:

@@ -63,7 +63,7 @@ class Fit:
     outliers: Array
 
 
-Solver = Callable[[Samples, Axes], Solution]
+Solver = Callable[[Samples, Axes, Recording], Solution]
 
 
 def whiten_and_solve(
@@ -88,7 +88,7 @@ def whiten_and_solve(
         axes = (whiten(recording) if len(rows) else all_axes).first(n_components)
         if check:
             check_size(source, axes, n_components)
-        return Fit(axes, solve(recording.pack(axes.projection(dtype)), axes), rows)
+        return Fit(axes, solve(recording.pack(axes.projection(dtype)), axes, recording), rows)
 
     all_axes = whiten(source)
     axes = all_axes.first(n_components)
@@ -101,7 +101,7 @@ def whiten_and_solve(
     if not len(wild):
         if strict:
             check_size(source, axes, n_components)
-        return Fit(axes, solve(samples, axes), NO_ROWS)
+        return Fit(axes, solve(samples, axes, source), NO_ROWS)
 
     del samples  # the memory budget has room for one copy
     clean = fit_without(suspects, check=False)
@@ -129,12 +129,19 @@ def check_size(source: Source, axes: Axes, n_components: Components) -> Axes:
 
 
 def report(
-    source: Source, fit: Fit, *, sort: bool = True, sign: bool = True, quiet: bool = False
+    source: Source,
+    fit: Fit,
+    method: str,
+    *,
+    sort: bool = True,
+    sign: bool = True,
+    quiet: bool = False,
+    hopeless: str = ALL_GAUSSIAN,
 ) -> ICAResult:
     """The result, sorted and signed, with a warning if it should not be trusted."""
     axes, solution, monitor = fit.axes, fit.solution, source.runtime.monitor
     w = solution.w
-    mixing = axes.inverse @ (np.linalg.inv(w) if w.shape[0] == w.shape[1] else w.conj().T)
+    mixing = axes.inverse @ (np.linalg.inv(w) if solution.white_mixing is None else solution.white_mixing)
     shares = axes.shares(mixing)
     order = np.argsort(-shares, kind="stable") if sort else np.arange(len(w))
     signs = leading_signs(mixing[:, order]) if sign else np.ones(len(w))
@@ -151,7 +158,7 @@ def report(
             f"{listed(np.flatnonzero(unsettled), most=len(w))} were still moving. Raise max_iter."
         )
     elif gaussian.all() and len(w) > 1:
-        warn(ALL_GAUSSIAN)
+        warn(hopeless)
     return ICAResult(
         unmixing=w @ axes.matrix,
         mixing=mixing[:, order] * signs,
@@ -167,6 +174,7 @@ def report(
         outliers=fit.outliers,
         history=np.array(monitor.turns),
         extraction_order=np.argsort(order),
+        method=f"{method} {solution.variant}".strip(),
     )
 
 

@@ -14,7 +14,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from ._contrasts import Contrast, grid_cell
+from ._contrasts import Contrast, grid_cell, modulus_terms
 from ._types import Array
 
 Sums = TypeVar("Sums")
@@ -129,6 +129,45 @@ class Score(_OnComponents[ScoreSums]):
         g, dg, value = self.contrast.terms(block.xp, self.components(block))
         sums = g @ block.rows, block.xp.sum(dg, axis=1), block.xp.sum(value, axis=1)
         return ScoreSums(block.rows.shape[0], *map(block.get, sums))
+
+
+class ComplexSums(NamedTuple):
+    n: int
+    gz: Array
+    """In real form, like w."""
+    slopes: Array
+    """(3, m): the derivative by y, and the real and imaginary parts of that by conj(y)."""
+
+
+@dataclass(frozen=True)
+class ComplexScore(_OnComponents[ComplexSums]):
+    """`Score` for G(|y|), where each pair of rows in w gives the real and imaginary parts of one y."""
+
+    contrast: Contrast
+
+    def evaluate(self, block: Block) -> ComplexSums:
+        xp, y = block.xp, self.components(block)
+        real, imag = y[::2, :], y[1::2, :]
+        h, direct, cross = modulus_terms(self.contrast, xp, real, imag)
+        g = xp.reshape(xp.stack([h * real, h * imag], axis=1), y.shape)
+        slopes = xp.stack([direct, cross * (real * real - imag * imag), cross * 2 * real * imag])
+        return ComplexSums(y.shape[1], block.get(g @ block.rows), block.get(xp.sum(slopes, axis=2)))
+
+
+@dataclass(frozen=True)
+class Fourth(Request[Array]):
+    """The sum of q q', where q holds z_i z_j for j <= i and then z: all moments up to the fourth."""
+
+    width: int
+
+    def evaluate(self, block: Block) -> Array:
+        xp, z = block.xp, block.rows
+        q = xp.concat([*(z[:, i : i + 1] * z[:, : i + 1] for i in range(self.width)), z], axis=1)
+        return block.get(q.T @ q)
+
+    @property
+    def height(self) -> int:
+        return self.width**2 // 16  # less than q's, since longer blocks make up for the large answer
 
 
 @dataclass(frozen=True)
@@ -248,6 +287,10 @@ class Samples(ABC):
     @abstractmethod
     def thin(self, stride: int) -> Samples | None:
         """About one row in `stride`, spread over the whole recording. None if that would save nothing."""
+
+    def resample(self, generator: np.random.Generator) -> Samples | None:
+        """A bootstrap sample. None where the rows cannot be drawn at will."""
+        return None
 
 
 class Recording(ABC):

@@ -117,6 +117,8 @@ class ICAResult:
         The measure of convergence after each step.
     extraction_order : ndarray of int, shape (k,)
         The components in the solver's own order, which in deflation is that of extraction.
+    method : str
+        What produced the estimate, such as "symmetric logcosh(1.0)" or "jade".
 
     Examples
     --------
@@ -141,6 +143,7 @@ class ICAResult:
     outliers: Array
     history: Array
     extraction_order: Array
+    method: str
 
     def __init_subclass__(cls) -> None:
         _archive.register(cls)

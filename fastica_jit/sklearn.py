@@ -158,7 +158,9 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         # A start for white data is in X's own coordinates, which ZCA keeps.
         whiten = whitening(X, method="zca") if self.w_init is not None and not self.whiten else True
         with opened(X) as source:
-            result = report(source, plan.fit(source, wanted and k, whiten, strict=False), quiet=True)
+            result = report(
+                source, plan.fit(source, wanted and k, whiten, strict=False), plan.label, quiet=True
+            )
         if wanted and result.n_components < wanted:
             warnings.warn(f"n_components is too large: it will be set to {result.n_components}", stacklevel=3)
         return result

@@ -11,7 +11,9 @@ from fastica_jit._backends.memory import Rows
 from fastica_jit._backends.runtime import Runtime
 from fastica_jit._backends.source import RowMap
 from fastica_jit._contrasts import Cube, Skew, Table, grid_points
-from fastica_jit._passes import Block, Curvature, Histogram, Moments, Projection, Score
+from fastica_jit._kernels.jacobi import sweep_row
+from fastica_jit._linalg import complex_products, real_form
+from fastica_jit._passes import Block, ComplexScore, Curvature, Fourth, Histogram, Moments, Projection, Score
 
 SIZES = [(2, 1), (511, 3), (512, 4), (513, 7), (1024, 8), (1500, 9), (2049, 17), (9001, 33)]
 LAYOUTS = {
@@ -138,3 +140,42 @@ def test_public_steps_at_any_size(n, p, layout):
     assert_close(
         fixed_point_update(LAYOUTS[layout](Z), w), g @ Z / n - dg.mean(axis=1)[:, None] * w, np.float64
     )
+
+
+@each_dtype
+def test_fourth_moments(dtype):
+    for n, p in SIZES[:-1]:
+        Z = draw(n, p, dtype)[0]
+        i, j = np.tril_indices(p)
+        q = np.hstack([Z[:, i] * Z[:, j], Z]).astype(float)
+        assert_close(tiles_of(Z).reduce(Fourth(p)), q.T @ q, dtype)
+        assert_close(Fourth(p).evaluate(Block(np, Z, np.arange(n))), q.T @ q, dtype)
+
+
+@each_dtype
+@pytest.mark.parametrize("contrast", [LogCosh(), Cube()], ids=repr)
+def test_complex_score(contrast, dtype):
+    for n, p in SIZES[:-1]:
+        pairs, w = draw(n, 2 * p, dtype)
+        Z, w = pairs.astype(float).view(complex), w.view(complex)
+        y, request = w @ Z.T, ComplexScore(real_form(w), contrast)
+        g, dg, _ = FORMULAS[contrast](np.abs(y))
+        h = g / np.abs(y)
+        cross = ((dg - h) / 2 * np.sign(y) ** 2).sum(axis=1)
+        for sums in tiles_of(pairs).reduce(request), request.evaluate(Block(np, pairs, np.arange(n))):
+            assert_close(complex_products(sums.gz)[0] / n, (h * y) @ Z.conj() / n, dtype)
+            assert_close(
+                sums.slopes / n, np.array([(dg + h).sum(axis=1) / 2, cross.real, cross.imag]) / n, dtype
+            )
+
+
+@pytest.mark.parametrize(("k", "m"), [(2, 1), (5, 3), (9, 17)])
+def test_jacobi_sweeps(k, m):
+    rng = np.random.default_rng(k)
+    basis, w, angles = np.linalg.qr(rng.standard_normal((k, k)))[0], np.eye(k), np.zeros((k, k))
+    original = np.einsum("ia,am,ja->ijm", basis, rng.standard_normal((k, m)), basis)
+    matrices = original.copy()
+    for row in [*range(k)] * 10:
+        sweep_row(matrices, w, row, np.zeros(k, bool), angles)
+    assert_allclose(matrices, np.einsum("ai,ijm,bj->abm", w, original, w), atol=1e-12)
+    assert_allclose(matrices[~np.eye(k, dtype=bool)], 0, atol=1e-12)

@@ -7,9 +7,20 @@ from typing import Any
 import numpy as np
 
 from .. import _contrasts
-from .._kernels import histogram, jit, moments, nonlinearities, project, score
+from .._kernels import complex_score, fourth, histogram, jit, moments, nonlinearities, project, score
 from .._kernels.layout import PANEL, TILE, empty_tiles, zero_totals
-from .._passes import Curvature, Histogram, Moments, MomentSums, Projection, Score, ScoreSums
+from .._passes import (
+    ComplexScore,
+    ComplexSums,
+    Curvature,
+    Fourth,
+    Histogram,
+    Moments,
+    MomentSums,
+    Projection,
+    Score,
+    ScoreSums,
+)
 from .._types import Array
 
 WIDEST = 2048
@@ -95,18 +106,28 @@ class TileWork:
         self.request, self.dtype, kind = request, dtype, type(request) if jit.ENABLED else None
         if kind is Moments and request.shift is None:
             self.run = self._moments
+        elif kind is Fourth:
+            self.run = self._fourth
         elif kind is Histogram:
             self.w, self.run = np.array(request.w, dtype, order="C"), self._histogram
-        elif kind in (Score, Curvature) and (formula := _formula(request.contrast)) is not None:
+        elif kind in (Score, Curvature, ComplexScore) and (formula := _formula(request.contrast)) is not None:
             self.w, self.formula = np.array(request.w, dtype, order="C"), formula
-            self.run = self._score if kind is Score else self._curvature
+            self.run = (
+                self._score
+                if kind is Score
+                else self._curvature
+                if kind is Curvature
+                else self._complex_score
+            )
 
     def without_padding(self, sums: Any, n_zeros: int) -> Any:
         """Take back what the zeros that fill tiles have added: g'(0) is not 0."""
         if isinstance(sums, ScoreSums):
             excess = n_zeros * _at_zero(self.request.contrast, len(self.w))
             return ScoreSums(sums.n - n_zeros, sums.gz, sums.dg - excess[0], sums.value - excess[1])
-        if isinstance(sums, MomentSums):
+        if isinstance(sums, ComplexSums):
+            sums.slopes[0] -= n_zeros * _at_zero(self.request.contrast, 1)[0]
+        if isinstance(sums, MomentSums | ComplexSums):
             return sums._replace(n=sums.n - n_zeros)
         if type(self.request) is Histogram:
             sums[:, self.request.n_cells // 2] -= n_zeros
@@ -123,6 +144,22 @@ class TileWork:
         gz, sums = zero_totals(height, width), np.zeros((2, height))
         score.score(tiles, chosen, self.w, self.formula, empty_tiles(PANEL, dtype=self.dtype), gz, sums)
         return ScoreSums(TILE * len(chosen), gz[:height, :width], sums[0], sums[1])
+
+    def _complex_score(self, tiles: Array, chosen: Array) -> ComplexSums:
+        height, width = self.w.shape
+        gz, slopes, panel = (
+            zero_totals(height, width),
+            np.zeros((3, height // 2)),
+            empty_tiles(PANEL, dtype=self.dtype),
+        )
+        complex_score.complex_score(tiles, chosen, self.w, self.formula, panel, gz, slopes)
+        return ComplexSums(TILE * len(chosen), gz[:height, :width], slopes)
+
+    def _fourth(self, tiles: Array, chosen: Array) -> Array:
+        size = tiles.shape[1] * (tiles.shape[1] + 3) // 2
+        products = zero_totals(size, size)
+        fourth.fourth(tiles, chosen, empty_tiles(size, dtype=self.dtype), products)
+        return mirrored(products, size)
 
     def _curvature(self, tiles: Array, chosen: Array) -> Array:
         height = len(self.w)

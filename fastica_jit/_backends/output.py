@@ -31,6 +31,7 @@ def map_rows(
     memory: Memory = None,
     is_complex: bool = False,
     name: str = "X",
+    is_binary: bool = False,
 ) -> Data:
     """Apply build(precision) to X's rows.
 
@@ -44,6 +45,8 @@ def map_rows(
         raise TypeError(f"The fit was on {fitted} data, but {name} is {given}.")
     precision = np.float32 if source.dtype.kind == "f" and source.dtype.itemsize <= 4 else np.float64
     dtype = np.result_type(precision, np.complex64) if is_complex else np.dtype(precision)
+    if is_binary and out is None and not np.ma.isMA(X):
+        dtype = np.dtype(np.uint8)
     if out is not None:
         _check_out(X, out, (source.n_rows, shape[1]), dtype)
         if isinstance(source, Rows) and not isinstance(out, np.ndarray):

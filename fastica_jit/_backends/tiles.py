@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._kernels.layout import CACHE_LINE, TILE
+from .._kernels.layout import CACHE_LINE, TILE, empty_tiles
 from .._passes import Block, Request, Samples, Sums
 from .._types import Array
 from .compiled import TileWork
 from .runtime import Runtime
+
+BOOTSTRAP_TILES = 50
 
 
 def count_tiles(n_rows: int) -> int:
@@ -43,6 +45,18 @@ class Tiles(Samples):
     def thin(self, stride: int) -> Tiles:
         return replace(self, chosen=self.chosen[(self.chosen + self.origin) % stride == 0])
 
+    def resample(self, generator: np.random.Generator) -> Tiles:
+        """Whole tiles if there are many, which costs nothing and keeps neighbouring samples together."""
+        if len(self.chosen) >= BOOTSTRAP_TILES:
+            return replace(self, chosen=generator.choice(self.chosen, len(self.chosen)))
+        columns, n_tiles = self._columns(self.chosen), count_tiles(self.n)
+        drawn = columns[:, generator.integers(self.n, size=TILE * n_tiles)]
+        drawn[:, self.n :] = 0
+        data, counts = empty_tiles(n_tiles, self.width, dtype=drawn.dtype), np.empty(n_tiles, np.int64)
+        data[:, :, :TILE] = drawn.reshape(self.width, n_tiles, TILE).swapaxes(0, 1)
+        fill_counts(counts, self.n)
+        return replace(self, data=data, counts=counts, chosen=np.arange(n_tiles))
+
     def reduce(self, request: Request[Sums]) -> Sums:
         work = TileWork(request, self.data.dtype)
 
@@ -57,6 +71,9 @@ class Tiles(Samples):
         n_zeros = TILE * len(self.chosen) - self.n
         return work.without_padding(sums, n_zeros) if work.run else sums
 
+    def _columns(self, chosen: Array) -> Array:
+        return np.concatenate([self.data[tile, :, : self.counts[tile]] for tile in chosen], axis=1)
+
     def _evaluate(self, request: Request[Sums], chosen: Array) -> Sums | None:
-        columns = np.concatenate([self.data[tile, :, : self.counts[tile]] for tile in chosen], axis=1)
+        columns = self._columns(chosen)
         return request.evaluate(Block(np, columns.T, np.arange(columns.shape[1]))) if columns.size else None

@@ -9,10 +9,8 @@ import numpy as np
 from .._linalg import gram_schmidt, turns
 from .._types import Array
 from . import fixed_point
-from .lbfgs import Descent, Slope
+from .lbfgs import MOST_SIGN_CHANGES, Descent, Slope
 from .state import Point, Problem, Solution
-
-MOST_SIGN_CHANGES = 4
 
 
 def converge(problem: Problem, w: Array) -> Solution:

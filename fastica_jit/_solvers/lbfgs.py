@@ -13,6 +13,8 @@ State = TypeVar("State")
 MEMORY = 20
 LONGEST_STEP = 0.5
 HALVINGS = 8
+MOST_SIGN_CHANGES = 4
+"""A component that is nearly Gaussian may switch its loss for ever; it then keeps the one that it has."""
 LOSS_NOISE = 2e-6
 """Smaller changes of the loss drown in float32 rounding."""
 

@@ -10,7 +10,6 @@ from . import deflation, saddles, symmetric
 from .state import Problem, Solution
 from .subsamples import ladder
 
-ESCAPES = 4
 STEPS_PER_RUNG = 60
 
 
@@ -32,24 +31,13 @@ def solve(problem: Problem, start: Array, algorithm: Algorithm, cold: bool) -> S
         rough = symmetric.converge(replace(problem, samples=rung, tol=tol, max_iter=allowed), w, cold)
         w, bend, n_iter, smaller, cold = rough.w, rough.bend, n_iter + rough.n_iter, rung, False
 
-    def finish(w: Array, bend: Array | None) -> Solution:
-        remaining = replace(problem, max_iter=problem.max_iter - n_iter)
+    def finish(problem: Problem, w: Array, bend: Array | None = None, cold: bool = False) -> Solution:
         if algorithm == "symmetric":
-            return symmetric.converge(remaining, w, cold)
+            return symmetric.converge(problem, w, cold)
         strength = np.abs(problem.at(w).bend if bend is None else bend)
-        return deflation.converge(remaining, w[np.argsort(-strength, kind="stable")])
+        return deflation.converge(problem, w[np.argsort(-strength, kind="stable")])
 
     if problem.monitor.stopped:
-        return replace(rough, unsettled=np.ones(k, bool), n_iter=n_iter)
-    best = finish(w, bend)
-    n_iter, cold = n_iter + best.n_iter, False
-    for _ in range(ESCAPES):
-        if not problem.may_go_on(n_iter) or (turned := saddles.escape(quick, problem, best)) is None:
-            break
-        rival = finish(turned, None)
-        n_iter += rival.n_iter
-        before, after = (problem.contrast.strength(each.bend).sum() for each in (best, rival))
-        if rival.unsettled.any() or after <= 1.0001 * before:
-            break
-        best = rival
-    return replace(best, n_iter=n_iter)
+        return Solution(w, np.ones(k, bool), np.zeros(k, bool), n_iter)
+    solution = finish(replace(problem, max_iter=problem.max_iter - n_iter), w, bend, cold)
+    return saddles.escape(problem, quick, replace(solution, n_iter=n_iter + solution.n_iter), finish)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._contrasts import Contrast, gaussian_spread
+from .._contrasts import Contrast
 from .._monitor import Monitor
 from .._passes import Samples, Score
 from .._types import Array
@@ -28,6 +28,9 @@ class Problem:
         gz, dg, value = sums.gz * share, sums.dg * share, sums.value * share
         return Point(self, w, gz, dg, value, dg - np.vecdot(gz, w))
 
+    def significance(self, bend: Array) -> Array:
+        return self.contrast.significance(bend, self.samples.n)
+
     def may_go_on(self, n_iter: int) -> bool:
         return n_iter < self.max_iter and not self.monitor.stopped
 
@@ -47,21 +50,16 @@ class Point:
     @functools.cached_property
     def gy(self) -> Array:
         """E[g(y_i) y_j]."""
-        return self.gz @ self.w.T
+        return self.gz @ self.w.conj().T
 
     @property
     def newton(self) -> Array:
         """The FastICA update, E[g(y) z'] - E[g'(y)] w."""
         return self.gz - self.dg[:, None] * self.w
 
-    @property
-    def significance(self) -> Array:
-        """Each bend in units of its standard error for Gaussian data."""
-        return np.abs(self.bend) * (self.problem.samples.n**0.5 / gaussian_spread(self.problem.contrast))
-
     @functools.cached_property
     def gaussian(self) -> Array:
-        return look_gaussian(self.significance)
+        return look_gaussian(self.problem.significance(self.bend))
 
 
 def look_gaussian(significance: Array) -> Array:
@@ -83,6 +81,10 @@ class Solution:
     n_iter: int
     bend: Array = field(default_factory=lambda: np.empty(0))
     dg: Array = field(default_factory=lambda: np.empty(0))
+    variant: str = ""
+    """Names what took over from the contrast that was asked for, if anything did."""
+    white_mixing: Array | None = None
+    """The mixing in whitened space, where that is not the inverse of w."""
 
     @classmethod
     def near(cls, point: Point, w: Array, unsettled: Array, n_iter: int) -> Solution:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._passes import Moments, Request, Samples, ScoreSums, Sums
+from .._passes import Moments, Samples, ScoreSums
 from .._types import Array
 
 ROWS_PER_COMPONENT = 300
@@ -13,31 +13,54 @@ FEWEST_ROWS = 4096
 GROWTH = 8
 
 
-class Rewhitened(Samples):
-    """A subsample made exactly white again, which makes its estimates about three times as accurate."""
+class Recombined(Samples):
+    """The rows basis @ z of some samples z, at no cost: the basis is folded into each request."""
 
-    def __init__(self, samples: Samples, correction: Array) -> None:
-        self.samples, self.correction = samples, correction
-        self.n, self.width, self.reach = samples.n, samples.width, samples.reach
+    def __init__(self, samples: Samples, basis: Array) -> None:
+        self.samples, self.basis = samples, basis
+        self.n, self.width, self.reach = samples.n, len(basis), samples.reach
 
-    def reduce(self, request: Request[Sums]) -> Sums:
-        on_components: Any = request
-        sums: Any = self.samples.reduce(replace(on_components, w=on_components.w @ self.correction))
-        return sums._replace(gz=sums.gz @ self.correction) if isinstance(sums, ScoreSums) else sums  # type: ignore[return-value]
+    def reduce(self, request: Any) -> Any:
+        if isinstance(request, Moments):
+            sums = self.samples.reduce(request)
+            return sums._replace(
+                total=self.basis @ sums.total, products=self.basis @ sums.products @ self.basis.T
+            )
+        answer = self.samples.reduce(replace(request, w=request.w @ self.basis))
+        return answer._replace(gz=answer.gz @ self.basis.T) if isinstance(answer, ScoreSums) else answer
 
-    def thin(self, stride: int) -> None:
-        return None
+    def thin(self, stride: int) -> Samples | None:
+        thinned = self.samples.thin(stride)
+        return thinned and Recombined(thinned, self.basis)
+
+
+def rewhitened(samples: Samples, least_ratio: float) -> Recombined | None:
+    """Made exactly white again, which makes estimates on a subsample about three times as accurate.
+
+    None if its variances differ by more than `least_ratio`.
+    """
+    values, vectors = np.linalg.eigh(samples.reduce(Moments()).products / samples.n)
+    return (
+        Recombined(samples, (vectors / np.sqrt(values)) @ vectors.T)
+        if values[0] > least_ratio * values[-1]
+        else None
+    )
 
 
 def subsample(samples: Samples, stride: int) -> Samples | None:
     """None if it does not represent the whole, as when a source is silent in it."""
     thinned = samples.thin(stride)
-    if thinned is None or thinned.n <= 2 * samples.width:
-        return None
-    values, vectors = np.linalg.eigh(thinned.reduce(Moments()).products / thinned.n)
-    return (
-        Rewhitened(thinned, (vectors / np.sqrt(values)) @ vectors.T) if values[0] > 0.1 * values[-1] else None
-    )
+    return rewhitened(thinned, 0.1) if thinned and thinned.n > 2 * samples.width else None
+
+
+def about(samples: Samples, n_rows: int) -> Samples:
+    """A subsample of n_rows to twice that, if there is a good one; otherwise all rows."""
+    stride = 1 << max(0, (samples.n // n_rows).bit_length() - 1)
+    while stride > 1:
+        if found := subsample(samples, stride):
+            return found
+        stride //= GROWTH
+    return samples
 
 
 def ladder(samples: Samples) -> list[Samples]:

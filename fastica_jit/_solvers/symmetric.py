@@ -10,12 +10,9 @@ from .._linalg import polar, rotate, turns
 from .._passes import Curvature
 from .._types import Array
 from . import fixed_point
-from .lbfgs import Descent, Slope
+from .lbfgs import MOST_SIGN_CHANGES, Descent, Slope
 from .state import Point, Problem, Solution
 
-PATIENCE = 30
-"""Steps after which Gaussian-looking components stop being turned among themselves."""
-MOST_SIGN_CHANGES = 4
 CURVATURE_EVERY = 12
 
 
@@ -37,13 +34,12 @@ def _quasi_newton(problem: Problem, w: Array, n_before: int) -> Solution:
 
     descent = Descent(lambda point, step: problem.at(rotate(free * step, point.w)), slope)
     while True:
-        # A bend near 0 may change sign for ever; such a component keeps the sign that it has.
         flipped = (signs * point.bend < 0) & (sign_changes < MOST_SIGN_CHANGES)
         if flipped.any():
             signs[flipped] *= -1
             sign_changes += flipped
             descent.forget()
-        resting = point.gaussian & (n_iter >= PATIENCE)
+        resting = point.gaussian & (n_iter >= fixed_point.PATIENCE)
         free = (1 - np.eye(len(w))) * ~(resting & resting[:, None])
         turn = _plain_turns(point, slope(point).gradient, problem.tol)
         n_iter += 1

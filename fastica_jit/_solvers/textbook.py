@@ -26,7 +26,7 @@ def deflation(problem: Problem, start: Array) -> Solution:
         found, n_iter = w[:row], 0
         while n_iter == 0 or (turn[row] >= problem.tol and problem.may_go_on(n_iter)):
             point = problem.at(w[[row]])
-            step = point.newton - point.newton @ found.T @ found
+            step = point.newton - point.newton @ found.conj().T @ found
             if not step.any():
                 raise ValueError(f"fun is blind to component {row}: its fixed-point update is exactly zero.")
             w[row], n_iter = step / np.linalg.norm(step), n_iter + 1

@@ -1,6 +1,19 @@
 """What to do with a decomposition: find artefacts, compare fits, and judge how far to trust them."""
 
 from ._correlate import Scores, correlate
+from ._dimension import Dimension, estimate_n_components
+from ._expected_error import expected_error
 from ._match import Match, match
+from ._stability import Stability, stability
 
-__all__ = ["Match", "Scores", "correlate", "match"]
+__all__ = [
+    "Dimension",
+    "Match",
+    "Scores",
+    "Stability",
+    "correlate",
+    "estimate_n_components",
+    "expected_error",
+    "match",
+    "stability",
+]

@@ -1,0 +1,44 @@
+"""The fused pass for complex data, whose real and imaginary parts lie in neighbouring rows."""
+
+from typing import Any
+
+from .._contrasts import TINY
+from .._types import Array
+from .ir import Emitter, Memory, Value, routine
+from .jit import kernel
+from .layout import PANEL, TILE
+from .products import correlate, multiply
+
+
+@kernel
+def complex_score(
+    tiles: Array, chosen: Array, w: Array, contrast: Any, panel: Array, gz: Array, slopes: Array
+) -> None:
+    """Add the sums of `_passes.ComplexScore` over tiles[chosen]."""
+    for index in chosen:
+        for first in range(0, len(w), PANEL):
+            weights = w[first : first + PANEL]
+            y = panel[: len(weights)]
+            multiply(weights, tiles[index], y)
+            _activate(contrast, y, first, slopes)
+            correlate(y, tiles[index], gz[first:])
+
+
+@routine
+def _activate(emit: Emitter, contrast: Any, y: Memory, first: Value, slopes: Memory) -> None:
+    """The vector form of `_contrasts.modulus_terms`."""
+    width = 2 * y.lanes
+    with emit.loop(y.shape[0], 2) as row:
+        sums = [y.variable(0.0, width) for _ in range(3)]
+        with emit.loop(TILE, width) as sample:
+            real, imag = y.load(row, sample, lanes=width), y.load(row + 1, sample, lanes=width)
+            modulus = (real * real + imag * imag + TINY).call("sqrt")
+            terms, inverse = contrast.terms(modulus, row), 1 / modulus
+            h, cosine, sine = terms.g * inverse, real * inverse, imag * inverse
+            y.store(h * real, row, sample)
+            y.store(h * imag, row + 1, sample)
+            sums[0].add((terms.dg + h) * 0.5)
+            sums[1].add((terms.dg - h) * (cosine * cosine - sine * sine) * 0.5)
+            sums[2].add((terms.dg - h) * cosine * sine)
+        for kind, total in enumerate(sums):
+            slopes.add(total.fold(), kind, (first + row) / 2)

@@ -1,0 +1,42 @@
+"""Entropy and Fisher information from kernel density estimates on histograms: one pass, and no sorting."""
+
+import functools
+
+import numpy as np
+
+from .._contrasts import grid_points
+from .._passes import Histogram, Samples
+from .._types import Array
+
+CELLS = 128
+ROWS_AT_ONCE = 4096
+CHANCE_INFORMATION = 250.0
+"""n times the information that Gaussian samples do not exceed. Stragglers in the tails make up most of it."""
+
+
+@functools.lru_cache(maxsize=8)
+def _smoother(bandwidth: float) -> tuple[Array, Array, Array]:
+    """The share of each cell's count that a Gaussian kernel moves to each cell; its slope; the cells' log widths."""
+    middles = grid_points(np.arange(CELLS) + 0.5, CELLS)
+    widths, distance = np.gradient(middles), (middles[:, None] - middles) / bandwidth
+    kernel = np.exp(-np.minimum(distance**2 / 2, 40)) * widths
+    kernel /= kernel.sum(axis=1, keepdims=True)
+    return kernel, kernel * distance / bandwidth, np.log(widths)
+
+
+def entropies(samples: Samples, w: Array) -> Array:
+    """Of each y_i, for any number of unit rows in w."""
+    kernel, _, log_widths = _smoother(round(samples.n**-0.2, 2))
+    found = []
+    for start in range(0, len(w), ROWS_AT_ONCE):
+        share = samples.reduce(Histogram(w[start : start + ROWS_AT_ONCE], CELLS)) @ kernel / samples.n
+        found.append(np.vecdot(share, log_widths - np.log(share)))
+    return np.concatenate(found)
+
+
+def rough_information(samples: Samples, w: Array, bandwidth: float = 0.25) -> Array:
+    """The Fisher information of each y_i beyond a Gaussian's, less what chance may give. Smoothing lowers it."""
+    kernel, slope, _ = _smoother(bandwidth)
+    counts = samples.reduce(Histogram(w, CELLS))
+    fisher = ((counts @ slope) ** 2 / (counts @ kernel)).sum(axis=1) * (1 + bandwidth**2)
+    return (fisher - CHANCE_INFORMATION) / samples.n - 1

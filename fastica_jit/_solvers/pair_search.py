@@ -1,0 +1,37 @@
+"""A global search over the angle of each pair of components, for the lowest sum of entropies."""
+
+import numpy as np
+
+from .._passes import Samples
+from .._types import Array
+from .densities import entropies
+from .saddles import all_pairs
+
+ANGLES = 12
+"""Per quarter turn. Newton steps take over from there."""
+SWEEPS = 10
+
+
+def search(samples: Samples, w: Array, suspects: Array) -> Array:
+    """Of the pairs with a suspect, turn the disjoint ones that gain most; then look again at those affected."""
+    w, pairs = w.copy(), all_pairs(len(w))
+    angles = np.arange(2 * ANGLES) * (np.pi / 2 / ANGLES)
+    directions = np.column_stack([np.cos(angles), np.sin(angles)])
+    stale = suspects[pairs].any(axis=1)
+    for _ in range(SWEEPS * len(w)):
+        if not stale.any():
+            break
+        trial = pairs[stale]
+        sums = (
+            entropies(samples, (directions @ w[trial]).reshape(-1, w.shape[1]))
+            .reshape(-1, 2, ANGLES)
+            .sum(axis=1)
+        )
+        best, gains = sums.argmin(axis=1), sums[:, 0] - sums.min(axis=1)
+        turned = np.zeros(len(w), bool)
+        for pair in np.argsort(-gains)[: np.count_nonzero(gains > 1 / samples.n)]:
+            if not turned[trial[pair]].any():
+                w[trial[pair]] = directions[[best[pair], best[pair] + ANGLES]] @ w[trial[pair]]
+                turned[trial[pair]] = True
+        stale = turned[pairs].any(axis=1)
+    return w

@@ -1,0 +1,124 @@
+"""How many components the data holds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln
+
+from .._backends.runtime import Memory
+from .._fastica import Plan
+from .._fit import opened, whiten_and_solve
+from .._passes import Recording, Samples
+from .._solvers.state import Solution
+from .._solvers.subsamples import Recombined
+from .._solvers.whitening import Axes
+from .._types import Array, Data, Seed
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """The answer of `estimate_n_components`.
+
+    Attributes
+    ----------
+    n_components : int
+        The signal dimension by Minka's Laplace estimate: the number to pass to `fastica`.
+    mdl : int
+        The same by minimum description length, which is more cautious.
+    non_gaussian : int
+        How many of the `n_components` ICA can tell from Gaussian noise.
+    rank : int
+    """
+
+    n_components: int
+    mdl: int
+    non_gaussian: int
+    rank: int
+
+
+def estimate_n_components(
+    X: Data, *, rng: Seed = 0, workers: int | None = None, memory: Memory = None
+) -> Dimension:
+    """Count the directions that stand above a floor of noise, and the non-Gaussian sources among them.
+
+    Both estimates take the noise to be equally strong in all channels of one unit, and the samples to
+    be independent. Otherwise they come out too high.
+
+    Parameters
+    ----------
+    X : data of shape (n, p)
+    rng, workers, memory : optional
+        As for `fastica`.
+
+    Returns
+    -------
+    Dimension
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.laplace(size=(5000, 3)) @ rng.normal(size=(3, 10)) + 0.3 * rng.normal(size=(5000, 10))
+    >>> estimate_n_components(X)
+    Dimension(n_components=3, mdl=3, non_gaussian=3, rank=10)
+    """
+    plan, found = Plan(tol=1e-6, rng=rng), []
+    with opened(X, workers, memory, progress=None) as source:
+
+        def solve(samples: Samples, axes: Axes, recording: Recording) -> Solution:
+            # With more columns than rows the two swap roles, and the spectrum is the same.
+            spectrum, n, rank = axes.shares(axes.inverse), max(samples.n, source.width), axes.rank
+            minka, mdl = (
+                int(np.argmax(evidence(spectrum, n))) for evidence in (_laplace, _description_length)
+            )
+            # One last eigenvalue is no sign of a floor; and a flat spectrum may be sources that are already white.
+            minka, mdl = (rank if k == rank - 1 else k for k in (minka, mdl))
+            k = minka or rank
+            solution = plan.solve(Recombined(samples, np.eye(k, rank)), axes.first(k), source.runtime.monitor)
+            non_gaussian = int(np.count_nonzero(~solution.gaussian))
+            found.append(Dimension(minka or (rank if non_gaussian else 0), mdl, non_gaussian, rank))
+            w = np.eye(rank)
+            w[:k, :k] = solution.w
+            return Solution(w, np.zeros(rank, bool), np.r_[solution.gaussian, np.ones(rank - k, bool)], 0)
+
+        whiten_and_solve(source, source.n_columns, solve, strict=False)
+    return found[-1]
+
+
+def _log_likelihood(spectrum: Array, n: int) -> tuple[Array, Array]:
+    """Of probabilistic PCA with k = 0, 1, ... components, and the noise variance of each."""
+    rest = np.arange(len(spectrum), 0, -1)
+    floor = np.cumsum(spectrum[::-1])[::-1] / rest
+    return -n / 2 * (_before(np.log(spectrum)) + rest * np.log(floor)), floor
+
+
+def _before(terms: Array) -> Array:
+    """For each k, the sum of the first k terms."""
+    return np.cumsum(terms) - terms
+
+
+def _description_length(spectrum: Array, n: int) -> Array:
+    """Wax and Kailath (1985), negated."""
+    d, k = len(spectrum), np.arange(len(spectrum))
+    return _log_likelihood(spectrum, n)[0] - (d * k - k * (k - 1) / 2) * np.log(n) / 2
+
+
+def _laplace(spectrum: Array, n: int) -> Array:
+    """Minka (2000)."""
+    d, k = len(spectrum), np.arange(len(spectrum))
+    likelihood, floor = _log_likelihood(spectrum, n)
+    angles = d * k - k * (k + 1) / 2
+    prior = _before(gammaln((d - k) / 2) - (d - k) / 2 * np.log(np.pi) - np.log(2))
+
+    def log_gaps(larger: Array, smaller: Array) -> Array:
+        """log(larger - smaller) above the diagonal. A tie would count as infinite evidence."""
+        return np.triu(np.log(np.maximum(larger - smaller, larger * n**-0.5 / d)), 1)
+
+    column = spectrum[:, None]
+    log_hessian = (
+        _before(log_gaps(column, spectrum).sum(axis=1))
+        + _before(log_gaps(1 / spectrum, 1 / column).sum(axis=0))
+        + (d - k) * log_gaps(1 / floor, 1 / column).sum(axis=0)
+        + angles * np.log(n)
+    )
+    return prior + likelihood + (angles + k) / 2 * np.log(2 * np.pi) - log_hessian / 2 - k / 2 * np.log(n)

@@ -1,0 +1,138 @@
+"""Icasso (Himberg, Hyvarinen and Esposito, 2004)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import squareform
+
+from .. import _checks, _contrasts
+from .._backends.runtime import Memory
+from .._fastica import Plan
+from .._fit import opened, report, whiten_and_solve
+from .._linalg import unit_rows
+from .._passes import Recording, Samples
+from .._result import ICAResult
+from .._solvers.adaptive import looks_gaussian
+from .._solvers.state import Solution
+from .._solvers.subsamples import rewhitened
+from .._solvers.whitening import Axes, Components
+from .._types import Algorithm, Array, Data, Seed
+
+
+@dataclass(frozen=True, eq=False)
+class Stability:
+    """The answer of `stability`.
+
+    Attributes
+    ----------
+    result : ICAResult
+        The most central estimate of each cluster. They come from different runs, so they are only
+        nearly uncorrelated.
+    quality : ndarray of shape (k,)
+        The mean absolute correlation within each component's cluster, less that with the other
+        clusters. Near 1, every run finds the component; below about 0.8, it is not reliable.
+    counts : ndarray of int, shape (k,)
+        Estimates in each cluster: ideally, one from each run.
+    """
+
+    result: ICAResult
+    quality: Array
+    counts: Array
+
+
+def stability(
+    X: Data,
+    n_components: Components = None,
+    *,
+    runs: int = 20,
+    bootstrap: bool = True,
+    algorithm: Algorithm = "symmetric",
+    fun: _contrasts.Fun = "auto",
+    tol: float = 1e-6,
+    max_iter: int = 1000,
+    rng: Seed = 0,
+    workers: int | None = None,
+    memory: Memory = None,
+    progress: bool | None = None,
+) -> Stability:
+    """Fit many times, and see which components keep coming back. The data is whitened only once.
+
+    Parameters
+    ----------
+    X : data of shape (n, p)
+    n_components : int, float or None
+    runs : int
+        At least 2, each from its own random start.
+    bootstrap : bool
+        Also resample the rows for each run; from 25,600 rows on, in blocks of 512. This needs the
+        whitened data to fit in this process's memory.
+    algorithm, fun, tol, max_iter, rng, workers, memory, progress : optional
+        As for `fastica`.
+
+    Returns
+    -------
+    Stability
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).laplace(size=(5000, 3))
+    >>> stability(X, runs=10).quality > 0.9
+    array([ True,  True,  True])
+    """
+    runs, plan = (
+        _checks.count("runs", runs, least=2),
+        Plan(algorithm, fun, tol=tol, max_iter=max_iter, rng=rng),
+    )
+    quality = counts = np.empty(0)
+    with opened(X, workers, memory, progress) as source:
+        monitor = source.runtime.monitor
+
+        def draw(samples: Samples) -> tuple[Samples, Array]:
+            for _ in range(20 * bootstrap):
+                if (drawn := samples.resample(plan.generator)) is None:
+                    raise ValueError(
+                        "The bootstrap needs the whitened data in this process's memory. Pass bootstrap=False."
+                    )
+                if white := rewhitened(drawn, 1e-6):
+                    return white, white.basis
+            if bootstrap:
+                raise ValueError("X has too few rows to resample at this rank. Ask for fewer n_components.")
+            return samples, np.eye(samples.width)
+
+        def solve(samples: Samples, axes: Axes, recording: Recording) -> Solution:
+            nonlocal quality, counts
+            source.require(
+                32 * (runs * samples.width) ** 2, f"Clustering {runs:,} runs of {samples.width} components"
+            )
+            solutions, estimates = [], []
+            for _ in range(runs):
+                drawn, basis = draw(samples)
+                solutions.append(plan.solve(drawn, axes, monitor))
+                estimates.append(unit_rows(solutions[-1].w @ basis))
+            central, quality, counts = _cluster(np.vstack(estimates), samples.width)
+            w, unsettled = (
+                np.vstack(estimates)[central],
+                np.concatenate([s.unsettled for s in solutions])[central],
+            )
+            gaussian = looks_gaussian(samples, w)  # on the rows as they are: repeated rows look less Gaussian
+            return Solution(w, unsettled, gaussian, max(each.n_iter for each in solutions))
+
+        fit = whiten_and_solve(source, n_components, solve, plan.dtype, plan.contrast.bounded)
+        result = report(source, fit, f"icasso {plan.label}")
+    order = np.argsort(result.extraction_order)
+    return Stability(result, quality[order], counts[order])
+
+
+def _cluster(estimates: Array, k: int) -> tuple[Array, Array, Array]:
+    """Average linkage into k clusters: each one's most central estimate, quality index and size."""
+    similarity = np.minimum(np.abs(estimates @ estimates.T), 1)
+    tree = hierarchy.linkage(squareform(1 - similarity, checks=False), "average")
+    members = hierarchy.fcluster(tree, k, "maxclust_monocrit", monocrit=np.arange(len(tree), dtype=float))
+    members = members == np.arange(1, k + 1)[:, None]
+    counts, towards = members.sum(axis=1), members @ similarity
+    inside = np.vecdot(towards, members) / counts**2
+    outside = np.vecdot(towards, ~members) / (counts * np.maximum(len(estimates) - counts, 1))
+    # An estimate that is alone in its cluster agrees only with itself.
+    return np.where(members, towards, -1).argmax(axis=1), np.where(counts > 1, inside - outside, 0), counts

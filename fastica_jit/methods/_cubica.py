@@ -1,0 +1,88 @@
+"""CuBICA (Blaschke and Wiskott, 2004)."""
+
+import numpy as np
+
+from .._backends.runtime import Memory
+from .._fit import opened, report, whiten_and_solve
+from .._monitor import Callback
+from .._passes import Recording, Samples
+from .._result import ICAResult
+from .._solvers.state import Solution
+from .._solvers.whitening import Axes, Components
+from .._types import Array, Data
+from ._cumulants import Cumulants, require_room
+from ._jacobi import sweep_until_still
+from ._shared import disjoint_pairs, stopping_rule, turn_pairs
+
+NODES = 5
+"""A pair's contrast holds only the harmonics 0, 4 and 8 of its angle, so five values fix it."""
+
+
+def cubica(
+    X: Data,
+    n_components: Components = None,
+    *,
+    tol: float = 1e-10,
+    max_iter: int = 1000,
+    workers: int | None = None,
+    memory: Memory = None,
+    progress: bool | None = None,
+    callback: Callback | None = None,
+) -> ICAResult:
+    """ICA by third and fourth cumulants together, so skewed sources need no kurtosis.
+
+    It maximises the sum of skewness^2 / 6 + kurtosis^2 / 24 over the components. The memory that it
+    needs is that of `jade`.
+
+    Parameters
+    ----------
+    X : data of shape (n, p)
+    n_components : int, float or None
+    tol, max_iter, workers, memory, progress, callback : optional
+        As for `fastica`. A step is one sweep over all pairs.
+
+    Returns
+    -------
+    ICAResult
+
+    Examples
+    --------
+    >>> import fastica_jit, numpy as np
+    >>> X = np.random.default_rng(0).random((5000, 3)) < 0.21
+    >>> fastica_jit.amari_distance(cubica(X).unmixing, np.eye(3)) < 0.03
+    True
+    """
+    tol, max_iter = stopping_rule(tol, max_iter)
+    with opened(X, workers, memory, progress, callback) as source:
+        require_room(source, n_components, "cubica")
+
+        def solve(samples: Samples, axes: Axes, recording: Recording) -> Solution:
+            require_room(source, samples.width, "cubica")
+            cumulants, w = Cumulants.of(samples), np.eye(samples.width)
+
+            def sweep(resting: Array) -> Array:
+                angles = np.zeros_like(w)
+                for pairs in disjoint_pairs(len(w)):
+                    angles[tuple(pairs.T)] = _best_angles(cumulants, w[pairs]) * ~resting[pairs].all(axis=1)
+                    turn_pairs(w, pairs, angles[tuple(pairs.T)])
+                return angles
+
+            monitor = source.runtime.monitor
+            return sweep_until_still(sweep, w, lambda: cumulants.gaussian(w, True), tol, max_iter, monitor)
+
+        return report(source, whiten_and_solve(source, n_components, solve, bounded=False), "cubica")
+
+
+def _best_angles(cumulants: Cumulants, planes: Array) -> Array:
+    """For each of the planes (m, 2, k), the turn of at most 45 degrees that maximises the contrast."""
+    nodes = np.arange(2 * NODES) * (np.pi / 2 / NODES)
+    directions = np.column_stack([np.cos(nodes), np.sin(nodes)]) @ planes
+    skewness, kurtosis = cumulants.along(directions.reshape(-1, planes.shape[2]))
+    values = (skewness**2 / 6 + kurtosis**2 / 24).reshape(-1, 2, NODES).sum(axis=1)
+    harmonics, orders = np.fft.rfft(values)[:, None, 1:], np.array([4j, 8j])
+    best, reach = np.zeros(len(planes)), np.pi / 4
+    for _ in range(6):  # ever finer grids around the best point so far
+        grid = best[:, None] + np.linspace(-reach, reach, 33)
+        contrast = (harmonics * np.exp(orders * grid[..., None])).real.sum(axis=2)
+        best, reach = grid[np.arange(len(grid)), contrast.argmax(axis=1)], reach / 16
+    return best

@@ -1,0 +1,57 @@
+"""Third and fourth cumulants of white data, from one pass."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .._backends.source import Source
+from .._passes import Fourth, Samples
+from .._solvers.state import look_gaussian
+from .._solvers.whitening import Components
+from .._types import Array
+
+
+def require_room(source: Source, n_components: Components, method: str) -> None:
+    """The fourth moments take k^4 / 4 numbers, and a pass holds several copies of them."""
+    if isinstance(n_components, int | np.integer):
+        k = min(int(n_components), source.width)
+        source.require(
+            20 * k**4, f"{method} with {k:,} components (ask for fewer n_components, or use fastica)"
+        )
+
+
+@dataclass(frozen=True)
+class Cumulants:
+    """Indexed by pairs (i, j <= i), scaled so that the pairs are an orthonormal basis of symmetric matrices."""
+
+    n: int
+    third: Array
+    """(pairs, k)"""
+    fourth: Array
+    """(pairs, pairs)"""
+
+    @classmethod
+    def of(cls, samples: Samples) -> Self:
+        moments, (i, j) = samples.reduce(Fourth(samples.width)), np.tril_indices(samples.width)
+        weight, size = np.where(i == j, 1, 2**0.5), len(i)
+        moments = moments[:size] * (weight[:, None] / samples.n)
+        fourth = moments[:, :size] * weight - np.outer(i == j, i == j) - 2 * np.eye(size)
+        return cls(samples.n, moments[:, size:], fourth)
+
+    def along(self, w: Array) -> tuple[Array, Array]:
+        """The skewness and excess kurtosis of each y_i."""
+        i, j = np.tril_indices(w.shape[1])
+        squares = w[:, i] * w[:, j] * np.where(i == j, 1, 2**0.5)
+        return np.vecdot(squares @ self.third, w), np.vecdot(squares @ self.fourth, squares)
+
+    def gaussian(self, w: Array, with_skewness: bool) -> Array:
+        skewness, kurtosis = self.along(w)
+        return look_gaussian(np.sqrt(self.n * (with_skewness * skewness**2 / 6 + kurtosis**2 / 24)))
+
+    def matrices(self) -> Array:
+        """(k, k, pairs): the matrices that a separating rotation makes diagonal."""
+        k = self.third.shape[1]
+        (i, j), matrices = np.tril_indices(k), np.empty((k, k, len(self.fourth)))
+        matrices[i, j] = matrices[j, i] = self.fourth / np.where(i == j, 1, 2**0.5)[:, None]
+        return matrices

@@ -1,0 +1,90 @@
+"""The course of the in-memory methods, which search each pair's angle for the least dependence."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from .. import _checks
+from .._backends.source import Source
+from .._fit import report, whiten_and_solve
+from .._passes import Recording, Samples
+from .._result import ICAResult
+from .._solvers import pair_search
+from .._solvers.adaptive import looks_gaussian
+from .._solvers.state import Solution
+from .._solvers.subsamples import about
+from .._solvers.whitening import Axes, Components
+from .._types import Array
+from ._shared import disjoint_pairs, rough_fastica, turn_pairs, within_limit
+
+Dependence = Callable[[Array, Array], Array]
+"""Takes a pair of components (2, n) and some angles, and gives a cost for each angle."""
+
+COARSE_ANGLES = 16
+
+
+def fit_by_pairs(
+    source: Source,
+    n_components: Components,
+    method: str,
+    limits: tuple[int, int],
+    prepare: Callable[[Array], tuple[Array, Dependence]],
+    generator: np.random.Generator,
+    max_iter: int,
+) -> ICAResult:
+    """`prepare` takes the white data (k, n), and gives the points to turn and their measure of dependence."""
+    advice, runtime = 'Use fastica(X, fun="adaptive"), which is as accurate and has no limit.', source.runtime
+    max_iter = _checks.count("max_iter", max_iter)
+    within_limit(method, "rows, since it works in memory", source.n_rows, limits[0], advice)
+
+    def solve(samples: Samples, axes: Axes, recording: Recording) -> Solution:
+        within_limit(method, "components", samples.width, limits[1], advice)
+        source.require(24 * recording.n_rows * recording.width, f"{method}, which works in memory,")
+        points, dependence = prepare(
+            axes.matrix @ (recording.take(np.arange(recording.n_rows)) - axes.mean).T
+        )
+        k, n_iter = samples.width, 0
+        w = pair_search.search(about(samples, 4096), rough_fastica(samples, generator).w, np.ones(k, bool))
+        # A pair is looked at again only if one of it has turned by more than the angles' own sampling error.
+        still, moving = 0.5 / samples.n**0.5, np.ones(k, bool)
+
+        def best_angle(pair: Array) -> list[float]:
+            return [
+                _minimize(functools.partial(dependence, w[pair].astype(points.dtype) @ points), still / 4)
+            ]
+
+        while moving.any() and n_iter < max_iter and not runtime.monitor.stopped:
+            largest, resting = np.zeros(k), looks_gaussian(samples, w) & (n_iter >= 2)
+            for pairs in disjoint_pairs(k):
+                pairs = pairs[moving[pairs].any(axis=1) & ~resting[pairs].all(axis=1)]
+                if len(pairs):
+                    angles = np.array(
+                        runtime.fold(best_angle, list(pairs), list.__add__, 8 * points.shape[1])
+                    )
+                    turn_pairs(w, pairs, angles)
+                    largest[pairs] = np.maximum(largest[pairs], np.abs(angles)[:, None])
+            n_iter += 1
+            # The cost is rough at the finest scale, so the threshold rises until the turns end.
+            moving = (largest > still * n_iter) & (k > 2)
+            runtime.monitor.step(w, 1 - np.cos(largest.max()))
+        return Solution(w, moving, looks_gaussian(samples, w), n_iter)
+
+    return report(source, whiten_and_solve(source, n_components, solve), method)
+
+
+def _minimize(cost: Callable[[Array], Array], resolution: float) -> float:
+    """The best of a coarse grid over a quarter turn, refined by halving the spacing around it."""
+    spacing = np.pi / 2 / COARSE_ANGLES
+    angles = spacing * np.arange(-COARSE_ANGLES // 2, COARSE_ANGLES // 2)
+    costs = cost(angles)
+    while spacing > resolution:
+        spacing /= 2
+        nearby = angles[costs.argmin()] + np.array([-spacing, spacing])
+        angles, costs = np.r_[angles, nearby], np.r_[costs, cost(nearby)]
+    return angles[costs.argmin()]
+
+
+def turned(pair: Array, angle: float) -> Array:
+    cosine, sine = np.cos(angle), np.sin(angle)
+    return np.array([[cosine, sine], [-sine, cosine]], pair.dtype) @ pair

@@ -1,0 +1,230 @@
+"""Post-nonlinear ICA by maximum likelihood (Taleb and Jutten, 1999).
+
+Making each channel Gaussian roughly undoes its distortion (Ziehe, Kawanabe, Harmeling and Muller, 2003).
+A piecewise linear correction, the unmixing and the sources' scores are then fitted together.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import ndtri
+
+from .. import _checks
+from .._backends.output import map_rows
+from .._backends.runtime import Memory
+from .._contrasts import Table
+from .._fastica import Plan
+from .._fit import opened, report
+from .._passes import Block
+from .._result import ICAResult
+from .._solvers.scores import WIDTHS, fit_scores
+from .._solvers.spread import measure
+from .._types import Array, Data, Seed
+from ._shared import as_samples, spread_rows, within_limit
+
+MOST_COLUMNS = 16
+MOST_ROWS = 20_000
+QUANTILES = 513
+KNOTS = np.linspace(-3.5, 3.5, 22)
+SMOOTHNESS = 5.0
+"""In samples' worth of likelihood, per squared change of the log slope between pieces."""
+SCHEDULE = 2, 2, 3, 3, 3, 4, 4, 4
+"""How many widths the scores may use in each round. Sharp scores too early would freeze the fit."""
+STEPS_PER_ROUND = 25
+
+
+@dataclass(frozen=True, eq=False)
+class PostNonlinearResult:
+    """The answer of `post_nonlinear_ica`.
+
+    Attributes
+    ----------
+    observed, undistorted : tuples of p increasing ndarrays
+        Channel j's distortion is undone by the straight lines through these points, continued at both ends.
+    linear : ICAResult
+        The ICA of the undistorted channels.
+    """
+
+    observed: tuple[Array, ...]
+    undistorted: tuple[Array, ...]
+    linear: ICAResult
+    columns: tuple[Any, ...] | None
+
+    def transform(
+        self, X: Data, out: Data = None, *, workers: int | None = None, memory: Memory = None
+    ) -> Data:
+        """The sources (n, p) of any rows X (n, p)."""
+        shape, labels = self.linear.mixing.shape, (self.columns, self.linear.component_names)
+        return map_rows(X, lambda _: self._separate, shape, labels, out=out, workers=workers, memory=memory)
+
+    def inverse_transform(self, S: Any) -> Array:
+        """Sources (n, p) mixed and distorted again."""
+        return _through(self.linear.inverse_transform(np.asarray(S)), self.undistorted, self.observed)
+
+    def _separate(self, block: Block) -> Any:
+        mixtures = _through(block.to_host(block.rows), self.observed, self.undistorted)
+        return block.put((mixtures - self.linear.mean) @ self.linear.unmixing.T)
+
+
+def post_nonlinear_ica(
+    X: Data,
+    n_components: int | None = None,
+    *,
+    rng: Seed = 0,
+    workers: int | None = None,
+    memory: Memory = None,
+    progress: bool | None = None,
+) -> PostNonlinearResult:
+    """Separate x_i = f_i((A s)_i), where each sensor has its own unknown, monotone distortion f_i.
+
+    The sources can be identified up to order, sign and scale, and each f_i up to an affine map,
+    provided that every channel mixes at least two sources. A source that has a channel to itself is
+    found only up to a monotone function. Clipped values, and general nonlinear mixtures, cannot be
+    undone. At most 16 columns. The model is fitted on at most 20,000 rows, drawn at random.
+
+    Parameters
+    ----------
+    X : data of shape (n, p)
+    n_components : int, optional
+        It must equal p.
+    rng, workers, memory, progress : optional
+        As for `fastica`.
+
+    Returns
+    -------
+    PostNonlinearResult
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> S = np.random.default_rng(0).uniform(-1, 1, size=(3000, 2))
+    >>> X = np.exp(2 * S @ [[1, 0.6], [-0.5, 1]])
+    >>> found = post_nonlinear_ica(X).transform(X)
+    >>> np.abs(np.corrcoef(S.T, found.T)[:2, 2:]).max(axis=1) > 0.98
+    array([ True,  True])
+    """
+    generator = _checks.generator(rng)
+    with opened(X, workers, memory, progress) as source:
+        p = source.width
+        within_limit(
+            "post_nonlinear_ica", "columns", p, MOST_COLUMNS, "Select fewer: PCA would mix the distortions."
+        )
+        if n_components not in (None, p) or p < 2:
+            raise ValueError(
+                f"post_nonlinear_ica needs as many sources as columns, and two or more; X has {p}."
+            )
+        if not (deviation := measure(source).deviation).all():
+            raise ValueError(f"In X, {source.column_name(int(deviation.argmin()))} is constant. Drop it.")
+        rows = spread_rows(source, MOST_ROWS, generator)
+        if len(rows) < 50 * p:
+            raise ValueError(f"X has {len(rows)} rows: too few samples to fit {p} distortions.")
+        observed, normal = zip(*map(_normal_scores, rows.T))
+        if min(map(len, observed)) < 2:
+            raise ValueError("A column of X is constant in nearly all rows. Drop it.")
+        gaussian = _through(rows, observed, normal)
+        heights = _fit_correction(gaussian, _separate(gaussian, generator, quiet=True).unmixing)
+        undistorted = tuple(_line(t, KNOTS, height) for t, height in zip(normal, heights))
+        linear = _separate(_through(rows, observed, undistorted), generator, quiet=False)
+    return PostNonlinearResult(observed, undistorted, linear, source.names)
+
+
+def _separate(rows: Array, generator: np.random.Generator, quiet: bool) -> ICAResult:
+    plan = Plan(fun="adaptive", rng=generator)
+    with opened(rows, workers=1) as source:
+        return report(source, plan.fit(source, rows.shape[1], True), "post_nonlinear_ica", quiet=quiet)
+
+
+def _normal_scores(x: Array) -> tuple[Array, Array]:
+    """Some of the distinct values, evenly spread on the normal scale, and their places on that scale."""
+    values, counts = np.unique(x, return_counts=True)
+    normal = ndtri((np.cumsum(counts) - counts / 2) / len(x))
+    kept = np.unique(np.searchsorted(normal, np.linspace(normal[0], normal[-1], QUANTILES)))
+    return values[kept], normal[kept]
+
+
+def _line(x: Array, xs: Array, ys: Array) -> Array:
+    """Linear interpolation, continued beyond each end at the mean slope of the outer quarter."""
+    inner = max(1, len(xs) // 4)
+    below, above = (
+        (ys[end] - ys[near]) / (xs[end] - xs[near]) for end, near in ((0, inner), (-1, -1 - inner))
+    )
+    return np.interp(x, xs, ys) + below * np.minimum(x - xs[0], 0) + above * np.maximum(x - xs[-1], 0)
+
+
+def _through(rows: Array, xs: tuple[Array, ...], ys: tuple[Array, ...]) -> Array:
+    return np.column_stack([_line(*each) for each in zip(rows.T.astype(np.float64), xs, ys)])
+
+
+class _Likelihood:
+    """Of Gaussianised rows, as a function of the correction's log slopes, the unmixing and an offset."""
+
+    def __init__(self, gaussian: Array) -> None:
+        self.n, self.p = gaussian.shape
+        self.step, pieces = KNOTS[1] - KNOTS[0], len(KNOTS) - 1
+        piece = np.clip((gaussian.T - KNOTS[0]) // self.step, 0, pieces - 1).astype(int)
+        self.along, self.piece = gaussian.T - KNOTS[piece], piece + pieces * np.arange(self.p)[:, None]
+        self.share = self._by_piece(np.ones_like(self.along))
+        self.unit = 1 / np.sqrt(
+            self.share + 0.002
+        )  # evens out the curvature between the middle and the tails
+
+    def _by_piece(self, values: Array) -> Array:
+        return (
+            np.bincount(self.piece.ravel(), values.ravel(), self.p * (len(KNOTS) - 1)).reshape(self.p, -1)
+            / self.n
+        )
+
+    def heights(self, log_slopes: Array) -> Array:
+        """The correction at the knots, 0 in the middle."""
+        heights = np.cumsum(np.pad(np.exp(log_slopes), ((0, 0), (1, 0))), axis=1) * self.step
+        return heights - heights[:, [len(KNOTS) // 2]]
+
+    def mixtures(self, log_slopes: Array) -> Array:
+        return (
+            self.heights(log_slopes)[:, :-1].ravel()[self.piece]
+            + np.exp(log_slopes).ravel()[self.piece] * self.along
+        )
+
+    def unpack(self, parameters: Array) -> tuple[Array, Array, Array]:
+        scaled, w, offset = np.split(parameters.reshape(self.p, -1), [-self.p - 1, -1], axis=1)
+        return scaled * self.unit, w, offset
+
+    def loss(self, parameters: Array, scores: Table) -> tuple[float, Array]:
+        log_slopes, w, offset = self.unpack(parameters)
+        u = self.mixtures(log_slopes)
+        g, _, value = scores.terms(np, w @ u + offset)
+        kinks, back = np.diff(log_slopes), w.T @ g
+        roughness = SMOOTHNESS / self.n
+        loss = (
+            value.sum() / self.n
+            - np.linalg.slogdet(w)[1]
+            - np.vdot(self.share, log_slopes)
+            + roughness * np.vdot(kinks, kinks)
+        )
+        # A piece's slope moves its own rows in part, and all rows beyond it, seen from the middle, in full.
+        totals = self._by_piece(back)
+        beyond = totals.sum(axis=1, keepdims=True) * (
+            np.arange(totals.shape[1]) >= len(KNOTS) // 2
+        ) - totals.cumsum(axis=1)
+        by_slopes = np.exp(log_slopes) * (self._by_piece(back * self.along) + self.step * beyond) - self.share
+        by_slopes -= 2 * roughness * np.diff(kinks, prepend=0, append=0)
+        by_w = g @ u.T / self.n - np.linalg.inv(w).T
+        return loss, np.hstack([by_slopes * self.unit, by_w, g.mean(axis=1, keepdims=True)]).ravel()
+
+
+def _fit_correction(gaussian: Array, w: Array) -> Array:
+    model = _Likelihood(gaussian)
+    log_slopes = np.zeros_like(model.share)
+    limits = np.hstack([6 / model.unit, np.full((model.p, model.p + 1), np.inf)]).ravel()
+    for n_widths in SCHEDULE:
+        y = w @ model.mixtures(log_slopes)
+        mean, spread = y.mean(axis=1, keepdims=True), y.std(axis=1, keepdims=True)
+        scores = fit_scores(as_samples(((y - mean) / spread).T), np.eye(model.p), WIDTHS[:n_widths]).table
+        start = np.hstack([log_slopes / model.unit, w / spread, -mean / spread]).ravel()
+        options, bounds = {"maxiter": STEPS_PER_ROUND}, np.column_stack([-limits, limits])
+        log_slopes, w, _ = model.unpack(
+            minimize(model.loss, start, (scores,), jac=True, bounds=bounds, options=options).x
+        )
+    return model.heights(log_slopes)

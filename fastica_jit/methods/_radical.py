@@ -1,0 +1,71 @@
+"""RADICAL (Learned-Miller and Fisher, 2003)."""
+
+import numpy as np
+
+from .. import _checks
+from .._backends.runtime import Memory
+from .._fit import opened
+from .._monitor import Callback
+from .._result import ICAResult
+from .._solvers.whitening import Components
+from .._types import Array, Data, Seed
+from ._pairwise import Dependence, fit_by_pairs, turned
+
+LIMITS = 200_000, 32
+REPLICATES = 30
+MOST_POINTS = 120_000
+
+
+def radical(
+    X: Data,
+    n_components: Components = None,
+    *,
+    max_iter: int = 50,
+    rng: Seed = 0,
+    workers: int | None = None,
+    memory: Memory = None,
+    progress: bool | None = None,
+    callback: Callback | None = None,
+) -> ICAResult:
+    """ICA by the lowest sum of entropies, each estimated from the spacings of the sorted samples.
+
+    It works in memory, on at most 200,000 rows and 32 components.
+
+    Parameters
+    ----------
+    X : data of shape (n, p)
+    n_components : int, float or None
+    max_iter, rng, workers, memory, progress, callback : optional
+        As for `fastica`. A step is one sweep over the pairs.
+
+    Returns
+    -------
+    ICAResult
+
+    Examples
+    --------
+    >>> import fastica_jit, numpy as np
+    >>> X = np.random.default_rng(0).exponential(size=(1000, 2))
+    >>> fastica_jit.amari_distance(radical(X).unmixing, np.eye(2)) < 0.05
+    True
+    """
+    generator = _checks.generator(rng)
+
+    def prepare(z: Array) -> tuple[Array, Dependence]:
+        """Noisy copies of each point smooth away the estimator's false minima."""
+        n = z.shape[1]
+        points = np.tile(z.astype(np.float32), min(REPLICATES, -(-MOST_POINTS // n)))
+        points += (0.35 if n < 1000 else 0.175) * generator.standard_normal(points.shape, np.float32)
+        return points, _entropies
+
+    with opened(X, workers, memory, progress, callback) as source:
+        return fit_by_pairs(source, n_components, "radical", LIMITS, prepare, generator, max_iter)
+
+
+def _entropies(pair: Array, angles: Array) -> Array:
+    """Vasicek's estimate, up to a constant: the mean log of the gaps between points sqrt(n) apart in order."""
+    step, sums = int(pair.shape[1] ** 0.5), []
+    for angle in angles:
+        ordered = np.sort(turned(pair, angle))
+        sums.append(np.log(ordered[:, step:] - ordered[:, :-step] + 1e-12).sum(dtype=np.float64))
+    return np.array(sums)

@@ -1,0 +1,59 @@
+"""Small pieces that several methods need."""
+
+import numpy as np
+
+from .. import _checks
+from .._backends.memory import Rows
+from .._backends.runtime import Runtime
+from .._contrasts import LogCosh
+from .._monitor import Monitor
+from .._passes import Projection, Recording, Samples
+from .._solvers import rotation
+from .._solvers.state import Problem, Solution
+from .._types import Array
+
+
+def stopping_rule(tol: float, max_iter: int) -> tuple[float, int]:
+    return _checks.non_negative("tol", tol), _checks.count("max_iter", max_iter)
+
+
+def within_limit(method: str, what: str, size: int, limit: int, advice: str) -> None:
+    if size > limit:
+        raise ValueError(f"{method} takes at most {limit:,} {what}, not {size:,}. {advice}")
+
+
+def rough_fastica(samples: Samples, generator: np.random.Generator) -> Solution:
+    """A quick start for a method that has local optima. Its steps are not reported."""
+    start = generator.standard_normal((samples.width, samples.width))
+    return rotation.solve(Problem(samples, LogCosh(), 1e-4, 60, Monitor()), start, "symmetric", cold=True)
+
+
+def spread_rows(recording: Recording, most: int, generator: np.random.Generator) -> Array:
+    """All rows in float64, or `most` of them drawn at random."""
+    n = recording.n_rows
+    index = np.arange(n) if n <= most else np.sort(generator.choice(n, most, replace=False))
+    return recording.take(index).astype(np.float64)
+
+
+def as_samples(rows: Array) -> Samples:
+    """Rows in memory behind the pass interface, as they are."""
+    width = rows.shape[1]
+    return Rows(rows, Runtime(workers=1)).pack(Projection(np.zeros(width), np.eye(width), np.float32))
+
+
+def disjoint_pairs(k: int) -> list[Array]:
+    """Rounds of pairs that share no component, which together hold each pair once."""
+    pairs = np.column_stack(np.triu_indices(k, 1))
+    rounds = [pairs[pairs.sum(axis=1) % k == total] for total in range(k)]
+    return [each for each in rounds if len(each)]
+
+
+def turn_pairs(w: Array, pairs: Array, angles: Array) -> None:
+    """Turn disjoint pairs of rows, in place."""
+    first, second, cosine, sine = (
+        w[pairs[:, 0]],
+        w[pairs[:, 1]],
+        np.cos(angles)[:, None],
+        np.sin(angles)[:, None],
+    )
+    w[pairs[:, 0]], w[pairs[:, 1]] = cosine * first + sine * second, cosine * second - sine * first

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.decomposition._pca import _assess_dimension
+
+from fastica_jit import fastica
+from fastica_jit.analysis import estimate_n_components, expected_error, stability
+from fastica_jit.analysis._dimension import _laplace
+
+from .mixtures import mixing, mixture, recovery, sources
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"algorithm": "deflation"}, {"fun": "cube"}, {"fun": "exp"}, {"fun": "adaptive"}], ids=str
+)
+def test_expected_error_matches_monte_carlo(options):
+    actual, predicted = [], []
+    for seed in range(120):
+        rng = np.random.default_rng(seed)
+        S = np.column_stack([rng.laplace(size=5000), rng.beta(2, 2, 5000), rng.gamma(4, size=5000)])
+        X = S / S.std(axis=0) * [3, 2, 1]  # which fixes the components' order
+        result = fastica(X, **options)
+        actual.append(result.unmixing * [3, 2, 1])
+        predicted.append(expected_error(result, X))
+    off_diagonal = ~np.eye(3, dtype=bool)
+    actual, predicted = (
+        np.sqrt(np.mean(np.square(each), axis=0))[off_diagonal] for each in (actual, predicted)
+    )
+    assert np.abs(np.log(predicted / actual)).max() < np.log(1.5)
+
+
+@pytest.mark.parametrize("n", [5000, 40_000])
+def test_stability_tells_sources_from_noise(n):
+    rng = np.random.default_rng(0)
+    S = sources(rng, n, 4)
+    X = np.hstack([S, rng.standard_normal((n, 5))]) @ mixing(rng, 9).T
+    found = stability(X, runs=15)
+    is_source = ~found.result.gaussian
+    assert recovery(S, found.result.transform(X)[:, is_source]) > 0.98
+    assert found.quality[is_source].min() > 0.9 > found.quality[~is_source].max()
+    assert_array_equal(found.counts[is_source], [15] * 4)
+
+
+def test_stability_out_of_core_has_restarts_only():
+    X = mixture(n=300_000)[0]
+    assert stability(X, runs=3, bootstrap=False, memory="6 MB").quality.min() > 0.999
+    with pytest.raises(ValueError, match="bootstrap=False"):
+        stability(X, runs=3, memory="6 MB")
+
+
+@pytest.mark.parametrize(("n_gaussian", "noise"), [(0, 0.1), (3, 0.1), (0, 0)])
+def test_eight_sources_in_32_channels(n_gaussian, noise):
+    rng = np.random.default_rng(0)
+    S = np.hstack([sources(rng, 10_000, 8 - n_gaussian), rng.standard_normal((10_000, n_gaussian))])
+    found = estimate_n_components(S @ mixing(rng, 8, 32).T + noise * rng.standard_normal((10_000, 32)))
+    assert (found.n_components, found.mdl, found.non_gaussian) == (8, 8, 8 - n_gaussian)
+
+
+def test_noise_alone_has_no_components():
+    assert estimate_n_components(np.random.default_rng(0).standard_normal((3000, 10))).n_components == 0
+
+
+def test_minka_s_evidence_equals_scikit_learn_s():
+    spectrum = np.geomspace(9, 0.2, 12)
+    assert_allclose(_laplace(spectrum, 500)[1:], [_assess_dimension(spectrum, k, 500) for k in range(1, 12)])
