@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+from scipy import stats
 
 from fastica_jit import amari_distance
 
@@ -22,11 +23,34 @@ OTHERS = {
 """Densities outside the 18, on which nothing was tuned."""
 
 
+def _descriptions():
+    return json.loads((Path(os.environ["FASTICA_JIT_DATA"]) / "bach_jordan" / "densities.json").read_text())
+
+
+def fisher_information():
+    """Of each of the 18 at unit variance. A density with a jump has no limit, and gets a large number."""
+    x, found = np.linspace(-40, 40, 400_001), []
+    for density in _descriptions().values():
+        match density["family"]:
+            case "uniform" | "exponential":
+                found.append(1e9)
+                continue
+            case "student_t":
+                p = stats.t.pdf(x, density["df"])
+            case "laplace":
+                p = stats.laplace.pdf(x, 0, density["scale"])
+            case family:
+                part = stats.laplace(scale=0.5**0.5) if family == "laplace_mixture" else stats.norm()
+                parts = zip(density["weights"], density["component_means"], density["component_stds"])
+                p = sum(weight * part.pdf((x - mean) / std) / std for weight, mean, std in parts)
+        found.append((np.gradient(p, x) ** 2 / (p + 1e-300)).sum() / p.sum() * density["std"] ** 2)
+    return np.array(found)
+
+
 @functools.cache
 def published():
     """The 18 densities, each as a function of (rng, n)."""
-    path = Path(os.environ["FASTICA_JIT_DATA"]) / "bach_jordan" / "densities.json"
-    return {name: functools.partial(_draw, density) for name, density in json.loads(path.read_text()).items()}
+    return {name: functools.partial(_draw, density) for name, density in _descriptions().items()}
 
 
 def _draw(density, rng, n):

@@ -46,9 +46,7 @@ def main() -> None:
     above, below = arguments.reference
     blinks = analysis.correlate(result, X, X[:, above] - X[:, below])
     print(result)
-    print(
-        f"Blink components: {blinks.components}, with correlations {blinks.scores[blinks.components].round(2)}"
-    )
+    print(f"Blinks: {blinks.components}, correlations {blinks.scores[blinks.components].round(2)}")
     if not len(blinks.components):
         return
 

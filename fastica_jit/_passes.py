@@ -10,7 +10,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -60,7 +60,7 @@ class Request(ABC, Generic[Sums]):
     def merge(self, earlier: Any, later: Any) -> Sums:
         """The answer for two stretches of rows, one after the other."""
         if isinstance(earlier, tuple):
-            return type(earlier)(*(a + b for a, b in zip(earlier, later)))
+            return cast(Sums, type(earlier)(*(a + b for a, b in zip(earlier, later))))
         return earlier + later
 
     @property

@@ -322,7 +322,7 @@ def load(path: str | os.PathLike[str]) -> ICAResult:
     2
     """
     result = _archive.load(path)
-    k, p = np.shape(result.unmixing) if np.ndim(getattr(result, "unmixing", None)) == 2 else (0, 0)
-    if not k or (result.mixing.shape, result.mean.shape, result.gaussian.shape) != ((p, k), (p,), (k,)):
+    shapes = [np.shape(getattr(result, name, ())) for name in ("unmixing", "mixing", "gaussian", "mean")]
+    if len(shapes[0]) != 2 or not shapes[0] == shapes[1][::-1] == shapes[2] + shapes[3]:
         raise ValueError(f"{os.fspath(path)} is damaged: the shapes of its arrays do not agree.")
     return result

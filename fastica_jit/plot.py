@@ -194,11 +194,11 @@ def scores(scores: "Scores", *, ax: Any = None) -> Figure:
     """
     table = scores.scores.reshape(len(scores.scores), -1)
     values = table[np.arange(len(table)), np.abs(table).argmax(axis=1)]
-    ax = _bars(ax, values, scores.components, "correlation with the reference")
-    ax.set_ylim(-1.1, 1.1)
+    ax = _bars(ax, values, scores.components, "correlation")
+    ax.set_ylim(-1.25, 1.25)
     for component in scores.components:
         side = "bottom" if values[component] > 0 else "top"
-        ax.text(component, values[component], f"ic{component}", ha="center", va=side, color=ACCENT)
+        ax.text(component, values[component], str(component), ha="center", va=side, color=ACCENT, fontsize=8)
     return ax.get_figure(root=True)
 
 
@@ -272,7 +272,8 @@ def properties(
 
     frequency, power = welch(s, sfreq or 1.0, nperseg=min(1024, max(2, len(s) // 4)))
     spectrum.semilogy(frequency[1:], power[1:], color=INK)
-    title = f"{result.component_names[component]}: {result.explained_variance_ratio[component]:.1%} of the variance"
+    share = result.explained_variance_ratio[component]
+    title = f"{result.component_names[component]}: {share:.1%} of the variance"
     spectrum.set(xlabel="frequency (Hz)" if sfreq else "cycles per sample", ylabel="power", title=title)
 
     length = max(2, len(s) // 100)

@@ -25,6 +25,15 @@ def mixture(seed=0, n=4000, k=6, p=None, condition=5.0):
     return S @ A.T, S, A
 
 
+def or_mixture(seed, flips, n=20_000):
+    """X, S, A and the sources' probabilities, for 10 monitors of 10 binary sources with distinct columns."""
+    rng, A = np.random.default_rng(seed), np.zeros((10, 10), bool)
+    while len(np.unique(A.T, axis=0)) < 10 or not A.any(axis=0).all():
+        A = rng.random((10, 10)) < 0.3
+    S = rng.random((n, 10)) < (probabilities := rng.uniform(0.05, 0.3, 10))
+    return (S @ A.T) ^ (rng.random((n, 10)) < flips), S, A, probabilities
+
+
 def white(seed=0, n=4000, k=6):
     X = mixture(seed, n, k)[0]
     return np.linalg.svd(X - X.mean(axis=0), full_matrices=False)[0] * n**0.5

@@ -13,6 +13,7 @@ from .recordings import data_path
 @pytest.fixture
 def run(monkeypatch, tmp_path, capsys):
     def run(name, *arguments):
+        monkeypatch.syspath_prepend(Path(__file__).parent.parent / "examples")
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments), "--output", str(tmp_path)])
         runpy.run_path(str(Path(__file__).parent.parent / "examples" / f"{name}.py"), run_name="__main__")
         assert (tmp_path / f"{name}.png").stat().st_size > 10_000
@@ -36,12 +37,22 @@ def test_cocktail_party_of_speech(run, tmp_path):
 
 
 def test_simulated_blinks(run):
-    assert "Blink components: [0]" in run("eeg_blinks")
+    assert "Blinks: [0]" in run("eeg_blinks")
 
 
 def test_real_blinks(run):
-    assert "with correlations [0.9" in run("eeg_blinks", data_path("eeglab/eeglab_data.set"))
+    assert "correlations [0.9" in run("eeg_blinks", data_path("eeglab/eeglab_data.set"))
 
 
 def test_image_patches(run):
     assert "64 components of 144 columns" in run("image_patches")
+
+
+def test_three_voices_from_two_microphones(run):
+    files = [
+        data_path(f"speech/cmu_arctic_us_{name}.wav") for name in ("aew_a0001", "axb_a0004", "aew_a0003")
+    ]
+    cosine, correlation = (
+        float(line.split()[-1]) for line in run("three_voices_two_microphones", *files).splitlines()
+    )
+    assert cosine > 0.99 and correlation > 0.85

@@ -14,7 +14,7 @@ from fastica_jit._contrasts import LogCosh
 from fastica_jit.methods import _binary, _overcomplete, _post_nonlinear
 from fastica_jit.methods._words import bits_of
 
-from .mixtures import mixing, mixture, recovery, sources
+from .mixtures import mixing, mixture, or_mixture, recovery, sources
 
 pytestmark = pytest.mark.filterwarnings("ignore:No component can be told")
 
@@ -76,9 +76,7 @@ def test_overcomplete(p, k, activity):
         assert cosines[linear_sum_assignment(-cosines)].min() > 0.99
         assert_allclose(result.inverse_transform(result.transform(X)), X, atol=1e-8)
         if activity == 0.1:
-            assert (
-                recovery(S, result.transform(X)) > 0.9 > recovery(S, X @ np.linalg.lstsq(X - 7, S)[0]) - 0.05
-            )
+            assert recovery(S, result.transform(X)) > 0.9 > recovery(S, X @ np.linalg.lstsq(X - 7, S)[0])
 
 
 DISTORTIONS = {"tanh": np.tanh, "cubic": lambda u: u**3, "exponential": np.exp}
@@ -115,14 +113,6 @@ def test_hand_written_gradients():
         assert check_grad(lambda x, f=loss: f(x)[0], lambda x, f=loss: f(x)[1], x) < 1e-4 * np.linalg.norm(
             loss(x)[1]
         )
-
-
-def or_mixture(seed, flips, n=20_000):
-    rng = np.random.default_rng(seed)
-    while len(np.unique(A := rng.random((10, 10)) < 0.3, axis=1).T) < 10 or not A.any(axis=0).all():
-        pass
-    S = rng.random((n, 10)) < (probabilities := rng.uniform(0.05, 0.3, 10))
-    return (S @ A.T) ^ (rng.random((n, 10)) < flips), S, A, probabilities
 
 
 @pytest.mark.parametrize("flips", [0, 0.02])

@@ -8,7 +8,7 @@ import fastica_jit.sklearn
 
 NOT_APPLICABLE = {
     "test_gs",  # of a private helper, which we do not have
-    "test_fastica_eigh_low_rank_warning",  # expects a warning of inaccuracy, where we drop the null directions
+    "test_fastica_eigh_low_rank_warning",  # expects a warning, where we drop the null directions
 }
 globals().update(
     {

@@ -66,7 +66,7 @@ class Projector:
         self.arithmetic = projection.dtype if projection.benign else np.float64
         # Moving each column's magnitude into `scale` keeps both factors within float32's range.
         scale = np.ldexp(1.0, np.frexp(np.abs(projection.matrix).max(axis=0))[1])
-        matrix = np.ascontiguousarray(projection.matrix / scale, self.arithmetic)
+        matrix: Array = np.ascontiguousarray(projection.matrix / scale, self.arithmetic)
         self.height, self.width = matrix.shape
         self.operands = np.array(projection.mean, np.float64), scale, matrix
 

@@ -104,7 +104,9 @@ class Rows(Source):
         if not compiled.can_read(np.empty((0, self.width))):
             return request.evaluate
         if isinstance(request, Moments) and not request.diagonal:
-            return lambda block: compiled.row_moments(block.rows, request.shift, request.scale)
+            shift, scale = request.shift, request.scale
+            assert shift is not None and scale is not None, "only projected rows need no shift"
+            return lambda block: compiled.row_moments(block.rows, shift, scale)
         if isinstance(request, Projected):
             work = compiled.TileWork(request.request, request.projection.dtype)
             return functools.partial(_project_and_reduce, compiled.Projector(request.projection), work)
@@ -141,7 +143,7 @@ class Rows(Source):
 
     def _live(self, rows: Any, index: Array) -> Block:
         """The rows that count, as floats that the kernels can read."""
-        dropped = np.isin(index, self.omitted) if len(self.omitted) else np.False_
+        dropped: Any = np.isin(index, self.omitted) if len(self.omitted) else np.False_
         if type(rows) is not np.ndarray and np.ma.isMA(rows):
             rows, dropped = rows.data, dropped | np.ma.getmaskarray(rows).any(axis=1)
         if dropped.any():
@@ -158,7 +160,7 @@ class Rows(Source):
 def _project_and_reduce(projector: compiled.Projector, work: compiled.TileWork, block: Block) -> Any:
     n_rows = len(block.index)
     if work.run is None:
-        columns = np.empty((projector.height, n_rows), projector.dtype)
+        columns: Array = np.empty((projector.height, n_rows), projector.dtype)
         projector.write(block.rows, columns, 0)
         return work.request.evaluate(block.holding(columns.T))
     tiles = empty_tiles(count_tiles(n_rows), projector.height, dtype=projector.dtype)

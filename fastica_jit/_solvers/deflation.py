@@ -4,6 +4,8 @@ Stepping all rows in one pass and then applying Gram-Schmidt has the same fixed 
 them one by one, and reads the data k times less. Only rows that this leaves unsettled go alone.
 """
 
+import functools
+
 import numpy as np
 
 from .._linalg import gram_schmidt, turns
@@ -57,4 +59,4 @@ def one_unit(problem: Problem, w: Array, row: int, n_iter: int = 0) -> tuple[boo
         # A later row takes up the turns of all before it, so each has only a part of the tolerance.
         if turn <= problem.tol / 4 or not problem.may_go_on(n_iter):
             return turn > problem.tol, n_iter
-        point = descent.step(point, np.float64(1 / bend).__mul__)
+        point = descent.step(point, functools.partial(np.multiply, 1 / bend))

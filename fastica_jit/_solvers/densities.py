@@ -16,7 +16,7 @@ CHANCE_INFORMATION = 250.0
 
 @functools.lru_cache(maxsize=8)
 def _smoother(bandwidth: float) -> tuple[Array, Array, Array]:
-    """The share of each cell's count that a Gaussian kernel moves to each cell; its slope; the cells' log widths."""
+    """The share of a cell's count that a Gaussian kernel moves to each cell; its slope; log widths."""
     middles = grid_points(np.arange(CELLS) + 0.5, CELLS)
     widths, distance = np.gradient(middles), (middles[:, None] - middles) / bandwidth
     kernel = np.exp(-np.minimum(distance**2 / 2, 40)) * widths
@@ -35,7 +35,7 @@ def entropies(samples: Samples, w: Array) -> Array:
 
 
 def rough_information(samples: Samples, w: Array, bandwidth: float = 0.25) -> Array:
-    """The Fisher information of each y_i beyond a Gaussian's, less what chance may give. Smoothing lowers it."""
+    """Each y_i's Fisher information beyond a Gaussian's and beyond chance. Smoothing lowers it."""
     kernel, slope, _ = _smoother(bandwidth)
     counts = samples.reduce(Histogram(w, CELLS))
     fisher = ((counts @ slope) ** 2 / (counts @ kernel)).sum(axis=1) * (1 + bandwidth**2)

@@ -32,7 +32,7 @@ def iterate(
             newton = np.where(point.gaussian[:, None], stay, newton)
         target = orthogonalize(newton)
         turn = turns(target, w)
-        largest, strength = turn.max(), point.bend @ point.bend
+        largest, strength = turn.max(), float(point.bend @ point.bend)
         if n_iter > 2 and largest > earlier_turn / 4:
             is_swinging = turns(target, earlier_w).sum() < turn.sum() / 4  # two steps lead back to the start
             if is_swinging or n_iter % (2 * PATIENCE) == 0:

@@ -51,7 +51,7 @@ class Descent(Generic[State]):
                     self._history.append((step, difference, overlap))
                 return trial
             # The minimum of the parabola through both losses and the slope at the start.
-            slope = np.vdot(here.gradient, step).real
+            slope = float(np.vdot(here.gradient, step).real)
             step = step * min(0.5, max(0.1, -slope / (2 * (change - slope))))
         self.forget()
         return trial

@@ -13,7 +13,7 @@ SWEEPS = 10
 
 
 def search(samples: Samples, w: Array, suspects: Array) -> Array:
-    """Of the pairs with a suspect, turn the disjoint ones that gain most; then look again at those affected."""
+    """Of the pairs with a suspect, turn the disjoint ones that gain most; then retry those affected."""
     w, pairs = w.copy(), all_pairs(len(w))
     angles = np.arange(2 * ANGLES) * (np.pi / 2 / ANGLES)
     directions = np.column_stack([np.cos(angles), np.sin(angles)])

@@ -6,6 +6,7 @@ Turning such a pair by 45 degrees makes both less Gaussian (Tichavsky, Koldovsky
 import functools
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ _COMPLEX_TURNS = np.array([[[1, phase], [1, -phase]] for phase in 1j ** np.arang
 def escape(
     full: Problem, quick: Problem, best: Solution, finish: Callable[[Problem, Array], Solution]
 ) -> Solution:
-    """Turn false pairs and `finish` from there, while that helps. `quick` may hold a subsample, tried first."""
+    """Turn false pairs and `finish` from there, while that helps. Pairs are first tried on `quick`."""
     n_iter = best.n_iter
     for _ in range(ESCAPES):
         if not full.may_go_on(n_iter) or (turned := _turn_false_pairs(full, quick, best)) is None:
@@ -75,7 +76,7 @@ def _suspect_pairs(problem: Problem, solution: Solution) -> Array:
     pairs = all_pairs(k)
     if k <= ALL_PAIRS_UP_TO:
         return pairs
-    chosen = np.isin(pairs, np.argsort(np.abs(solution.bend))[:ALL_PAIRS_UP_TO]).all(axis=1)
+    chosen: Any = np.isin(pairs, np.argsort(np.abs(solution.bend))[:ALL_PAIRS_UP_TO]).all(axis=1)
     if not np.iscomplexobj(solution.w):
         slopes = problem.samples.reduce(Curvature(solution.w, problem.contrast)) / problem.samples.n
         dependence = np.abs(slopes - np.median(slopes, axis=1, keepdims=True))

@@ -30,7 +30,7 @@ def _quasi_newton(problem: Problem, w: Array, n_before: int) -> Solution:
 
     def slope(point: Point) -> Slope:
         signed = signs[:, None] * point.gy
-        return Slope(signs @ point.value, free * (signed - signed.T) / 2)
+        return Slope(float(signs @ point.value), free * (signed - signed.T) / 2)
 
     descent = Descent(lambda point, step: problem.at(rotate(free * step, point.w)), slope)
     while True:

@@ -1,6 +1,7 @@
 """Rank and principal axes."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -117,7 +118,7 @@ def _units(deviation: Array) -> Array:
     order = deviation.argsort()[len(deviation) - np.count_nonzero(deviation) :]
     sizes = deviation[order]
     starts = [0, *((sizes[1:] / UNIT_GAP > sizes[:-1]).nonzero()[0] + 1), len(sizes)]
-    for start, stop in zip(starts, starts[1:]):
+    for start, stop in pairwise(starts):
         largest, relative = sizes[stop - 1], sizes[start:stop] / sizes[stop - 1]
         units[order[start:stop]] = largest * (relative @ relative / len(relative)) ** 0.5
     units[deviation == 0] = units[order[-1]]
@@ -145,7 +146,7 @@ def _factors(recording: Recording, spread: Spread, live: Array, units: Array) ->
     rounding = spread.rounding()[live, None]
     directions, sizes = left_singular(root / rounding)
     noise = ABOVE_ROUNDING * max(1, (1 + np.sqrt(len(root) / spread.n)) / 2)
-    rank = min(max(1, np.count_nonzero(sizes > max(noise, 1.5e-7 * sizes[0]))), spread.n - 1)
+    rank = min(max(1, int(np.count_nonzero(sizes > max(noise, 1.5e-7 * sizes[0])))), spread.n - 1)
     root, left = rounding * directions * sizes, (directions[:, :rank] / sizes[:rank] / rounding).conj().T
     if rank < len(root):
         # Many left inverses agree on the data. Prefer the pseudo-inverse, unless it lets rounding noise in.

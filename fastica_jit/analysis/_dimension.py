@@ -71,7 +71,7 @@ def estimate_n_components(
             minka, mdl = (
                 int(np.argmax(evidence(spectrum, n))) for evidence in (_laplace, _description_length)
             )
-            # One last eigenvalue is no sign of a floor; and a flat spectrum may be sources that are already white.
+            # One last eigenvalue is no sign of a floor, and a flat spectrum may be white sources.
             minka, mdl = (rank if k == rank - 1 else k for k in (minka, mdl))
             k = minka or rank
             solution = plan.solve(Recombined(samples, np.eye(k, rank)), axes.first(k), source.runtime.monitor)

@@ -10,7 +10,7 @@ from .. import _checks, _contrasts
 from .._backends.runtime import Memory
 from .._fastica import Plan
 from .._fit import opened, report, whiten_and_solve
-from .._linalg import unit_rows
+from .._linalg import gram_schmidt, unit_rows
 from .._passes import Recording, Samples
 from .._result import ICAResult
 from .._solvers.adaptive import looks_gaussian
@@ -27,8 +27,8 @@ class Stability:
     Attributes
     ----------
     result : ICAResult
-        The most central estimate of each cluster. They come from different runs, so they are only
-        nearly uncorrelated.
+        The most central estimate of each cluster. They come from different runs, so each is made
+        uncorrelated with the more reliable ones, which hardly moves those that are reliable.
     quality : ndarray of shape (k,)
         The mean absolute correlation within each component's cluster, less that with the other
         clusters. Near 1, every run finds the component; below about 0.8, it is not reliable.
@@ -92,9 +92,7 @@ def stability(
         def draw(samples: Samples) -> tuple[Samples, Array]:
             for _ in range(20 * bootstrap):
                 if (drawn := samples.resample(plan.generator)) is None:
-                    raise ValueError(
-                        "The bootstrap needs the whitened data in this process's memory. Pass bootstrap=False."
-                    )
+                    raise ValueError("The bootstrap needs the whitened data in memory. Pass bootstrap=False.")
                 if white := rewhitened(drawn, 1e-6):
                     return white, white.basis
             if bootstrap:
@@ -112,10 +110,10 @@ def stability(
                 solutions.append(plan.solve(drawn, axes, monitor))
                 estimates.append(unit_rows(solutions[-1].w @ basis))
             central, quality, counts = _cluster(np.vstack(estimates), samples.width)
-            w, unsettled = (
-                np.vstack(estimates)[central],
-                np.concatenate([s.unsettled for s in solutions])[central],
-            )
+            best_first = np.argsort(-quality, kind="stable")
+            central, quality, counts = central[best_first], quality[best_first], counts[best_first]
+            w = gram_schmidt(np.vstack(estimates)[central])
+            unsettled = np.concatenate([each.unsettled for each in solutions])[central]
             gaussian = looks_gaussian(samples, w)  # on the rows as they are: repeated rows look less Gaussian
             return Solution(w, unsettled, gaussian, max(each.n_iter for each in solutions))
 

@@ -45,7 +45,7 @@ class BinaryICAResult:
     def transform(self, X: Data, out: Data = None) -> Data:
         """The most probable sources (n, k) for the rows X (n, p)."""
         p, k = self.mixing.shape
-        # For each word, the likeliest set of sources whose OR it is; then the likeliest word before the flips.
+        # For each word, the likeliest sources whose OR it is; then the likeliest word before the flips.
         words, odds = np.arange(2**p), np.log(self.probabilities / (1 - self.probabilities))
         score, chosen = np.where(words, -np.inf, 0.0), np.zeros(2**p, np.int64)
         for source, column in enumerate(self.mixing.T @ (1 << np.arange(p))):
@@ -157,10 +157,11 @@ def _loss(share: Array, rates: Array, flips: float) -> tuple[float, Array, float
     ratio, words = share / chances, np.arange(len(share))
     pull = _per_bit(observe.T, ratio) * within
     neighbours = sum(chances[words ^ 1 << bit] - chances for bit in range(len(share).bit_length() - 1))
+    by_flips = -float(ratio @ neighbours) / (1 - 2 * flips)
     return (
-        -share @ np.log(chances),
+        -float(share @ np.log(chances)),
         pull.sum() - _per_bit(SUBSETS.T, pull),
-        -(ratio @ neighbours) / (1 - 2 * flips),
+        by_flips,
     )
 
 
@@ -183,25 +184,27 @@ def _refit(share: Array, columns: Array, rates: Array, flips: float) -> _Fit:
 
 def _grow(share: Array, fit: _Fit) -> _Fit:
     """Add the column that helps most, of those whose gradient is most promising."""
-    rates = _table(len(share), fit.columns, fit.rates)
+    words, rates = np.arange(len(share)), _table(len(share), fit.columns, fit.rates)
     slope = _loss(share, rates, fit.flips)[1]
-    slope[np.r_[0, fit.columns]] = np.inf
-    # The gradient alone favours wide columns, so the best few of each width are tried.
-    widths, ranked = np.bitwise_count(np.arange(len(share))), np.argsort(slope)
-    ranked = ranked[np.isfinite(slope[ranked])]
-    candidates = [
-        column for width in range(1, widths[-1] + 1) for column in ranked[widths[ranked] == width][:3]
-    ]
-    if not candidates:
+    ranked = np.argsort(slope)
+    ranked = ranked[~np.isin(ranked, np.r_[0, fit.columns])]
+    if not len(ranked):
         return fit
 
     def loss_with(column: int, rate: float) -> float:
-        return -share @ np.log(_word_chances(rates + rate * (np.arange(len(share)) == column), fit.flips)[0])
+        return float(-share @ np.log(_word_chances(rates + rate * (words == column), fit.flips)[0]))
 
-    _, column, rate = min(
-        (loss_with(column, rate), column, rate) for column in candidates for rate in (0.003, 0.02, 0.1)
+    # The gradient favours wide columns, so the best few of each width are tried.
+    widths = np.bitwise_count(ranked)
+    promising = [column for width in np.unique(widths) for column in ranked[widths == width][:3]]
+    trials = sorted(
+        (min(loss_with(column, rate) for rate in (0.003, 0.02, 0.1)), column) for column in promising
     )
-    return _refit(share, np.r_[fit.columns, column], np.r_[fit.rates, rate], fit.flips)
+    # A column that would correct one bit of another shows its worth only when both are refitted.
+    corrections = ranked[(np.bitwise_count(ranked[:, None] ^ fit.columns) == 1).any(axis=1)]
+    chosen = {*(column for _, column in trials[:3]), *corrections[:4]}
+    fits = (_refit(share, np.r_[fit.columns, column], np.r_[fit.rates, 0.02], fit.flips) for column in chosen)
+    return min(fits, key=lambda grown: grown.loss)
 
 
 def _prune(share: Array, fit: _Fit) -> _Fit:

@@ -23,7 +23,7 @@ def require_room(source: Source, n_components: Components, method: str) -> None:
 
 @dataclass(frozen=True)
 class Cumulants:
-    """Indexed by pairs (i, j <= i), scaled so that the pairs are an orthonormal basis of symmetric matrices."""
+    """Indexed by pairs (i, j <= i), scaled to be an orthonormal basis of the symmetric matrices."""
 
     n: int
     third: Array

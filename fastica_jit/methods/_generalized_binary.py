@@ -122,7 +122,7 @@ def _costs(means: Array) -> Array:
 
 def _descend(shares: Array, bits: Array, costs: Array) -> tuple[float, Array]:
     """Sort, move the tangent to the new means, and repeat. No round can raise the entropy."""
-    best = np.inf, np.empty(0)
+    best: tuple[float, Array] = np.inf, np.empty(0)
     while True:
         codes = np.argsort(bits @ costs)
         means = np.minimum(shares @ bits[codes], 1)
@@ -132,7 +132,7 @@ def _descend(shares: Array, bits: Array, costs: Array) -> tuple[float, Array]:
 
 
 def _peeled_costs(shares: Array, p: int) -> Array:
-    """If the bits are independent, the likeliest word that those known cannot explain is the next bit alone."""
+    """For independent bits, the likeliest word that those known cannot explain is the next bit alone."""
     surprise = np.log(shares[0] / np.maximum(shares, 1e-12))
     explained, costs = np.zeros(1), []
     for _ in range(p):

@@ -124,9 +124,7 @@ def _load(subject: Subject, name: str, n_voxels: int | None, memory: Memory) -> 
         subject() if callable(subject) else subject, memory=memory, progress=False, name=name
     ) as source:
         if n_voxels not in (None, source.n_rows):
-            raise ValueError(
-                f"{name} has {source.n_rows:,} rows, not {n_voxels:,}. Rows must be voxels, and columns times."
-            )
+            raise ValueError(f"{name} has {source.n_rows:,} rows, not {n_voxels:,}. Rows must be voxels.")
         source.require(24 * source.n_rows * source.width, f"Holding {name}")
         data = source.take(np.arange(source.n_rows)).astype(np.float64, copy=False)
         if len(data) < source.n_rows:

@@ -75,7 +75,7 @@ def gram_factor(y: Array, width: float) -> Array:
 
 
 def _shrunk_basis(y: Array, width: float, ridge: float) -> tuple[Array, Array]:
-    """The centred factor, and the map from it to the Gram matrix's eigenvectors, weighted by K / (K + ridge)."""
+    """The centred factor, and its map to the Gram matrix's eigenvectors, weighted by K / (K + ridge)."""
     factor = gram_factor(y, width)
     factor -= factor.mean(axis=1, keepdims=True)
     values, vectors = np.linalg.eigh(factor @ factor.T)

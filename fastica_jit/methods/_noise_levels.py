@@ -22,15 +22,15 @@ def estimate_noise(samples: Samples, axes: Axes, k: int, generator: np.random.Ge
         )
     if p < live.sum():
         raise ValueError(
-            f"X has rank {p} in {live.sum()} varying columns (is it average-referenced?), so its noise is not "
-            "independent between channels. Pass noise_cov."
+            f"X has rank {p} in {live.sum()} varying columns (is it average-referenced?), so its "
+            "noise is not independent between channels. Pass noise_cov."
         )
     root = unit_rows(axes.inverse[live])
     if (p - k) ** 2 > p + k:  # Ledermann's bound: the covariance alone then has more equations than unknowns
         shares = _factor_analysis(root @ root.T, k)
     else:
         shares = _from_patterns(root @ root.T, root @ _patterns(samples, k, generator))
-    variances = np.zeros(len(live))
+    variances = np.zeros(len(axes.inverse))
     variances[live] = shares * (axes.inverse[live] ** 2).sum(axis=1)
     return np.diag(variances)
 

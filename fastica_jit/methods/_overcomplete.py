@@ -1,11 +1,12 @@
 """More sources than channels, by independent factor analysis with sparse sources (Attias, 1999).
 
 Each source is either quiet or active, and Gaussian in both states. Given all k states a sample is
-Gaussian too, so the likelihood and the sources' posterior are exact sums over 2^k cases.
+Gaussian too, so the likelihood and the sources' posterior are exact sums over 2^k cases. Only a row's
+direction is modelled, because real sparse signals range over decades of loudness.
 """
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,8 @@ from ._shared import spread_rows, within_limit
 MOST_SOURCES = 10
 MOST_ROWS = 20_000
 RESTARTS = 12
+FLOOR = 5e-4
+"""The least variance across a line. Without it, exact zeros would pull columns together to thin the lines."""
 CHUNK = 2**17
 """Rows times cases that are worked on at once."""
 
@@ -39,26 +42,20 @@ class OvercompleteResult:
         For sources of unit variance, largest first.
     mean : ndarray of shape (p,)
         Where the data lies when all sources are silent.
-    activity : ndarray of shape (k,)
-        The share of the time that each source is active.
-    quiet_ratio : ndarray of shape (k,)
-        Its variance when quiet, over that when active.
     converged : bool
     """
 
     mixing: Array
     mean: Array
-    activity: Array
-    quiet_ratio: Array
     converged: bool
     columns: tuple[Any, ...] | None
-    _sphering: Array
+    _recovery: "_Recovery" = field(repr=False)
 
     def transform(
         self, X: Data, out: Data = None, *, workers: int | None = None, memory: Memory = None
     ) -> Data:
         """The sources (n, k) of X (n, p): their mean under the sparse model. They mix back to X exactly."""
-        names = [f"ic{i}" for i in range(len(self.activity))]
+        names = [f"ic{i}" for i in range(self.mixing.shape[1])]
         labels = self.columns, names
         return map_rows(
             X, lambda _: self._recover, self.mixing.shape, labels, out=out, workers=workers, memory=memory
@@ -69,17 +66,7 @@ class OvercompleteResult:
         return S @ self.mixing.T + self.mean
 
     def _recover(self, block: Block) -> Any:
-        power = self.activity + (1 - self.activity) * self.quiet_ratio
-        columns = self._sphering @ self.mixing / np.sqrt(power)
-        model = _Model.of(columns, np.log(self.activity / (1 - self.activity)), np.log(self.quiet_ratio))
-        gains = (model.variances[:, :, None] * (columns.T @ model.precisions)).reshape(
-            len(model.variances), -1
-        )
-        sources = []
-        for z in model.chunks((block.to_host(block.rows) - self.mean) @ self._sphering.T):
-            gain = (model.posterior(z)[1] @ gains).reshape(len(z), len(power), -1)
-            sources.append(np.vecdot(gain, z[:, None]) / np.sqrt(power))
-        return block.put(np.concatenate(sources))
+        return block.put(self._recovery(block.to_host(block.rows) - self.mean))
 
 
 def overcomplete_ica(
@@ -139,39 +126,51 @@ def overcomplete_ica(
         centre = np.median(
             (rows - axes.mean) @ axes.matrix.T, axis=0
         )  # silence, which the mean misses by chance
-        z = (rows - axes.mean) @ axes.matrix.T - centre
-        lines = max((_fit_lines(z, k, generator) for _ in range(RESTARTS)), key=lambda fit: fit[0])[1]
-        start = np.r_[lines.T.ravel() * (3 * axes.rank / k) ** 0.5, np.full(k, -1.0), np.full(k, -3.0)]
-        bounds = [(None, None)] * lines.size + [(-8, 3)] * k + [(-10, -1)] * k
-        found = minimize(
-            _loss, start, (z,), jac=True, bounds=bounds, options={"maxiter": max_iter, "ftol": 1e-8}
-        )
+        mean = axes.mean + axes.inverse @ centre
+        z = (rows - mean) @ axes.matrix.T
+        z = z[np.argsort(-np.linalg.norm(z, axis=1))]
+        audible, loud = (z[np.linalg.norm(z, axis=1) > level] for level in (0.05, 0.5))
+        # The loudest rows show the directions best, but may not include a faint source.
+        starts = [_starting_lines(rows, k, generator) for rows in (loud[: len(z) // 5], audible)]
+        found = min((_maximize(audible, lines, max_iter) for lines in starts), key=lambda fit: fit.fun)
     if not (converged := found.status != 1):
         warn(f"overcomplete_ica did not converge in {max_iter} steps. Raise max_iter.")
     columns, odds, log_ratio = _unpack(found.x, axes.rank)
-    activity, ratio = expit(odds), np.exp(log_ratio)
-    mixing = axes.inverse @ columns * np.sqrt(activity + (1 - activity) * ratio)
-    order, mean = np.argsort(-axes.shares(mixing)), axes.mean + axes.inverse @ centre
-    mixing = (mixing * leading_signs(mixing))[:, order]
-    return OvercompleteResult(
-        mixing, mean, activity[order], ratio[order], converged, source.names, axes.matrix
-    )
+    model = _Model.of(columns, odds, log_ratio)
+    weighted = model.variances[:, :, None] * columns.T
+    gains = weighted @ np.linalg.inv(columns @ weighted)
+    spread = _Recovery(axes.matrix, model, gains)(rows - mean).std(axis=0)
+    factors = spread * leading_signs(axes.inverse @ columns)
+    mixing = axes.inverse @ columns * factors
+    order = np.argsort(-axes.shares(mixing))
+    recovery = _Recovery(axes.matrix, model, (gains / factors[:, None])[:, order])
+    return OvercompleteResult(mixing[:, order], mean, converged, source.names, recovery)
+
+
+def _maximize(z: Array, lines: Array, max_iter: int) -> Any:
+    k = len(lines)
+    start = np.r_[lines.T.ravel(), np.full(k, -1.0), np.full(k, -4.0)]
+    bounds = [(None, None)] * lines.size + [(-4, 2)] * k + [(-10, -1)] * k
+    return minimize(_loss, start, (z,), jac=True, bounds=bounds, options={"maxiter": max_iter, "ftol": 1e-7})
+
+
+def _starting_lines(z: Array, k: int, generator: np.random.Generator) -> Array:
+    directions = unit_rows(z[:: 1 + len(z) // 5000])
+    return max((_fit_lines(directions, k, generator) for _ in range(RESTARTS)), key=lambda fit: fit[0])[1]
 
 
 def _fit_lines(z: Array, k: int, generator: np.random.Generator) -> tuple[float, Array]:
-    """k-means for lines through the origin, on the louder rows: how well they fit, and the lines."""
-    lengths = np.linalg.norm(z, axis=1)
-    loud = unit_rows(z[np.argsort(-lengths)[: min(max(len(z) // 5, 10 * k), np.count_nonzero(lengths))]])
-    lines = loud[generator.integers(len(loud), size=1)]
+    """k-means for lines through the origin, on unit rows: how well they fit, and the lines."""
+    lines = z[generator.integers(len(z), size=1)]
     for _ in range(k - 1):
-        distance = np.abs(1 - ((loud @ lines.T) ** 2).max(axis=1)) + 1e-12
-        lines = np.vstack([lines, loud[generator.choice(len(loud), p=distance / distance.sum())]])
+        distance = np.abs(1 - ((z @ lines.T) ** 2).max(axis=1)) + 1e-12
+        lines = np.vstack([lines, z[generator.choice(len(z), p=distance / distance.sum())]])
     for _ in range(30):
-        cosines = loud @ lines.T
+        cosines = z @ lines.T
         # The odd power favours rows that lie on a line over those where several sources are active.
         pull = np.where(np.abs(cosines) == np.abs(cosines).max(axis=1, keepdims=True), cosines**15, 0)
-        lines = unit_rows(pull.T @ loud + 1e-9 * lines)
-    return float(np.sum(np.abs(loud @ lines.T).max(axis=1) ** 16)), lines
+        lines = unit_rows(pull.T @ z + 1e-9 * lines)
+    return float(np.sum(np.abs(z @ lines.T).max(axis=1) ** 16)), lines
 
 
 @functools.cache
@@ -191,26 +190,45 @@ class _Model(NamedTuple):
     def of(cls, columns: Array, odds: Array, log_ratio: Array) -> "_Model":
         active = _cases(len(odds))
         variances = np.exp((1 - active) * log_ratio)
-        covariances = (columns * variances[:, None, :]) @ columns.T
+        covariances = (columns * variances[:, None, :]) @ columns.T + FLOOR * np.eye(len(columns))
         log_prior = active @ log_expit(odds) + (1 - active) @ log_expit(-odds)
         return cls(variances, np.linalg.inv(covariances), log_prior - np.linalg.slogdet(covariances)[1] / 2)
 
     def chunks(self, z: Array) -> list[Array]:
         return np.array_split(z, -(-len(z) * len(self.variances) // CHUNK))
 
-    def posterior(self, z: Array) -> tuple[float, Array, Array]:
-        """The rows' log likelihood, each case's probability for each row, and the rows' outer products."""
-        products = (z[:, :, None] * z[:, None, :]).reshape(len(z), -1)
-        logs = self.log_weights - products @ self.precisions.reshape(len(self.variances), -1).T / 2
+    def posterior(self, z: Array) -> tuple[Array, Array, Array]:
+        """Each direction's log likelihood; each case's probability; and z' precision z for each case."""
+        distances = _outer(z) @ self.precisions.reshape(len(self.variances), -1).T + 1e-100
+        logs = self.log_weights - z.shape[1] / 2 * np.log(distances)
         top = logs.max(axis=1, keepdims=True)
         weights = np.exp(np.maximum(logs - top, -100))
         total = weights.sum(axis=1, keepdims=True)
-        return np.sum(top + np.log(total)), weights / total, products
+        return (top + np.log(total))[:, 0], weights / total, distances
+
+
+class _Recovery(NamedTuple):
+    """Each case's least-mean-square map from white rows to sources, weighted by its probability."""
+
+    sphering: Array
+    model: _Model
+    gains: Array
+
+    def __call__(self, centred: Array) -> Array:
+        chunks = self.model.chunks(centred @ self.sphering.T)
+        return np.concatenate(
+            [np.vecdot(np.tensordot(self.model.posterior(z)[1], self.gains, 1), z[:, None]) for z in chunks]
+        )
+
+
+def _outer(z: Array) -> Array:
+    return (z[:, :, None] * z[:, None, :]).reshape(len(z), -1)
 
 
 def _unpack(parameters: Array, rank: int) -> tuple[Array, Array, Array]:
+    """Columns have unit length: a vanishing one would make the likelihood of exact zeros unbounded."""
     table = parameters.reshape(rank + 2, -1)
-    return table[:rank], table[rank], table[rank + 1]
+    return unit_rows(table[:rank].T).T, table[rank], table[rank + 1]
 
 
 def _loss(parameters: Array, z: Array) -> tuple[float, Array]:
@@ -218,14 +236,18 @@ def _loss(parameters: Array, z: Array) -> tuple[float, Array]:
     model, active = _Model.of(columns, odds, log_ratio), _cases(len(odds))
     likelihood, counts, scatter = 0.0, np.zeros(len(active)), np.zeros_like(model.precisions)
     for chunk in model.chunks(z):
-        value, weights, products = model.posterior(chunk)
-        likelihood, counts = likelihood + value, counts + weights.sum(axis=0)
-        scatter += (weights.T @ products).reshape(scatter.shape)
+        values, probabilities, distances = model.posterior(chunk)
+        loudness = np.linalg.norm(chunk, axis=1)  # loud rows count for more: they hold the signal
+        likelihood, counts = likelihood + loudness @ values, counts + loudness @ probabilities
+        weights = probabilities / distances * (z.shape[1] * loudness[:, None])
+        scatter += (weights.T @ _outer(chunk)).reshape(scatter.shape)
     # The derivative by each case's covariance, carried on to the parameters.
     pull = (
         model.precisions @ scatter @ model.precisions - counts[:, None, None] * model.precisions
     ) @ columns
     by_columns = (pull * model.variances[:, None, :]).sum(axis=0)
+    lengths = np.linalg.norm(parameters[: columns.size].reshape(columns.shape), axis=0)
+    by_columns = (by_columns - columns * np.vecdot(columns, by_columns, axis=0)) / lengths
     by_ratio = ((pull * columns).sum(axis=1) * model.variances * (1 - active)).sum(axis=0) / 2
     gradient = np.r_[by_columns.ravel(), counts @ (active - expit(odds)), by_ratio]
-    return -likelihood / len(z), -gradient / len(z)
+    return -likelihood / counts.sum(), -gradient / counts.sum()

@@ -96,7 +96,8 @@ def projection_pursuit(
             starts = np.vstack(
                 [rough_fastica(some, generator).w, generator.standard_normal((rank + 16, rank))]
             )
-            found, outcomes = np.empty((0, rank)), []
+            found = np.empty((0, rank))
+            outcomes: list[tuple[object, ...]] = []
             for _ in range(wanted or rank):
                 starts = _climb(some, terms, starts, found, SEARCH_STEPS // 8 if len(found) else SEARCH_STEPS)
                 best, *outcome = _polish(samples, terms, starts[:1], found, tol, max_iter, monitor)
@@ -173,5 +174,5 @@ def _polish(
         if not monitor.stopped:
             monitor.step(np.vstack([found, here.w]), turn)
         if turn <= tol or n_iter >= max_iter or monitor.stopped:
-            return here, turn > tol, n_iter
+            return here, bool(turn > tol), n_iter
         here = descent.step(here, (1 / here.curvature).__mul__)

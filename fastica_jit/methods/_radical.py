@@ -63,7 +63,7 @@ def radical(
 
 
 def _entropies(pair: Array, angles: Array) -> Array:
-    """Vasicek's estimate, up to a constant: the mean log of the gaps between points sqrt(n) apart in order."""
+    """Vasicek's estimate, up to a constant: the log gaps between points sqrt(n) apart in order."""
     step, sums = int(pair.shape[1] ** 0.5), []
     for angle in angles:
         ordered = np.sort(turned(pair, angle))

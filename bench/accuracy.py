@@ -1,0 +1,91 @@
+"""Measure the tables of docs/accuracy.md. Needs FASTICA_JIT_DATA."""
+
+import functools
+import warnings
+
+import numpy as np
+
+from fastica_jit import fastica, methods
+from tests.mixtures import mixture, recovery
+
+from . import densities, report
+from .cases import PEERS
+from .report import table
+
+SEED = 2026
+"""The settings were tuned on other seeds."""
+PROTOCOL = [
+    (2, 250, 1800, 6.8),
+    (2, 1000, 1800, 2.6),
+    (4, 1000, 100, 6),
+    (8, 4000, 50, 8),
+    (16, 4000, 25, 15),
+]
+"""Sources, samples, runs, and RADICAL's published error."""
+ESTIMATORS = {
+    "scikit-learn": lambda X: PEERS["scikit-learn"][1](X, "symmetric", 0),
+    '`"auto"`': lambda X: fastica(X).unmixing,
+    '`"adaptive"`': lambda X: fastica(X, fun="adaptive").unmixing,
+}
+
+
+def mean_error(estimate, trials):
+    errors = [densities.error(estimate(X), A) for X, A in trials]
+    return f"{np.mean(errors):.2f} ± {np.std(errors) / len(errors) ** 0.5:.2f}"
+
+
+def published_densities():
+    fisher, rows = densities.fisher_information(), []
+    # The mean size of a Gaussian error whose variance is at the Cramer-Rao bound, for each pair of densities.
+    least = np.sqrt(2 / np.pi * fisher / (fisher * fisher[:, None] - 1))
+    for k, n, runs, best in PROTOCOL:
+        trials = list(densities.trials(k, n, runs, SEED))
+        bound = 100 * (k - 1) * (least.diagonal() if k == 2 else least).mean() / n**0.5
+        rows.append(
+            [
+                f"{k} x {n:,}",
+                runs,
+                *(mean_error(each, trials) for each in ESTIMATORS.values()),
+                best,
+                f"{bound:.1f}",
+            ]
+        )
+    return table(["Sources x samples", "runs", *ESTIMATORS, "RADICAL, published", "Cramér-Rao bound"], rows)
+
+
+def other_densities():
+    rows = []
+    for k, n, runs in (2, 1000, 400), (8, 4000, 25):
+        trials = list(densities.trials(k, n, runs, SEED, densities.OTHERS))
+        rows.append([f"{k} x {n:,}", runs, *(mean_error(each, trials) for each in ESTIMATORS.values())])
+    return table(["Sources x samples", "runs", *ESTIMATORS], rows)
+
+
+def false_solutions():
+    def rate(name, algorithm, n):
+        trials = (mixture(seed, n, 2 + seed % 3) for seed in range(2000))
+        fit = functools.partial(PEERS[name][1], algorithm=algorithm)
+        return f"{np.mean([recovery(S, X @ fit(X, seed=seed).T) < 0.9 for seed, (X, S, _) in enumerate(trials)]):.2%}"
+
+    names, settings = (
+        ["fastica_jit", "scikit-learn"],
+        [(n, mode) for n in (1000, 200) for mode in ("symmetric", "deflation")],
+    )
+    return table(
+        ["Samples", "Mode", *names],
+        [[f"{n:,}", mode, *(rate(name, mode, n) for name in names)] for n, mode in settings],
+    )
+
+
+def pairwise_methods():
+    trials, rows = list(densities.trials(2, 1000, 1800, SEED)), []
+    for method, published in (methods.radical, 2.6), (methods.kernel_ica, 3.3):
+        rows.append(
+            [f"`{method.__name__}`", mean_error(lambda X, fit=method: fit(X).unmixing, trials), published]
+        )
+    return table(["2 x 1,000", "ours", "published"], rows)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    report.main([published_densities, other_densities, false_solutions, pairwise_methods], __doc__)

@@ -1,0 +1,204 @@
+"""Time fastica beside its peers, and write the tables and the chart of docs/performance.md."""
+
+import functools
+import os
+import tempfile
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+from fastica_jit import amari_distance, fastica
+from tests import recordings
+from tests.mixtures import mixture
+
+from . import report
+from .cases import CASES, HEADLINE, KERNEL_CASES, PEERS, SMALL, is_installed, run_in_r, seconds
+from .kernels import kernels
+from .report import duration, in_fresh_process, machine, ratio, table
+
+R_CALL = "with(fastICA(X, ncol(X), alg.typ='{}', method='C'), t(K %*% W))"
+ALL_PEERS_UP_TO = 32
+"""Channels. Beyond, Picard and R take minutes."""
+
+
+def contest(X, algorithm="symmetric", seed=0, names=PEERS):
+    """Each installed peer's seconds and unmixing matrix."""
+    fastica(X, algorithm=algorithm)  # compiles
+    return {
+        name: seconds(functools.partial(PEERS[name][1], X, algorithm, seed))
+        for name in names
+        if is_installed(PEERS[name][0]) and (name, algorithm) != ("Picard", "deflation")
+    }
+
+
+def fits():
+    columns, rows, ratios = [*PEERS, "R fastICA"], {np.float64: [], np.float32: []}, {}
+    for case in CASES:
+        X, _, A = mixture(n=case.n, k=case.k)
+        is_full = case in HEADLINE and case.k <= ALL_PEERS_UP_TO
+        for dtype in rows if case in HEADLINE else [np.float64]:
+            found = contest(X.astype(dtype), case.algorithm, names=PEERS if is_full else columns[:4])
+            if (
+                is_full
+                and dtype is np.float64
+                and (in_r := run_in_r("fastICA", R_CALL.format("parallel"), X))
+            ):
+                found["R fastICA"] = in_r
+            ours, error = found["fastica_jit"][0], amari_distance(found["fastica_jit"][1], A)
+            cells = {
+                name: f"{ratio(took / ours)} ({error / amari_distance(W, A):.2f})"
+                for name, (took, W) in found.items()
+            }
+            rows[dtype].append([case, duration(ours), *(cells.get(name, "") for name in columns[1:])])
+            if dtype is np.float64:
+                ratios[case] = {
+                    name: took / ours for name, (took, _) in found.items() if name != "fastica_jit"
+                }
+    default, eigh = (
+        np.exp(np.mean([np.log(ratios[case][name]) for case in HEADLINE])) for name in columns[1:3]
+    )
+    headline = (
+        f"On {', '.join(map(str, HEADLINE))}, the default fit is **{default:.0f} times** as fast as scikit-learn's "
+        f'default and **{eigh:.0f} times** as fast as its `whiten_solver="eigh"` (geometric means).'
+    )
+    report.publish("headline", headline)
+    draw(ratios)
+    return "\n\n".join(table([f"{dtype.__name__} input", *columns], lines) for dtype, lines in rows.items())
+
+
+def draw(ratios):
+    figure, ax = plt.subplots(figsize=(8, 4.8), layout="constrained")
+    colors = {"scikit-learn": "#1f4e79", "scikit-learn, eigh": "#7fa8cf", "fastica-torch": "#d1495b"}
+    for offset, (name, color) in enumerate(colors.items()):
+        if all(name in each for each in ratios.values()):
+            values = [each[name] for each in ratios.values()]
+            bars = ax.barh(
+                np.arange(len(values)) + 0.28 * (offset - 1), values, 0.26, color=color, label=name
+            )
+            ax.bar_label(bars, list(map(ratio, values)), padding=2, fontsize=8)
+    ax.set_yticks(range(len(ratios)), map(str, ratios))
+    ax.set(
+        xlabel="times as fast as the peer (float64 input, samples x channels)",
+        title="fastica_jit beside its peers",
+    )
+    ax.invert_yaxis()
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(loc="upper right", frameon=False)
+    figure.savefig(report.ROOT / "docs/images/speed.png", dpi=100)
+
+
+def eeg():
+    if "FASTICA_JIT_DATA" not in os.environ:
+        return "Not measured: FASTICA_JIT_DATA is not set."
+    X, names = np.ascontiguousarray(recordings.eegbci()), ["fastica_jit", "scikit-learn", "Picard"]
+    runs = [contest(X, seed=seed, names=names) for seed in range(5)]
+    medians = {name: np.median([run[name][0] for run in runs]) for name in runs[0]}
+    rows = [[name, duration(took), ratio(took / medians["fastica_jit"])] for name, took in medians.items()]
+    return table(["EEG, 60,000 x 64", "median of 5 seeds", "times ours"], rows)
+
+
+def small():
+    rows = []
+    for case in SMALL:
+        runs = [
+            contest(mixture(seed, case.n, case.k)[0], seed=seed, names=list(PEERS)[:2]) for seed in range(7)
+        ]
+        ours, theirs = np.median([[took for took, _ in run.values()] for run in runs], axis=0)
+        rows.append([f"{case}, median of 7 mixtures", duration(ours), duration(theirs), ratio(theirs / ours)])
+    data = "import numpy as np; X = np.random.default_rng(0).laplace(size=(200_000, 16)) @ np.tri(16)\n"
+    scripts = (
+        "import fastica_jit; fastica_jit.fastica(X)",
+        "from sklearn.decomposition import FastICA; FastICA().fit(X)",
+    )
+    ours, theirs = (
+        seconds(functools.partial(in_fresh_process, data + script), budget=5)[0] for script in scripts
+    )
+    rows.append(
+        ["a whole process fitting 200,000 x 16", duration(ours), duration(theirs), ratio(theirs / ours)]
+    )
+    with tempfile.TemporaryDirectory() as cache:
+        timed = "import time, fastica_jit; t = time.time(); fastica_jit.fastica(X); print(time.time() - t)"
+        rows.append(
+            [
+                "the first call ever, which compiles",
+                duration(float(in_fresh_process(data + timed, NUMBA_CACHE_DIR=cache))),
+                "",
+                "",
+            ]
+        )
+    return table(["Work", "fastica_jit", "scikit-learn", "ratio"], rows)
+
+
+def variations():
+    X = mixture(n=1_000_000, k=32)[0]
+    single, fortran, long = X.astype(np.float32), np.asfortranarray(X), np.tile(X, (10, 1))
+    calls = {
+        "the default": lambda: fastica(X),
+        "one thread": lambda: fastica(X, workers=1),
+        "float32 input": lambda: fastica(single),
+        "Fortran order": lambda: fastica(fortran),
+        '`fun="logcosh"`, which skips the check for blind spots': lambda: fastica(X, fun="logcosh"),
+        '`fun="adaptive"`': lambda: fastica(X, fun="adaptive"),
+        "ten times the rows": lambda: fastica(long),
+        "scikit-learn's default": lambda: PEERS["scikit-learn"][1](X, "symmetric", 0),
+    }
+    times = {name: min(seconds(call)[0] for _ in range(2)) for name, call in calls.items()}
+    rows = [[name, duration(took), f"{took / times['the default']:.2f}"] for name, took in times.items()]
+    script = (
+        "from bench.compare import *; found = contest(mixture(n=1_000_000, k=32)[0], names=list(PEERS)[:2]); "
+        "print(*(took for took, _ in found.values()))"
+    )
+    if report.VECTOR_BYTES > 32:
+        avx2 = {
+            "NUMBA_CPU_NAME": "haswell",
+            "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
+            "OPENBLAS_CORETYPE": "Haswell",
+        }
+        avx2["NPY_DISABLE_CPU_FEATURES"] = "X86_V4 AVX512_ICL AVX512_SPR"
+        ours, theirs = map(float, in_fresh_process(script, **avx2).split())
+        rows.append(
+            [
+                f"held to AVX2 ({ratio(theirs / ours)} scikit-learn, held likewise)",
+                duration(ours),
+                f"{ours / times['the default']:.2f}",
+            ]
+        )
+    tracemalloc.start()
+    fastica(X)
+    extra = tracemalloc.get_traced_memory()[1] / X.nbytes
+    tracemalloc.stop()
+    return (
+        table(["1,000,000 x 32", "time", "over the default"], rows)
+        + f"\n\nThe default fit allocates {extra:.2f} of the input's size."
+    )
+
+
+def passes():
+    square, long = np.random.default_rng(0).random((2000, 2000)), np.ones((report.usable_cores(), 2**24))
+    peak = {
+        dtype: 2 * 2000**3 / seconds(functools.partial(np.matmul, *[square.astype(dtype)] * 2))[0]
+        for dtype in (np.float64, np.float32)
+    }
+    with ThreadPoolExecutor(len(long)) as pool:
+        bandwidth = long.nbytes / seconds(lambda: list(pool.map(np.max, long)))[0]
+    rows = []
+    for case in KERNEL_CASES:
+        for name, kernel in kernels(case.n, case.k).items():
+            kernel.ours()
+            took = seconds(kernel.ours, 0.5)[0]
+            versus = ratio(seconds(kernel.numpy, 0.5)[0] / took) if kernel.numpy else ""
+            shares = (
+                f"{kernel.flops / took / peak[kernel.dtype]:.0%}",
+                f"{kernel.n_bytes / took / bandwidth:.0%}",
+            )
+            rows.append([case, name, duration(took), versus, *shares])
+    return (
+        f"BLAS peaks at {peak[np.float64] / 1e9:.0f} GFLOP/s in float64 and {peak[np.float32] / 1e9:.0f} in float32 on a "
+        f"2,000 x 2,000 product. NumPy reads memory at {bandwidth / 1e9:.0f} GB/s on all cores.\n\n"
+    ) + table(["Data", "Kernel", "time", "times NumPy", "of the BLAS peak", "of that bandwidth"], rows)
+
+
+if __name__ == "__main__":
+    report.main([machine, fits, eeg, small, variations, passes], __doc__)

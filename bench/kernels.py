@@ -1,0 +1,71 @@
+"""Each kernel as a function of no arguments, beside the NumPy code that it replaces."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastica_jit._backends.memory import Rows
+from fastica_jit._backends.runtime import Runtime
+from fastica_jit._backends.source import RowMap
+from fastica_jit._contrasts import NAMED
+from fastica_jit._passes import Moments, Projection, Score
+from tests.mixtures import orthonormal
+
+
+class Kernel(NamedTuple):
+    ours: Any
+    numpy: Any
+    flops: int
+    dtype: type
+    """Of the arithmetic."""
+    n_bytes: int
+
+
+def kernels(n, k):
+    rng = np.random.default_rng(0)
+    X, w, zero = rng.laplace(size=(n, k)), orthonormal(rng, k), np.zeros(k)
+    rows, single, product = Rows(X, Runtime()), Projection(zero, w, np.float32, benign=True), 2 * n * k * k
+
+    def numpy_moments():
+        centred = X - X.mean(axis=0)
+        return centred.T @ centred
+
+    def score(dtype, name="logcosh"):
+        tiles, Z, W = (
+            rows.pack(Projection(zero, np.eye(k), dtype)),
+            X.T.astype(dtype, order="C"),
+            w.astype(dtype),
+        )
+
+        def numpy_score():
+            g = np.tanh(W @ Z)
+            return g @ Z.T, n - np.einsum("ij,ij->i", g, g)
+
+        return Kernel(
+            lambda: tiles.reduce(Score(w, NAMED[name])),
+            numpy_score if name == "logcosh" else None,
+            2 * product,
+            dtype,
+            Z.nbytes,
+        )
+
+    transform = RowMap(Projection(zero, w), k, X.dtype)
+    return {
+        "covariance": Kernel(
+            lambda: rows.reduce(Moments(zero, zero + 1)), numpy_moments, product // 2, np.float64, X.nbytes
+        ),
+        "whitening": Kernel(
+            lambda: rows.pack(single),
+            lambda: ((X - zero) @ w.T).astype(np.float32),
+            product,
+            np.float32,
+            3 * X.nbytes // 2,
+        ),
+        "transform": Kernel(
+            lambda: rows.apply(transform), lambda: (X - zero) @ w.T, product, np.float64, 2 * X.nbytes
+        ),
+        "logcosh, float64": score(np.float64),
+        "logcosh": score(np.float32),
+        "exp": score(np.float32, "exp"),
+        "cube": score(np.float32, "cube"),
+    }

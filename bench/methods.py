@@ -1,0 +1,217 @@
+"""Measure the tables of docs/methods.md. Needs FASTICA_JIT_DATA; RSCRIPT may name an R that has JADE."""
+
+import functools
+import os
+import warnings
+
+import mne
+import numpy as np
+from scipy import signal
+
+from fastica_jit import amari_distance, analysis, fastica, methods, whitening
+from fastica_jit.mne import fit_ica
+from tests import recordings
+from tests.mixtures import mixing, mixture, or_mixture, recovery
+
+from . import densities, likelihood, report
+from .cases import PEERS, is_installed, run_in_r, seconds
+from .report import duration, ratio, table
+
+
+def timed(call, *arguments, **options):
+    return seconds(functools.partial(call, *arguments, **options), budget=1)
+
+
+def all_methods():
+    """Sources of mixed densities with a little autocorrelation, so that every method has something to go on."""
+    rng, draws, trials = np.random.default_rng(0), list(densities.published().values()), []
+    for _ in range(10):
+        S = np.column_stack(
+            [
+                signal.lfilter([1], [1, -pole], draws[rng.integers(18)](rng, 5000))
+                for pole in np.linspace(-0.3, 0.3, 6)
+            ]
+        )
+        trials.append((S / S.std(axis=0) @ (A := mixing(rng, 6)).T, A))
+    names = "infomax", "jade", "cubica", "sobi", "projection_pursuit", "radical", "kernel_ica"
+    fits = {"fastica": fastica, 'fastica(fun="adaptive")': functools.partial(fastica, fun="adaptive")}
+    rows = []
+    for name, fit in (fits | {name: getattr(methods, name) for name in names}).items():
+        runs = [(seconds(functools.partial(fit, X), most=2), A) for X, A in trials]
+        errors = [amari_distance(result.unmixing, A) for (_, result), A in runs]
+        rows.append(
+            [f"`{name}`", f"{np.median(errors):.4f}", duration(np.median([took for (took, _), _ in runs]))]
+        )
+    return table(["Method", "Amari error", "time"], rows)
+
+
+def infomax():
+    def by_mne(X, extended):
+        white = whitening(X)
+        return mne.preprocessing.infomax(white.transform(X), extended=extended) @ white.matrix
+
+    def by_picard(X, extended):
+        from picard import Tanh, picard
+
+        K, W, _ = picard(
+            X.T,
+            Tanh({"alpha": 1 if extended else 0.5}),
+            ortho=False,
+            extended=extended,
+            tol=1e-6,
+            random_state=0,
+        )
+        return W @ K
+
+    peers, rows = {"MNE": by_mne} | ({"Picard": by_picard} if is_installed("picard") else {}), []
+    for name, X in ("32 channels", recordings.eeglab()), ("64 channels", recordings.eegbci()):
+        for extended, measure in (False, likelihood.logistic), (True, likelihood.extended):
+            ours, result = timed(methods.infomax, X, extended=extended)
+            cells, value = [], measure(X, result.unmixing)
+            for peer in peers.values():
+                took, unmixing = timed(peer, X, extended)
+                cells.append(f"{ratio(took / ours)} ({value - measure(X, unmixing):+.4f})")
+            rows.append([f"{name}, {measure.__name__}", duration(ours), *cells])
+    X, stored = likelihood.eeglab_decomposition(recordings.data_path("eeglab"))
+    ours = methods.infomax(X, extended=False).unmixing
+    ours_like, mne_like = (
+        np.abs(np.corrcoef(stored @ X.T, W @ X.T)[:32, 32:]).max(axis=1) for W in (ours, by_mne(X, False))
+    )
+    return table(["EEG", "`infomax`", *peers], rows) + (
+        f"\n\nThe decomposition stored with EEGLAB's epoched sample shares its best component with ours (correlation "
+        f"{ours_like.max():.2f}) but few others (median {np.median(ours_like):.2f}; with MNE's Infomax, {np.median(mne_like):.2f}). "
+        f"Our log likelihood on that data is higher by {likelihood.logistic(X, ours) - likelihood.logistic(X, stored):.1f} per sample."
+    )
+
+
+def references():
+    rows, rscript = [], os.environ.get("RSCRIPT", "Rscript")
+    X, S, A = mixture(n=100_000, k=16)
+    coloured = (
+        np.column_stack(
+            [signal.lfilter([1], [1, -pole], s) for s, pole in zip(S.T, np.linspace(-0.9, 0.9, 16))]
+        )
+        @ A.T
+    )
+    for name, data in ("jade", X), ("sobi", coloured):
+        if theirs := run_in_r("JADE", f"{name.upper()}(X)$W", data, rscript):
+            ours, result = timed(getattr(methods, name), data)
+            apart = f"Amari distance between the two: {amari_distance(theirs[1], result.mixing):.0e}"
+            rows.append(
+                [
+                    f"`{name}`, 100,000 x 16",
+                    "R's JADE package",
+                    duration(ours),
+                    ratio(theirs[0] / ours),
+                    apart,
+                ]
+            )
+    if is_installed("mlpack"):
+        import mlpack
+
+        trials = list(densities.trials(2, 1000, 18, 0))
+        ours, found = timed(lambda: [methods.radical(X).transform(X) for X, _ in trials])
+        theirs, outputs = timed(
+            lambda: [mlpack.radical(input_=X.copy(), seed=1)["output_ic"] for X, _ in trials]
+        )
+        errors = [
+            np.mean(
+                [
+                    densities.error(np.linalg.lstsq(X - X.mean(axis=0), Y / Y.std(axis=0))[0].T, A)
+                    for (X, A), Y in zip(trials, each)
+                ]
+            )
+            for each in (found, outputs)
+        ]
+        rows.append(
+            [
+                "`radical`, 2 x 1,000",
+                "mlpack",
+                duration(ours / 18),
+                ratio(theirs / ours),
+                "errors {:.1f} and {:.1f}".format(*errors),
+            ]
+        )
+
+    ours, found = timed(analysis.stability, X, runs=20)
+    resampled = (X[np.random.default_rng(seed).integers(len(X), size=len(X))] for seed in range(20))
+    theirs = sum(
+        seconds(functools.partial(PEERS["scikit-learn"][1], rows, "symmetric", 0), most=1)[0]
+        for rows in resampled
+    )
+    rows.append(
+        [
+            "`analysis.stability`, 20 runs of 100,000 x 16",
+            "the same fits by scikit-learn",
+            duration(ours),
+            ratio(theirs / ours),
+            f"lowest quality {found.quality.min():.3f}",
+        ]
+    )
+
+    raw = recordings.eegbci_raw()
+    ours, theirs = np.median(
+        [
+            [timed(fit_ica, raw, rng=seed)[0], timed(mne.preprocessing.ICA(random_state=seed).fit, raw)[0]]
+            for seed in range(5)
+        ],
+        axis=0,
+    )
+    rows.append(
+        [
+            "`mne.fit_ica`, 64-channel EEG",
+            "MNE's `ICA.fit`",
+            duration(ours),
+            ratio(theirs / ours),
+            "median of 5 seeds",
+        ]
+    )
+    if is_installed("nilearn"):
+        rows.append(_beside_canica())
+    return table(["Ours", "Reference", "our time", "times as fast", "Check"], rows)
+
+
+def _beside_canica():
+    import nibabel
+    from nilearn.decomposition import CanICA
+
+    rng, shape = np.random.default_rng(0), (30, 30, 20)
+    places = np.indices(shape).reshape(3, -1).T
+    maps = np.exp(-((places[:, None] - rng.uniform(3, np.subtract(shape, 3), (10, 3))) ** 2).sum(axis=2) / 10)
+    subjects = [
+        maps @ rng.standard_normal((10, 120)) + 0.7 * rng.standard_normal((len(maps), 120)) for _ in range(10)
+    ]
+    images = [nibabel.Nifti1Image(each.reshape(*shape, -1), np.eye(4)) for each in subjects]
+    mask = nibabel.Nifti1Image(np.ones(shape, np.int8), np.eye(4))
+    ours, result = timed(methods.group_ica, subjects, 10)
+    theirs, model = timed(
+        CanICA(mask, 10, smoothing_fwhm=None, threshold=None, n_init=1, random_state=0).fit, images
+    )
+    check = f"worst map's correlation {recovery(maps, result.maps):.3f} and {recovery(maps, model.components_.T):.3f}"
+    return [
+        "`group_ica`, 10 simulated subjects",
+        "nilearn's CanICA, one start",
+        duration(ours),
+        ratio(theirs / ours),
+        check,
+    ]
+
+
+def binary():
+    rows = []
+    for flips in 0, 0.02:
+        shares = []
+        for seed in range(20):
+            X, _, A, _ = or_mixture(seed, flips)
+            plain = fastica(X).mixing
+            found = methods.binary_ica(X, 10).mixing, plain > plain.max(axis=0) / 2
+            shares.append(
+                [np.mean([(column == each.T).all(axis=1).any() for column in A.T]) for each in found]
+            )
+        rows.append([f"{flips:.0%}", *(f"{share:.1%}" for share in np.mean(shares, axis=0))])
+    return table(["Bits flipped", "`binary_ica`", "FastICA, rounded"], rows)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    report.main([all_methods, references, binary, infomax], __doc__)
