@@ -75,7 +75,7 @@ def peak_memory():
 
 
 def publish(name, text):
-    print(f"\n{name}\n\n{text}", flush=True)
+    print(f"\n## {name}\n\n{text}", flush=True)
     pattern = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.DOTALL)
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         if pattern.search(content := page.read_text()):

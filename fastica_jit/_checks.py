@@ -8,6 +8,8 @@ import numpy as np
 
 from ._types import Array, Seed
 
+FAR_WIDER = 500
+
 
 class ConvergenceWarning(UserWarning):
     """The solver stopped before it met the tolerance, or found nothing that it could identify."""
@@ -55,6 +57,15 @@ def rank_suffices(n_components: int | float | None, rank: int, n_rows: int) -> N
         )
         raise ValueError(
             f"n_components={n_components}, but X has rank {rank} ({guess}). Ask for {rank} or fewer."
+        )
+
+
+def rows_suffice(k: int, n_rows: int, n_columns: int) -> None:
+    """More columns than rows is ordinary for genes and short clips, so it takes more to suspect a mistake."""
+    if n_columns > n_rows and n_rows < k * (10 if n_columns > FAR_WIDER * n_rows else 2):
+        raise ValueError(
+            f"X has {n_rows:,} rows and {n_columns:,} columns: too few samples for {k:,} components. "
+            "Rows must be samples: pass X.T (for a file, transposed(X)), or ask for fewer n_components."
         )
 
 

@@ -90,6 +90,14 @@ def whiten_and_solve(
             check_size(source, axes, n_components)
         return Fit(axes, solve(recording.pack(axes.projection(dtype)), axes, recording), rows)
 
+    if (
+        strict
+        and source.n_columns > _checks.FAR_WIDER * source.n_rows
+        and not isinstance(n_components, float)
+    ):
+        _checks.rows_suffice(
+            n_components or source.n_rows - 1, source.n_rows, source.n_columns
+        )  # before any reading
     all_axes = whiten(source)
     axes = all_axes.first(n_components)
     if strict:
@@ -117,14 +125,8 @@ def whiten_and_solve(
 
 def check_size(source: Source, axes: Axes, n_components: Components) -> Axes:
     """Refuse more components than the rank or the number of rows can support."""
-    n, p = source.n_rows, source.n_columns
-    _checks.rank_suffices(n_components, axes.rank, n)
-    # More columns than rows is ordinary for genes and short clips, so it takes more to suspect a mistake.
-    if p > n and n < len(axes.matrix) * (10 if p > 500 * n else 2):
-        raise ValueError(
-            f"X has {n:,} rows and {p:,} columns: too few samples for {len(axes.matrix):,} components. "
-            "Rows must be samples: pass X.T (for a file, transposed(X)), or ask for fewer n_components."
-        )
+    _checks.rank_suffices(n_components, axes.rank, source.n_rows)
+    _checks.rows_suffice(len(axes.matrix), source.n_rows, source.n_columns)
     return axes
 
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from . import _checks
-from ._backends.choose import is_recordings
+from ._backends.inputs import is_recordings
 from ._result import ICAResult
 from ._types import Array, Data
 

@@ -105,8 +105,10 @@ def test_errors_say_where(X):
     X[399_999, 7] = np.nan
     with pytest.raises(ValueError, match="row 399,999, column 7"):
         fastica(Watched(X), memory="8 MB")
+    channels_first = Watched(X.T)
     with pytest.raises(ValueError, match=r"transposed\(X\)"):
-        fastica(Watched(X[:9000].T))
+        fastica(channels_first)
+    assert not channels_first.reads
 
 
 def test_work_beyond_the_budget_is_refused_before_reading(X):
@@ -132,6 +134,10 @@ def test_out_must_not_corrupt_the_input(X, tmp_path):
     ]:
         with pytest.raises(ValueError, match="corrupt"):
             result.remove(source, [0], out)
+    frozen = np.zeros_like(X, order="F")
+    frozen.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        result.transform(X, frozen)
     with pytest.raises(TypeError, match="int16"):
         result.transform(X, np.empty(X.shape, np.int16))
     with pytest.raises(ValueError, match=r"shape \(5000, 8\)"):

@@ -12,7 +12,7 @@ from .._kernels.layout import TILE, empty_tiles
 from .._passes import Block, Moments, Projected, Projection, Request, Samples, Sums
 from .._types import Array, Data
 from . import compiled
-from .runtime import Runtime
+from .runtime import SCRATCH_PER_NUMBER, Runtime
 from .source import RowMap, Source
 from .streamed import Streamed
 from .tiles import Tiles, count_tiles, fill_counts, size_of_tiles
@@ -132,6 +132,9 @@ class Rows(Source):
             return result
 
         numbers = TILE * max(self._numbers_per_row(), height)
+        self.require(
+            SCRATCH_PER_NUMBER * numbers * min(1, self.n_rows / TILE), "Working on one block of rows"
+        )
         spans = self.runtime.split(count_tiles(self.n_rows), numbers)
         return self.runtime.fold(run, spans, merge, numbers * spans[0].stop)
 

@@ -10,7 +10,8 @@ import numpy as np
 from .._monitor import Monitor
 from .._passes import Block
 from .._types import Data
-from .choose import is_frame, is_instance, is_recordings, open_source
+from .choose import open_source
+from .inputs import is_frame, is_instance, is_recordings
 from .memory import Rows
 from .runtime import Memory, Runtime
 from .source import RowMap, Source
@@ -96,6 +97,8 @@ def check_columns(source: Source, count: int, expected: Labels, name: str) -> No
 def _check_out(X: Data, out: Data, shape: tuple[int, int], dtype: np.dtype[Any]) -> None:
     if tuple(getattr(out, "shape", ())) != shape:
         raise ValueError(f"out must have shape {shape}, not {getattr(out, 'shape', None)}.")
+    if isinstance(out, np.ndarray) and not out.flags.writeable:
+        raise ValueError("out is read-only.")
     kind = "complex" if dtype.kind == "c" else "float"
     if kind not in str(getattr(out.dtype, "name", out.dtype)):
         raise TypeError(f"out has dtype {out.dtype}, which would lose part of the result. Use a {kind} type.")

@@ -13,6 +13,16 @@ from .._types import Array
 from .memory import Rows
 
 
+class Densified:
+    """A CSR matrix as a store of dense blocks, for where the sparse products below do not apply."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix, self.shape, self.dtype = matrix, matrix.shape, matrix.dtype
+
+    def __getitem__(self, rows: slice) -> Array:
+        return self.matrix[rows].toarray()
+
+
 class SparseRows(Rows):
     """`array` is in CSR format."""
 

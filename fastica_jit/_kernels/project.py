@@ -27,10 +27,18 @@ def project(
     for start in range(0, len(rows), TILE):
         fill_tile(rows[start:], shift, scale, scratch)
         multiply(matrix, scratch, z)
-        for channel in range(len(z)):
-            source, target = z[channel], out[channel, at + start :]
-            for sample in range(min(TILE, len(rows) - start)):
-                target[sample] = source[sample]
+        _copy_out(z, min(TILE, len(rows) - start), out, at + start)
+
+
+@routine
+def _copy_out(emit: Emitter, tile: Memory, count: Value, out: Memory, at: Value) -> None:
+    whole = count / tile.lanes * tile.lanes
+    with emit.loop(tile.shape[0]) as channel:
+        with emit.loop(whole, tile.lanes) as sample:
+            out.prefetch(channel + 1, at + sample)
+            out.store(tile.load(channel, sample, lanes=tile.lanes), channel, at + sample)
+        with emit.loop(count - whole) as rest:
+            out.store(tile.load(channel, whole + rest), channel, at + whole + rest)
 
 
 @routine

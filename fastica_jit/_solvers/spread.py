@@ -32,6 +32,7 @@ def measure(recording: Recording, diagonal: bool = False) -> Spread:
     """One pass, about a centre and on a scale guessed from the first rows; another if the guess was poor."""
     if not diagonal:
         recording.require(48 * recording.width**2, f"The covariance of {recording.n_columns:,} columns")
+    recording.require(32 * min(PILOT_ROWS, recording.n_rows) * recording.width, "Reading the first rows")
     pilot = recording.take(np.arange(min(PILOT_ROWS, recording.n_rows)))
     with np.errstate(all="ignore"):
         shift, size = np.zeros(recording.width), np.ones(recording.width)

@@ -88,6 +88,8 @@ def principal_axes(recording: Recording, n_components: Components = None) -> Axe
     live = spread.deviation > 0
     if not live.any():
         raise ValueError("Every column of X is constant: there is no variance to analyse.")
+    if spread.deviation[live].min() < 1e-300:
+        raise ValueError("A column of X varies by less than 1e-300, so whitening it overflows. Scale it up.")
     units = _units(spread.deviation)
     if is_truncated:
         root, left = _truncated_factors(recording, spread, units, int(n_components or 0))

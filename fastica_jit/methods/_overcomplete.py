@@ -133,6 +133,7 @@ def overcomplete_ica(
         # The loudest rows show the directions best, but may not include a faint source.
         starts = [_starting_lines(rows, k, generator) for rows in (loud[: len(z) // 5], audible)]
         found = min((_maximize(audible, lines, max_iter) for lines in starts), key=lambda fit: fit.fun)
+        found = _reseed(audible, found, generator, max_iter)
     if not (converged := found.status != 1):
         warn(f"overcomplete_ica did not converge in {max_iter} steps. Raise max_iter.")
     columns, odds, log_ratio = _unpack(found.x, axes.rank)
@@ -152,6 +153,19 @@ def _maximize(z: Array, lines: Array, max_iter: int) -> Any:
     start = np.r_[lines.T.ravel(), np.full(k, -1.0), np.full(k, -4.0)]
     bounds = [(None, None)] * lines.size + [(-4, 2)] * k + [(-10, -1)] * k
     return minimize(_loss, start, (z,), jac=True, bounds=bounds, options={"maxiter": max_iter, "ftol": 1e-7})
+
+
+def _reseed(z: Array, fit: Any, generator: np.random.Generator, max_iter: int) -> Any:
+    """The least active column may have been abandoned while a source goes unexplained. Try it elsewhere."""
+    columns, odds, _ = _unpack(fit.x, z.shape[1])
+    some, trials = z[:: 1 + len(z) // 1000], []
+    for direction in unit_rows(generator.choice(z, 4 * RESTARTS)):
+        trials.append(fit.x.reshape(-1, len(odds)).copy())
+        trials[-1][:, odds.argmin()] = np.r_[direction, -1, -6]
+    lines = _unpack(min(trials, key=lambda trial: _loss(trial.ravel(), some)[0]), z.shape[1])[0].T
+    if np.abs(np.vecdot(lines, columns.T)).min() > 0.99:
+        return fit
+    return min(fit, _maximize(z, lines, max_iter), key=lambda each: each.fun)
 
 
 def _starting_lines(z: Array, k: int, generator: np.random.Generator) -> Array:
