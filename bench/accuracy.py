@@ -65,7 +65,8 @@ def false_solutions():
     def rate(name, algorithm, n):
         trials = (mixture(seed, n, 2 + seed % 3) for seed in range(2000))
         fit = functools.partial(PEERS[name][1], algorithm=algorithm)
-        return f"{np.mean([recovery(S, X @ fit(X, seed=seed).T) < 0.9 for seed, (X, S, _) in enumerate(trials)]):.2%}"
+        worst = [recovery(S, X @ fit(X, seed=seed).T) for seed, (X, S, _) in enumerate(trials)]
+        return f"{np.mean(np.less(worst, 0.9)):.2%}"
 
     names, settings = (
         ["fastica_jit", "scikit-learn"],

@@ -36,7 +36,7 @@ KERNEL_CASES = [Case(1_000_000, 8), Case(500_000, 32), Case(250_000, 64), Case(6
 
 
 def seconds(call, budget=2.0, most=200):
-    """The best time of as many calls as fit the budget, and the last answer. Short calls get three at least."""
+    """The best time of as many calls as fit the budget, and the last answer. Short calls get three."""
     time.sleep(0.2)  # lets the previous contestant's BLAS threads stop spinning
     times = []
     while not times or (len(times) < most and sum(times) < max(budget, 3 * min(times) * (min(times) < 3))):

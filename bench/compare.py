@@ -60,8 +60,9 @@ def fits():
         np.exp(np.mean([np.log(ratios[case][name]) for case in HEADLINE])) for name in columns[1:3]
     )
     headline = (
-        f"On {', '.join(map(str, HEADLINE))}, the default fit is **{default:.0f} times** as fast as scikit-learn's "
-        f'default and **{eigh:.0f} times** as fast as its `whiten_solver="eigh"` (geometric means).'
+        f"On {', '.join(map(str, HEADLINE))}, the default fit is **{default:.0f} times** as fast as "
+        f"scikit-learn's default and **{eigh:.0f} times** as fast as its "
+        '`whiten_solver="eigh"` (geometric means).'
     )
     report.publish("headline", headline)
     draw(ratios)
@@ -85,7 +86,8 @@ def draw(ratios):
     )
     ax.invert_yaxis()
     ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(loc="upper right", frameon=False)
+    ax.margins(x=0.08)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
     figure.savefig(report.ROOT / "docs/images/speed.png", dpi=100)
 
 
@@ -195,8 +197,9 @@ def passes():
             )
             rows.append([case, name, duration(took), versus, *shares])
     return (
-        f"BLAS peaks at {peak[np.float64] / 1e9:.0f} GFLOP/s in float64 and {peak[np.float32] / 1e9:.0f} in float32 on a "
-        f"2,000 x 2,000 product. NumPy reads memory at {bandwidth / 1e9:.0f} GB/s on all cores.\n\n"
+        f"BLAS peaks at {peak[np.float64] / 1e9:.0f} GFLOP/s in float64 and "
+        f"{peak[np.float32] / 1e9:.0f} in float32 on a 2,000 x 2,000 product. "
+        f"NumPy reads memory at {bandwidth / 1e9:.0f} GB/s on all cores.\n\n"
     ) + table(["Data", "Kernel", "time", "times NumPy", "of the BLAS peak", "of that bandwidth"], rows)
 
 

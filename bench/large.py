@@ -170,11 +170,12 @@ def cluster():
     moved, rows_per_part = len(pickle.dumps(request)) + len(pickle.dumps(answer)), 128 * 2**20 // (64 * 4)
     compute, schedule = 1e9 * per_row / 100, 1e9 / rows_per_part * per_part
     return (
-        f"Measured with 64 channels on two worker processes: a pass costs {1e9 * per_row:.0f} ns per row on one core, "
-        f"{duration(per_part)} of Dask's overhead per partition, and moves {moved / 1e3:.0f} kB per partition.\n\n"
-        f"**Estimate, not run:** a billion float32 rows (256 GB) in partitions of 128 MB on 100 single-threaded workers "
-        f"would need {duration(compute)} of computing per pass, and up to {duration(schedule)} of overhead if none of it "
-        f"ran in parallel, while moving {1e9 / rows_per_part * moved / 1e6:.0f} MB."
+        f"Measured with 64 channels on two worker processes: a pass costs {1e9 * per_row:.0f} ns per row on "
+        f"one core, {duration(per_part)} of Dask's overhead per partition, and moves {moved / 1e3:.0f} kB "
+        "per partition.\n\n**Estimate, not run:** a billion float32 rows (256 GB) in partitions of 128 MB "
+        f"on 100 single-threaded workers would need {duration(compute)} of computing per pass, and up to "
+        f"{duration(schedule)} of overhead if none of it ran in parallel, while moving "
+        f"{1e9 / rows_per_part * moved / 1e6:.0f} MB."
     )
 
 

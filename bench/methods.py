@@ -23,7 +23,7 @@ def timed(call, *arguments, **options):
 
 
 def all_methods():
-    """Sources of mixed densities with a little autocorrelation, so that every method has something to go on."""
+    """Mixed densities with a little autocorrelation, so that every method has something to go on."""
     rng, draws, trials = np.random.default_rng(0), list(densities.published().values()), []
     for _ in range(10):
         S = np.column_stack(
@@ -78,9 +78,10 @@ def infomax():
         np.abs(np.corrcoef(stored @ X.T, W @ X.T)[:32, 32:]).max(axis=1) for W in (ours, by_mne(X, False))
     )
     return table(["EEG", "`infomax`", *peers], rows) + (
-        f"\n\nThe decomposition stored with EEGLAB's epoched sample shares its best component with ours (correlation "
-        f"{ours_like.max():.2f}) but few others (median {np.median(ours_like):.2f}; with MNE's Infomax, {np.median(mne_like):.2f}). "
-        f"Our log likelihood on that data is higher by {likelihood.logistic(X, ours) - likelihood.logistic(X, stored):.1f} per sample."
+        "\n\nThe decomposition stored with EEGLAB's epoched sample shares its best component with ours "
+        f"(correlation {ours_like.max():.2f}) but few others (median {np.median(ours_like):.2f}; with MNE's "
+        f"Infomax, {np.median(mne_like):.2f}). Our log likelihood on that data is higher by "
+        f"{likelihood.logistic(X, ours) - likelihood.logistic(X, stored):.1f} per sample."
     )
 
 
@@ -187,7 +188,8 @@ def _beside_canica():
     theirs, model = timed(
         CanICA(mask, 10, smoothing_fwhm=None, threshold=None, n_init=1, random_state=0).fit, images
     )
-    check = f"worst map's correlation {recovery(maps, result.maps):.3f} and {recovery(maps, model.components_.T):.3f}"
+    worst = recovery(maps, result.maps), recovery(maps, model.components_.T)
+    check = "worst map's correlation {:.3f} and {:.3f}".format(*worst)
     return [
         "`group_ica`, 10 simulated subjects",
         "nilearn's CanICA, one start",

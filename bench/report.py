@@ -56,8 +56,8 @@ def machine():
     )
     versions = ", ".join(f"{name} {known[name]}" for name in wanted if name in known)
     return (
-        f"{usable_cores()} cores of {(names or [platform.machine()])[0]} with {8 * VECTOR_BYTES}-bit vectors; {blas}; "
-        f"Python {platform.python_version()}, {versions}."
+        f"{usable_cores()} cores of {(names or [platform.machine()])[0]} with {8 * VECTOR_BYTES}-bit "
+        f"vectors; {blas}; Python {platform.python_version()}, {versions}."
     )
 
 

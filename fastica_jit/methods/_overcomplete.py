@@ -261,7 +261,7 @@ def _loss(parameters: Array, z: Array) -> tuple[float, Array]:
     ) @ columns
     by_columns = (pull * model.variances[:, None, :]).sum(axis=0)
     lengths = np.linalg.norm(parameters[: columns.size].reshape(columns.shape), axis=0)
-    by_columns = (by_columns - columns * np.vecdot(columns, by_columns, axis=0)) / lengths
+    by_columns = (by_columns - columns * (columns * by_columns).sum(axis=0)) / lengths
     by_ratio = ((pull * columns).sum(axis=1) * model.variances * (1 - active)).sum(axis=0) / 2
     gradient = np.r_[by_columns.ravel(), counts @ (active - expit(odds)), by_ratio]
     return -likelihood / counts.sum(), -gradient / counts.sum()
