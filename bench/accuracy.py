@@ -66,7 +66,7 @@ def false_solutions():
         trials = (mixture(seed, n, 2 + seed % 3) for seed in range(2000))
         fit = functools.partial(PEERS[name][1], algorithm=algorithm)
         worst = [recovery(S, X @ fit(X, seed=seed).T) for seed, (X, S, _) in enumerate(trials)]
-        return f"{np.mean(np.less(worst, 0.9)):.2%}"
+        return " / ".join(f"{np.mean(np.less(worst, least)):.2%}" for least in (0.9, 0.95))
 
     names, settings = (
         ["fastica_jit", "scikit-learn"],

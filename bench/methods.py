@@ -186,13 +186,14 @@ def _beside_canica():
     mask = nibabel.Nifti1Image(np.ones(shape, np.int8), np.eye(4))
     ours, result = timed(methods.group_ica, subjects, 10)
     theirs, model = timed(
-        CanICA(mask, 10, smoothing_fwhm=None, threshold=None, n_init=1, random_state=0).fit, images
+        CanICA(mask, 10, smoothing_fwhm=None, threshold=None, n_init=1, do_cca=False, random_state=0).fit,
+        images,
     )
     worst = recovery(maps, result.maps), recovery(maps, model.components_.T)
     check = "worst map's correlation {:.3f} and {:.3f}".format(*worst)
     return [
         "`group_ica`, 10 simulated subjects",
-        "nilearn's CanICA, one start",
+        "nilearn's CanICA, one start, no CCA",
         duration(ours),
         ratio(theirs / ours),
         check,

@@ -133,7 +133,7 @@ class Rows(Source):
 
         numbers = TILE * max(self._numbers_per_row(), height)
         self.require(
-            SCRATCH_PER_NUMBER * numbers * min(1, self.n_rows / TILE), "Working on one block of rows"
+            SCRATCH_PER_NUMBER * numbers * min(TILE, self.n_rows) // TILE, "Working on one block of rows"
         )
         spans = self.runtime.split(count_tiles(self.n_rows), numbers)
         return self.runtime.fold(run, spans, merge, numbers * spans[0].stop)

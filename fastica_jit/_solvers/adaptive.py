@@ -22,8 +22,13 @@ REFIT_ROWS = 32_768
 STRONG = 1.0
 """Information above which logcosh needs no second look. It has 0.5 on a Laplace source, 1.4 on a uniform."""
 CLEARLY = 8.0
-SUBSTANTIAL = 0.25
-"""A fitted score takes over if it has CLEARLY times the information of logcosh, and at least this much."""
+WEAK = 0.25
+SUBSTANTIAL = 0.1
+"""Logcosh is blind where its information is WEAK, and a fitted score's SUBSTANTIAL and CLEARLY greater."""
+CLEAR_GAIN = 0.05
+"""In nats. On real data nearly every pair offers less, and following those would take seconds."""
+INVOLVED = 0.05
+"""The share of a component's variance that must come from such sources for it to be turned."""
 
 
 def refine(problem: Problem, start: Solution) -> Solution:
@@ -55,28 +60,20 @@ def rescue(problem: Problem, solution: Solution) -> Solution:
     known = information(solution.bend, solution.dg)
     if not problem.may_go_on(solution.n_iter) or known.min() > STRONG:
         return solution
-    rough = rough_information(
-        about(problem.samples, REFIT_ROWS if solution.gaussian.any() else SEARCH_ROWS), solution.w
-    )
-    missed = (rough > CLEARLY / 2 * known) & (known <= STRONG)
+    some = about(problem.samples, REFIT_ROWS if solution.gaussian.any() else SEARCH_ROWS)
+    missed = (rough_information(some, solution.w) > CLEARLY / 2 * known) & (known <= STRONG)
     if not missed.any():
         return solution
-    solution, some = (
-        replace(solution, gaussian=solution.gaussian & ~missed),
-        about(problem.samples, SEARCH_ROWS),
-    )
-    searched = pair_search.search(some, solution.w, missed)
-    block = np.flatnonzero(missed | solution.gaussian | (searched != solution.w).any(axis=1))
+    if (
+        solution.gaussian.sum() == 1
+    ):  # alone, it is fixed by the others; several stay arbitrary unless rescued
+        solution = replace(solution, gaussian=solution.gaussian & ~missed)
+    block, rows = _blind_block(problem, solution, missed)
     if len(block) < 2:
         return solution
 
-    rows = searched[block]
-    point, fitted = replace(problem, samples=some).at(rows), fit_scores(some, rows).information
-    if not (fitted > np.maximum(CLEARLY * information(point.bend, point.dg), SUBSTANTIAL)).any():
-        return solution
-
     n_iter = solution.n_iter
-    for samples in some, problem.samples:
+    for samples in about(problem.samples, SEARCH_ROWS), problem.samples:
         table, within = fit_scores(samples, rows).table, Recombined(samples, rows)
         fitting = Problem(within, table, problem.tol, problem.max_iter - n_iter, problem.monitor)
         found = symmetric.converge(fitting, np.eye(len(rows)))
@@ -86,6 +83,21 @@ def rescue(problem: Problem, solution: Solution) -> Solution:
     w, unsettled = solution.w.copy(), solution.unsettled.copy()
     w[block], unsettled[block] = rows, found.unsettled | (samples is not problem.samples)
     return Solution(w, unsettled, looks_gaussian(problem.samples, w), n_iter, variant="rescued")
+
+
+def _blind_block(problem: Problem, solution: Solution, missed: Array) -> tuple[Array, Array]:
+    """The components that hold sources to which logcosh is blind, and a start for separating them."""
+    some, w = about(problem.samples, SEARCH_ROWS), solution.w
+    searched = pair_search.search(some, w, missed, CLEAR_GAIN)
+    changed = searched[missed | (searched != w).any(axis=1)]
+    # Judged on all rows: in a short stretch of a real recording, anything may look remarkable.
+    point = problem.at(changed)
+    known, fitted = information(point.bend, point.dg), fit_scores(problem.samples, changed).information
+    blind = changed[(known < WEAK) & (fitted > np.maximum(CLEARLY * known, SUBSTANTIAL))]
+    if not len(blind):
+        return np.empty(0, int), blind
+    block = np.flatnonzero((((blind @ w.T) ** 2).sum(axis=0) > INVOLVED) | solution.gaussian)
+    return block, pair_search.search(some, w[block], np.ones(len(block), bool))
 
 
 def looks_gaussian(samples: Samples, w: Array) -> Array:

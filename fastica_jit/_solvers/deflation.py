@@ -14,6 +14,8 @@ from . import fixed_point
 from .lbfgs import MOST_SIGN_CHANGES, Descent, Slope
 from .state import Point, Problem, Solution
 
+REORDERINGS = 5
+
 
 def converge(problem: Problem, w: Array) -> Solution:
     """Rows are extracted in the order given."""
@@ -23,13 +25,25 @@ def converge(problem: Problem, w: Array) -> Solution:
     # Only the settled prefix is taken over: for the rest, unstable steps may have done harm.
     first = int(together.unsettled.argmax())
     w = gram_schmidt(np.vstack([together.w[:first], w[first:]]))
-    unsettled, longest = np.zeros(len(w), bool), 0
-    for row in range(first, len(w) - 1):
-        if together.gaussian[row:].all():
+    unsettled, gaussian, longest = np.zeros(len(w), bool), together.gaussian, together.n_iter
+    for remaining in reversed(range(REORDERINGS)):
+        # A Gaussian tail is left as it is, and the last row has no freedom.
+        stop = min(len(w) - 1, np.flatnonzero(~gaussian).max(initial=-1) + 1)
+        for row in range(first, stop):
+            unsettled[row], n_iter = one_unit(problem, w, row, together.n_iter)
+            w, longest = gram_schmidt(w), max(longest, n_iter)
+        point = problem.at(w)
+        # A row that turns out Gaussian is no firm ground for later ones: it goes last, and they go again.
+        order = np.argsort(point.gaussian, kind="stable")
+        first = min(max(first, stop), np.flatnonzero(order != np.arange(len(w))).min(initial=len(w)))
+        if (
+            first >= min(len(w) - 1, np.count_nonzero(~point.gaussian))
+            or not remaining
+            or problem.monitor.stopped
+        ):
             break
-        unsettled[row], n_iter = one_unit(problem, w, row, together.n_iter)
-        w, longest = gram_schmidt(w), max(longest, n_iter)
-    return Solution.near(problem.at(w), w, unsettled, max(longest, together.n_iter))
+        w, gaussian, unsettled = w[order], point.gaussian[order], unsettled[order]
+    return Solution.near(point, w, unsettled, longest)
 
 
 def one_unit(problem: Problem, w: Array, row: int, n_iter: int = 0) -> tuple[bool, int]:

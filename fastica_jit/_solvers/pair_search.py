@@ -12,7 +12,7 @@ ANGLES = 12
 SWEEPS = 10
 
 
-def search(samples: Samples, w: Array, suspects: Array) -> Array:
+def search(samples: Samples, w: Array, suspects: Array, least_gain: float = 0.0) -> Array:
     """Of the pairs with a suspect, turn the disjoint ones that gain most; then retry those affected."""
     w, pairs = w.copy(), all_pairs(len(w))
     angles = np.arange(2 * ANGLES) * (np.pi / 2 / ANGLES)
@@ -29,7 +29,7 @@ def search(samples: Samples, w: Array, suspects: Array) -> Array:
         )
         best, gains = sums.argmin(axis=1), sums[:, 0] - sums.min(axis=1)
         turned = np.zeros(len(w), bool)
-        for pair in np.argsort(-gains)[: np.count_nonzero(gains > 1 / samples.n)]:
+        for pair in np.argsort(-gains)[: np.count_nonzero(gains > max(least_gain, 1 / samples.n))]:
             if not turned[trial[pair]].any():
                 w[trial[pair]] = directions[[best[pair], best[pair] + ANGLES]] @ w[trial[pair]]
                 turned[trial[pair]] = True

@@ -48,8 +48,9 @@ def _turn_false_pairs(full: Problem, quick: Problem, solution: Solution) -> Arra
         return None
     diagonals, gains = _try(full, w, pairs, solution.bend)
     turned, used = w.copy(), np.zeros(len(w), bool)
+    resting = solution.gaussian & (len(w) > ALL_PAIRS_UP_TO)  # among few, even a faint hint is worth a try
     for place in np.argsort(-gains)[: np.count_nonzero(gains > GAIN)]:
-        if not used[pair := pairs[place]].any() and not solution.gaussian[pair].all():
+        if not used[pair := pairs[place]].any() and not resting[pair].all():
             turned[pair], used[pair] = diagonals[place], True
     return turned if used.any() else None
 

@@ -8,7 +8,7 @@ import numpy as np
 from .._passes import Moments, Samples, ScoreSums
 from .._types import Array
 
-ROWS_PER_COMPONENT = 300
+ROWS_PER_COMPONENT = 200
 FEWEST_ROWS = 4096
 GROWTH = 8
 
