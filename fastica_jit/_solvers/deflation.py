@@ -37,7 +37,7 @@ def converge(problem: Problem, w: Array) -> Solution:
         order = np.argsort(point.gaussian, kind="stable")
         first = min(max(first, stop), np.flatnonzero(order != np.arange(len(w))).min(initial=len(w)))
         if (
-            first >= min(len(w) - 1, np.count_nonzero(~point.gaussian))
+            first >= min(len(w) - 1, int((~point.gaussian).sum()))
             or not remaining
             or problem.monitor.stopped
         ):
