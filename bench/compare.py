@@ -25,12 +25,15 @@ ALL_PEERS_UP_TO = 32
 
 def contest(X, algorithm="symmetric", seed=0, names=PEERS):
     """Each installed peer's seconds and unmixing matrix."""
-    fastica(X, algorithm=algorithm)  # compiles
-    return {
-        name: seconds(functools.partial(PEERS[name][1], X, algorithm, seed))
+    names = [
+        name
         for name in names
         if is_installed(PEERS[name][0]) and (name, algorithm) != ("Picard", "deflation")
-    }
+    ]
+    fastica(X, algorithm=algorithm)  # compiles
+    for name in names:  # a call that runs only once must not pay for its import
+        PEERS[name][1](mixture(n=500, k=2)[0], algorithm, seed)
+    return {name: seconds(functools.partial(PEERS[name][1], X, algorithm, seed)) for name in names}
 
 
 def fits():

@@ -1,5 +1,6 @@
 """Measure the tables of docs/methods.md. Needs FASTICA_JIT_DATA; RSCRIPT may name an R that has JADE."""
 
+import contextlib
 import functools
 import os
 import warnings
@@ -185,10 +186,13 @@ def _beside_canica():
     images = [nibabel.Nifti1Image(each.reshape(*shape, -1), np.eye(4)) for each in subjects]
     mask = nibabel.Nifti1Image(np.ones(shape, np.int8), np.eye(4))
     ours, result = timed(methods.group_ica, subjects, 10)
-    theirs, model = timed(
-        CanICA(mask, 10, smoothing_fwhm=None, threshold=None, n_init=1, do_cca=False, random_state=0).fit,
-        images,
-    )
+    options = {"smoothing_fwhm": None, "threshold": None, "n_init": 1, "do_cca": False}
+    for seed in range(10):
+        with contextlib.suppress(ValueError):  # on some seeds, its FastICA ends in NaN
+            theirs, model = timed(CanICA(mask, 10, random_state=seed, **options).fit, images)
+            break
+    else:
+        return ["`group_ica`, 10 simulated subjects", "nilearn's CanICA", duration(ours), "", "CanICA failed"]
     worst = recovery(maps, result.maps), recovery(maps, model.components_.T)
     check = "worst map's correlation {:.3f} and {:.3f}".format(*worst)
     return [

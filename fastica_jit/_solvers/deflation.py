@@ -36,11 +36,7 @@ def converge(problem: Problem, w: Array) -> Solution:
         # A row that turns out Gaussian is no firm ground for later ones: it goes last, and they go again.
         order = np.argsort(point.gaussian, kind="stable")
         first = min(max(first, stop), np.flatnonzero(order != np.arange(len(w))).min(initial=len(w)))
-        if (
-            first >= min(len(w) - 1, int((~point.gaussian).sum()))
-            or not remaining
-            or problem.monitor.stopped
-        ):
+        if first >= min(len(w) - 1, int((~point.gaussian).sum())) or not remaining or problem.monitor.stopped:
             break
         w, gaussian, unsettled = w[order], point.gaussian[order], unsettled[order]
     return Solution.near(point, w, unsettled, longest)
