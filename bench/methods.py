@@ -52,7 +52,8 @@ def infomax():
         return mne.preprocessing.infomax(white.transform(X), extended=extended) @ white.matrix
 
     def by_picard(X, extended):
-        from picard import Tanh, picard
+        from picard import picard
+        from picard.densities import Tanh
 
         K, W, _ = picard(
             X.T,

@@ -46,7 +46,7 @@ def main() -> None:
             rate,
             (sound * 30_000 / np.abs(sound).max()).astype(np.int16),
         )
-    figure, axes = plt.subplots(1, 2, figsize=(9, 4.6), layout="constrained")
+    figure, axes = plt.subplots(1, 2, figsize=(9, 5), layout="constrained")
     for ax, points, title in zip(
         axes, (sources @ mixing.T, X), ("In time", "In time and frequency, with the columns found")
     ):
