@@ -81,10 +81,10 @@ def test_score_and_curvature(contrast, dtype):
         Z, w = draw(n, p, dtype)
         y, tiles = w @ Z.T, tiles_of(Z)
         g, dg, value = FORMULAS[contrast](y)
-        request = Score(w, contrast)
+        request, summed = Score(w, contrast), max(n, 512)  # the zeros that fill a tile are rounded too
         for sums in tiles.reduce(request), request.evaluate(Block(np, Z, np.arange(n))):
             for actual, expected in zip(sums, (n, g @ Z, dg.sum(axis=1), value.sum(axis=1))):
-                assert_close(actual / n, expected / n, dtype)
+                assert_close(actual / summed, expected / summed, dtype)
         assert_close(tiles.reduce(Curvature(w, contrast)), dg @ (y * y).T, dtype)
 
 
