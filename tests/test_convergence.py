@@ -1,7 +1,12 @@
 import numpy as np
 import pytest
 
-from fastica_jit import ConvergenceWarning, fastica, fixed_point_update, orthogonalize
+from fastica_jit import ConvergenceWarning, fastica, fixed_point_update, orthogonalize, whitening
+from fastica_jit._contrasts import Cube
+from fastica_jit._monitor import Monitor
+from fastica_jit._solvers import deflation
+from fastica_jit._solvers.state import Problem
+from fastica_jit.methods._shared import as_samples
 
 from . import recordings
 from .mixtures import mixing, mixture, recovery, sources
@@ -9,22 +14,34 @@ from .mixtures import mixing, mixture, recovery, sources
 both_modes = pytest.mark.parametrize("algorithm", ["symmetric", "deflation"])
 
 
+def after_plain_steps(Z, w, algorithm, fun="logcosh"):
+    for _ in range(200):
+        w = orthogonalize(fixed_point_update(Z, w, fun=fun), algorithm=algorithm)
+    return w
+
+
 @both_modes
 @pytest.mark.parametrize("name", ["eeglab", "eegbci", "foetal_ecg", "image_patches"])
-def test_real_data_ends_where_further_steps_stay(name, algorithm):
+def test_real_data_ends_where_plain_steps_stay(name, algorithm):
     X = getattr(recordings, name)()
     for seed in range(10):
         result = fastica(X, algorithm=algorithm, rng=seed)
         assert result.converged and result.n_iter < 400
         Z, order = result.whitening.transform(X).astype(np.float32), result.extraction_order
-        w = result.w[order]
-        for _ in range(200):
-            step = fixed_point_update(Z, w)
-            if algorithm == "deflation":
-                # Half steps: at a weak row's true optimum, the full step can overshoot and oscillate.
-                step += np.vecdot(step, w)[:, None] * w
-            w = orthogonalize(step, algorithm=algorithm)
+        w = after_plain_steps(Z, result.w[order], algorithm)
         assert np.abs((w * result.w[order]).sum(axis=1))[~result.gaussian[order]].min() > 0.99
+
+
+def test_a_row_that_plain_steps_would_leave_gives_way():
+    # The second source is loud with the first, which makes the curvature at it about 4 times its own bend.
+    rng = np.random.default_rng(0)
+    flat = rng.uniform(-(3**0.5), 3**0.5, 200_000)
+    weak = rng.triangular(-(6**0.5), 0, 6**0.5, len(flat)) * np.sqrt(0.6 + 0.4 * flat**2)
+    S = np.column_stack([weak, flat])
+    Z = whitening(S, method="zca").transform(S)
+    found = deflation.converge(Problem(as_samples(Z), Cube(), 1e-8, 1000, Monitor()), np.eye(2))
+    assert not found.unsettled.any() and abs(found.w[0, 1]) > 0.999
+    assert np.abs(np.vecdot(after_plain_steps(Z, found.w, "deflation", "cube"), found.w)).min() > 0.99999
 
 
 @both_modes

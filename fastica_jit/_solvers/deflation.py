@@ -15,6 +15,10 @@ from .lbfgs import MOST_SIGN_CHANGES, Descent, Slope
 from .state import Point, Problem, Solution
 
 REORDERINGS = 5
+CANDIDATES = 4
+"""For one place in the order, if plain steps would not stay at the first."""
+NUDGE = 1e-3
+"""For a finite difference: well above float32's rounding, and well below the contrast's own scale."""
 
 
 def converge(problem: Problem, w: Array) -> Solution:
@@ -28,10 +32,10 @@ def converge(problem: Problem, w: Array) -> Solution:
     unsettled, gaussian, longest = np.zeros(len(w), bool), together.gaussian, together.n_iter
     for remaining in reversed(range(REORDERINGS)):
         # A Gaussian tail is left as it is, and the last row has no freedom.
-        stop = min(len(w) - 1, np.flatnonzero(~gaussian).max(initial=-1) + 1)
+        stop = min(len(w) - 1, np.flatnonzero(~gaussian).max(initial=-1) + 1 if remaining else len(w))
         for row in range(first, stop):
-            unsettled[row], n_iter = one_unit(problem, w, row, together.n_iter)
-            w, longest = gram_schmidt(w), max(longest, n_iter)
+            w, unsettled[row], n_iter = _extract(problem, w, row, together.n_iter)
+            longest = max(longest, n_iter)
         point = problem.at(w)
         # A row that turns out Gaussian is no firm ground for later ones: it goes last, and they go again.
         order = np.argsort(point.gaussian, kind="stable")
@@ -40,6 +44,28 @@ def converge(problem: Problem, w: Array) -> Solution:
             break
         w, gaussian, unsettled = w[order], point.gaussian[order], unsettled[order]
     return Solution.near(point, w, unsettled, longest)
+
+
+def _extract(problem: Problem, w: Array, row: int, n_before: int) -> tuple[Array, bool, int]:
+    """`one_unit`, at an optimum that plain steps keep. One that they would leave gives way to a later row."""
+    for candidate in range(row, min(row + CANDIDATES, len(w))):
+        w[[row, candidate]] = w[[candidate, row]]
+        failed, n_iter = one_unit(problem, w, row, n_before)
+        w = gram_schmidt(w)
+        if failed or problem.monitor.stopped or _growth(problem, w[row], w[row + 1 :]) < 1:
+            break
+    return w, failed, n_iter
+
+
+def _growth(problem: Problem, optimum: Array, free: Array) -> float:
+    """The largest factor by which a plain step multiplies an error along the rows of `free`.
+
+    The step takes the curvature to be the bend in every direction, as it is for independent sources.
+    Where it is over twice that, as beside a weak row of real data, each step overshoots by more.
+    """
+    point = problem.at(np.vstack([optimum, optimum + NUDGE * free]))
+    response = (point.gz[1:] - point.gz[0]) @ free.T / NUDGE - point.dg[0] * np.eye(len(free))
+    return np.abs(np.linalg.eigvalsh(response + response.T)).max() / (2 * abs(point.bend[0]) + 1e-300)
 
 
 def one_unit(problem: Problem, w: Array, row: int, n_iter: int = 0) -> tuple[bool, int]:
