@@ -8,18 +8,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._contrasts import LogCosh
+from .._contrasts import LogCosh, gaussian_spread
 from .._linalg import real_form
 from .._passes import Beyond, Projected, Recording, Samples, Score
 from .._types import Array
 from .whitening import Axes
 
-ROUNDS = 8
+ROUNDS = 16
 """Removing the largest glitches may reveal smaller ones."""
 SILENT = 0.95
 """The mean of 1 - tanh^2 is about the share of the time that a component is near 0."""
 SUSPECT_SHARE = 0.01
 """Of one direction's variance. So up to a hundred equal glitches are found."""
+CROWD = 3
+"""Sizes, each twice the last. Dropouts and clipped values have one size, and a source has many."""
 
 
 def _ordinary_reach(width: int) -> float:
@@ -70,20 +72,34 @@ def unexplained(
     recording: Recording, wild: Array, left_out: Array, axes: Axes, w: Array, gaussian: Array
 ) -> Array:
     """Those of the wild rows that no single component of the fit without `left_out` accounts for."""
-    x = _centred(recording, wild, axes)
-    z = x @ axes.matrix.T
-    energy = np.abs(z @ w.T) ** 2
+    energy = np.abs(_centred(recording, left_out, axes) @ axes.matrix.T @ w.T) ** 2
+    owners, k = energy.argmax(axis=1), len(w)
+    n, dg, variance = _precision(recording.without(left_out), axes, w)
+    # Rows of many sizes that point one way may have been all that showed a sparse source. Then the fit
+    # without them is poor, and they are held to it only as far as it can be trusted.
+    octaves = np.log2(energy.sum(axis=1)) // 2
+    is_crowd = np.array([len(set(octaves[owners == each])) >= CROWD for each in range(k)])
+    doubt = np.where(is_crowd[:, None], np.maximum(variance, 1), 1)
+    np.fill_diagonal(doubt, np.inf)
+    astray = energy / doubt[owners]
     # Any direction among Gaussian or nearly silent components may be a source that only wild rows reveal.
-    sums = recording.without(left_out).reduce(
-        Projected(axes.projection(np.float32), Score(real_form(w), LogCosh()))
+    vacant = gaussian | (dg > SILENT)
+    astray[np.ix_(vacant[owners], vacant)] = 0
+    slack = min(0.05, max(0.005, 20 * k / n))  # the share that a good fit's own error leaks
+    is_glitch = astray.sum(axis=1) > slack * energy.sum(axis=1) + _ordinary_reach(k)
+    return np.intersect1d(wild, left_out[is_glitch])
+
+
+def _precision(recording: Recording, axes: Axes, w: Array) -> tuple[int, Array, Array]:
+    """The number of rows n, each component's E[g'], and n times the variance of each pair's angle."""
+    parts = real_form(w) * (2**0.5 if recording.is_complex else 1)
+    sums = recording.reduce(Projected(axes.projection(np.float32), Score(parts, LogCosh())))
+    dg, yg = (
+        total.reshape(len(w), -1).mean(axis=1) / sums.n for total in (sums.dg, np.vecdot(sums.gz, parts))
     )
-    vacant = gaussian | (sums.dg.reshape(len(w), -1).min(axis=1) > SILENT * sums.n)
-    explained = np.maximum(energy.max(axis=1), energy[:, vacant].sum(axis=1))
-    total = energy.sum(axis=1)
-    slack = min(
-        0.05, max(0.005, 20 * len(w) / sums.n)
-    )  # the fit's own error leaks this share into the others
-    return wild[total - explained > slack * total + _ordinary_reach(len(w))]
+    luck = 3 * gaussian_spread(LogCosh()) / sums.n**0.5  # the fit has sought out the largest bends
+    noise, bend = 1 - dg - yg**2, np.maximum(np.abs(dg - yg) - luck, 1e-12)
+    return sums.n, dg, (noise + noise[:, None] + bend**2) / (bend + bend[:, None]) ** 2
 
 
 def _centred(recording: Recording, index: Array, axes: Axes) -> Array:
