@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 
 from fastica_jit import fastica, methods
-from tests.mixtures import mixture, recovery
+from tests.mixtures import mixing, mixture, recovery
 
 from . import densities, report
 from .cases import PEERS
@@ -78,6 +78,30 @@ def false_solutions():
     )
 
 
+def heavy_tails():
+    def spikes(rng, shape):
+        return rng.standard_t(2, shape) * (rng.random(shape) < 0.02) + 0.01 * rng.standard_normal(shape)
+
+    def rate(estimate, draw, shape):
+        rng, failures = np.random.default_rng(SEED), 0
+        for _ in range(2000):
+            S = draw(rng, shape)
+            X = S @ mixing(rng, shape[1]).T
+            failures += recovery(S, X @ estimate(X).T) < 0.95
+        return f"{failures / 2000:.2%}"
+
+    cauchy, estimators = (
+        np.random.Generator.standard_cauchy,
+        [ESTIMATORS['`"auto"`'], ESTIMATORS["scikit-learn"]],
+    )
+    kinds = [("Cauchy", cauchy, 4000, 6), ("Cauchy", cauchy, 500, 4), ("spikes", spikes, 4000, 6)]
+    rows = [
+        [name, f"{k} x {n:,}", *(rate(each, draw, (n, k)) for each in estimators)]
+        for name, draw, n, k in kinds
+    ]
+    return table(["Sources", "Sources x samples", "fastica_jit", "scikit-learn"], rows)
+
+
 def pairwise_methods():
     trials, rows = list(densities.trials(2, 1000, 1800, SEED)), []
     for method, published in (methods.radical, 2.6), (methods.kernel_ica, 3.3):
@@ -89,4 +113,6 @@ def pairwise_methods():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    report.main([published_densities, other_densities, false_solutions, pairwise_methods], __doc__)
+    report.main(
+        [published_densities, other_densities, false_solutions, heavy_tails, pairwise_methods], __doc__
+    )

@@ -45,7 +45,8 @@ def fastica(
     fun : str, LogCosh, Exp or callable
         The contrast: "logcosh", "exp", "cube" or "skew". "adaptive" fits each component's own score
         function, and may leave the sources slightly correlated. "auto" is logcosh, with fitted scores
-        only where logcosh is blind. A callable takes y of shape (k, m) and returns g(y) and g'(y).
+        only where logcosh is blind; it too leaves two sources correlated if they share a huge peak.
+        A callable takes y of shape (k, m) and returns g(y) and g'(y).
     whiten : bool or Whitening
         False says that X is white already, which is checked. A `Whitening` is reused.
     w_init : array of shape (k, k), or ICAResult, optional

@@ -1,5 +1,6 @@
 """FastICA's options, checked and turned into a fit."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from ._linalg import unit_rows
 from ._monitor import Monitor
 from ._passes import Recording, Samples
 from ._result import ICAResult, Whitening
-from ._solvers import adaptive, complex_valued, rotation, textbook
+from ._solvers import adaptive, complex_valued, rotation, shared_peaks, textbook
 from ._solvers.state import Problem, Solution
 from ._solvers.whitening import Axes, Components, confirm_white, principal_axes, reuse
 from ._types import Algorithm, Array, Seed
@@ -73,7 +74,10 @@ class Plan:
         if isinstance(whiten, Whitening) or not whiten or self.textbook:
             axes = _unscreened_axes(source, n_components, whiten, self.textbook)
             return Fit(axes, solve(source.pack(axes.projection(self.dtype)), axes, source), NO_ROWS)
-        return whiten_and_solve(source, n_components, solve, self.dtype, self.contrast.bounded, strict)
+        fit = whiten_and_solve(source, n_components, solve, self.dtype, self.contrast.bounded, strict)
+        if len(fit.extremes) and self.name in ("auto", "adaptive") and not source.is_complex:
+            return replace(fit, solution=shared_peaks.unmix(source, fit.axes, fit.solution, fit.extremes))
+        return fit
 
     def solve(self, samples: Samples, axes: Axes, monitor: Monitor) -> Solution:
         problem = Problem(samples, self.contrast, self.tol, self.max_iter, monitor)

@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -61,6 +61,8 @@ class Fit:
     axes: Axes
     solution: Solution
     outliers: Array
+    extremes: Array = field(default_factory=NO_ROWS.copy)
+    """Rows that looked like glitches, and proved to be the tails of sources."""
 
 
 Solver = Callable[[Samples, Axes, Recording], Solution]
@@ -117,7 +119,7 @@ def whiten_and_solve(
         source, wild, suspects, clean.axes, clean.solution.w, clean.solution.gaussian
     )
     if len(outliers) < len(suspects) and not source.runtime.monitor.stopped:
-        return fit_without(outliers, strict)
+        return replace(fit_without(outliers, strict), extremes=np.setdiff1d(suspects, outliers))
     if strict:
         check_size(source, clean.axes, n_components)
     return clean

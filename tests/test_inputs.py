@@ -152,6 +152,53 @@ def test_heavy_tails_are_kept(kind, algorithm):
         assert recovery(S, fastica(X, algorithm=algorithm).transform(X)) > 0.95
 
 
+@pytest.mark.parametrize("algorithm", ["symmetric", "deflation"])
+@pytest.mark.parametrize("noise", [1e-2, 1e-4])
+def test_spikes_over_a_noise_floor_are_not_glitches(algorithm, noise):
+    # Without the spikes, too little is left to tell where the sources lie.
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        S = rng.standard_t(2, (4000, 6)) * (rng.random((4000, 6)) < 0.02)
+        X = (S + noise * rng.standard_normal(S.shape)) @ mixing(rng, 6).T
+        result = fastica(X, algorithm=algorithm)
+        assert recovery(S, result.transform(X)) > 0.95 and len(result.outliers) < 40, seed
+
+
+def test_dropouts_among_faint_sources_are_glitches():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X = rng.logistic(size=(4000, 6)) @ mixing(rng, 6).T
+        X[::200, 2] = -9999
+        assert_array_equal(fastica(X).outliers, np.arange(0, 4000, 200))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"algorithm": "deflation"}, {"fun": "adaptive"}],
+    ids=["symmetric", "deflation", "adaptive"],
+)
+def test_two_sources_that_peak_in_one_row(options):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        S = rng.standard_cauchy((4000, 4)).clip(-1000, 1000)
+        S[77, :2] = 100_000, 3000
+        X = S @ mixing(rng, 4).T
+        result = fastica(X, **options)
+        Y = result.transform(X)
+        assert recovery(S, Y) > 0.99, seed
+        assert_allclose(np.delete(Y, result.outliers, axis=0).std(axis=0), 1, rtol=1e-6)
+        assert_allclose(result.inverse_transform(Y), X, atol=1e-6)
+
+
+def test_heavy_tails_that_peak_apart_stay_uncorrelated():
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        S = rng.standard_cauchy((4000, 4)).clip(-300, 300)
+        S[77, 0], S[99, 1] = 100_000, 3000
+        w = fastica(S @ mixing(rng, 4).T).w
+        assert_allclose(w @ w.T, np.eye(4), atol=1e-9)
+
+
 def spoiled(X, value):
     X = X.copy()
     X[2345, 4] = value

@@ -54,7 +54,7 @@ def expected_error(
     array([[0.  , 0.01],
            [0.01, 0.  ]])
     """
-    algorithm, label, variant = [*result.method.split(), "", ""][:3]
+    algorithm, label, variant = [*result.method.removesuffix(" oblique").split(), "", ""][:3]
     if algorithm not in ("symmetric", "deflation") or np.iscomplexobj(result.mean):
         raise ValueError(f"expected_error is for fastica on real data, not for this {result.method!r} fit.")
     contrast = _contrasts.labelled(label) if fun is None else _contrasts.resolve(fun)

@@ -1,0 +1,72 @@
+"""Heavy-tailed sources that peak in the same row.
+
+That one row can correlate them strongly, and no rotation of white data has correlated components: the
+lesser peak is cancelled by mixing in the greater source. That source's other extremes show the leak.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._linalg import unit_rows
+from .._passes import Recording
+from .._types import Array
+from .state import Solution
+from .whitening import Axes
+
+DOMINANT = 0.25
+"""The share of a source's variance that one row must hold."""
+ORDINARY_ROWS = 256
+WITNESSES = 32
+LEAST_LEAK = 0.1
+"""A smaller correlation costs under 1% of the variance, which is not worth giving up whiteness for."""
+MOST_LEAK = 10.0
+"""Steeper slopes are the other component's leak into this one, seen from the wrong side."""
+CAUTION = 10.0
+"""Nats of evidence per unit of median size: large ordinary rows mean lighter tails than Cauchy's."""
+
+
+def unmix(recording: Recording, axes: Axes, solution: Solution, extremes: Array) -> Solution:
+    """The solution with such leaks taken out, judged by the rows at `extremes`."""
+
+    def sources(index: Array) -> Array:
+        return (recording.take(index) - axes.mean) @ axes.matrix.T @ solution.w.T
+
+    n, y = recording.n_rows, sources(extremes)
+    dominated = np.flatnonzero((y**2).max(axis=0) > DOMINANT * n)
+    if not len(dominated) or len(solution.w) < 2 or solution.unsettled.any():
+        return solution
+    ordinary = sources(np.arange(0, n, max(1, n // ORDINARY_ROWS)))
+    if not len(ordinary):  # all masked
+        return solution
+    centre = np.median(ordinary, axis=0)  # the mean follows the peaks
+    y, ordinary = y - centre, ordinary - centre
+    spread = np.median(np.abs(ordinary), axis=0) + 1e-6
+    sizes = np.abs(y) / spread
+    second, first = np.sort(sizes, axis=1)[:, -2:].T
+    owners = np.where(first > 2 * second, sizes.argmax(axis=1), -1)
+
+    mixing = np.eye(len(solution.w))
+    for source in np.intersect1d(dominated, owners).tolist():
+        own = y[owners == source]
+        witnesses = own[np.argsort(-np.abs(own[:, source]))[:WITNESSES]]
+        mixing[:, source] += _leaks(source, witnesses, ordinary, spread)
+    if np.count_nonzero(mixing) == len(mixing):
+        return solution
+    w = unit_rows(np.linalg.solve(mixing, solution.w))
+    return replace(solution, w=w, variant=f"{solution.variant} oblique".strip())
+
+
+def _leaks(source: int, witnesses: Array, ordinary: Array, spread: Array) -> Array:
+    """How much of `source` is in each component: the most probable slope under Cauchy noise, or 0.
+
+    The likelihood has a narrow optimum through each far row, so those are the slopes to try.
+    """
+    y = np.vstack([witnesses, ordinary])
+    x, slopes = y[:, [source]], np.vstack([np.zeros(len(spread)), witnesses / witnesses[:, [source]]])
+    slopes[:, source] = slopes[np.abs(slopes) > MOST_LEAK] = 0
+    squares = spread**2 + (y - slopes[:, None] * x) ** 2
+    # Each optimum counts by its height times its width, and the peak's own is very narrow.
+    losses = np.log(squares).sum(axis=1) + np.log((x**2 / squares).sum(axis=1)) / 2
+    best = np.take_along_axis(slopes, losses.argmin(axis=0)[None], axis=0)[0]
+    return best * ((losses[0] - losses.min(axis=0) > CAUTION * spread) & (np.abs(best) > LEAST_LEAK))
