@@ -32,6 +32,10 @@ def non_negative(name: str, value: Any) -> float:
     return float(value)
 
 
+def stopping_rule(tol: Any, max_iter: Any) -> tuple[float, int]:
+    return non_negative("tol", tol), count("max_iter", max_iter)
+
+
 def components(value: Any, n_columns: int) -> int | float | None:
     """`n_components` as a Python int or float."""
     if value is None:

@@ -39,7 +39,7 @@ class Plan:
     ) -> None:
         _checks.choice("algorithm", algorithm, ("symmetric", "deflation"))
         self.algorithm, self.textbook = algorithm, textbook
-        self.tol, self.max_iter = _checks.non_negative("tol", tol), _checks.count("max_iter", max_iter)
+        self.tol, self.max_iter = _checks.stopping_rule(tol, max_iter)
         self.contrast, self.generator = _contrasts.resolve(fun), _checks.generator(rng)
         self.name = fun if isinstance(fun, str) else None
         if textbook and self.name == "adaptive":
@@ -85,9 +85,8 @@ class Plan:
         if is_complex := np.iscomplexobj(axes.mean):
             problem = complex_valued.ComplexProblem.like(problem)
         if self.textbook:
-            return (textbook.symmetric if self.algorithm == "symmetric" else textbook.deflation)(
-                problem, start
-            )
+            iterate = textbook.symmetric if self.algorithm == "symmetric" else textbook.deflation
+            return iterate(problem, start)
         if is_complex:
             return complex_valued.solve(problem, unit_rows(start), self.algorithm)
         is_cold = not isinstance(self.w_init, ICAResult)

@@ -85,44 +85,33 @@ def whiten_and_solve(
     def whiten(recording: Recording) -> Axes:
         return principal_axes(recording, n_components)
 
-    def fit_without(rows: Array, check: bool) -> Fit:
+    def checked(axes: Axes, wanted: Components) -> Axes:
+        return check_size(source, axes, wanted) if strict else axes
+
+    def fit_without(rows: Array, wanted: Components) -> Fit:
         recording = source.without(rows)
-        axes = (whiten(recording) if len(rows) else all_axes).first(n_components)
-        if check:
-            check_size(source, axes, n_components)
+        axes = checked((whiten(recording) if len(rows) else all_axes).first(n_components), wanted)
         return Fit(axes, solve(recording.pack(axes.projection(dtype)), axes, recording), rows)
 
-    if (
-        strict
-        and source.n_columns > _checks.FAR_WIDER * source.n_rows
-        and not isinstance(n_components, float)
-    ):
-        _checks.rows_suffice(
-            n_components or source.n_rows - 1, source.n_rows, source.n_columns
-        )  # before any reading
+    n, p = source.n_rows, source.n_columns
+    if strict and p > _checks.FAR_WIDER * n and not isinstance(n_components, float):
+        _checks.rows_suffice(n_components or n - 1, n, p)  # before any reading
     all_axes = whiten(source)
-    axes = all_axes.first(n_components)
-    if strict:
-        check_size(source, axes, None)  # the rank is judged later, since a glitch can hide it
+    axes = checked(all_axes.first(n_components), None)  # the rank is judged later: a glitch can hide it
     samples = source.pack(axes.projection(dtype))
     wild = suspects = NO_ROWS
     if glitches.may_have_glitches(samples, bounded):
         wild, suspects = glitches.find_wild_rows(source, all_axes, whiten, samples.n, bounded)
     if not len(wild):
-        if strict:
-            check_size(source, axes, n_components)
-        return Fit(axes, solve(samples, axes, source), NO_ROWS)
+        return Fit(axes, solve(samples, checked(axes, n_components), source), NO_ROWS)
 
     del samples  # the memory budget has room for one copy
-    clean = fit_without(suspects, check=False)
-    outliers = glitches.unexplained(
-        source, wild, suspects, clean.axes, clean.solution.w, clean.solution.gaussian
-    )
+    fit = fit_without(suspects, None)
+    outliers = glitches.unexplained(source, wild, suspects, fit.axes, fit.solution.w, fit.solution.gaussian)
     if len(outliers) < len(suspects) and not source.runtime.monitor.stopped:
-        return replace(fit_without(outliers, strict), extremes=np.setdiff1d(suspects, outliers))
-    if strict:
-        check_size(source, clean.axes, n_components)
-    return clean
+        return replace(fit_without(outliers, n_components), extremes=np.setdiff1d(suspects, outliers))
+    checked(fit.axes, n_components)
+    return fit
 
 
 def check_size(source: Source, axes: Axes, n_components: Components) -> Axes:
@@ -149,11 +138,8 @@ def report(
     shares = axes.shares(mixing)
     order = np.argsort(-shares, kind="stable") if sort else np.arange(len(w))
     signs = leading_signs(mixing[:, order]) if sign else np.ones(len(w))
-    w, unsettled, gaussian = (
-        w[order] * signs.conj()[:, None],
-        solution.unsettled[order],
-        solution.gaussian[order],
-    )
+    w = w[order] * signs.conj()[:, None]
+    unsettled, gaussian = solution.unsettled[order], solution.gaussian[order]
     if quiet or monitor.stopped:
         pass
     elif unsettled.any():

@@ -1,5 +1,7 @@
 """Small-matrix helpers."""
 
+import functools
+
 import numpy as np
 
 from ._types import Array
@@ -30,6 +32,11 @@ def rotate(skew: Array, w: Array) -> Array:
 def turns(w: Array, other: Array) -> Array:
     """1 - |cos| between corresponding unit rows."""
     return np.abs(1 - np.abs(np.vecdot(w, other)))
+
+
+@functools.lru_cache(maxsize=16)
+def all_pairs(count: int) -> Array:
+    return np.column_stack(np.triu_indices(count, 1))
 
 
 def inverse_root(covariance: Array) -> Array:

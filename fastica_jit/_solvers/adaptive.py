@@ -60,20 +60,20 @@ def rescue(problem: Problem, solution: Solution) -> Solution:
     known = information(solution.bend, solution.dg)
     if not problem.may_go_on(solution.n_iter) or known.min() > STRONG:
         return solution
-    some = about(problem.samples, REFIT_ROWS if solution.gaussian.any() else SEARCH_ROWS)
+    few = about(problem.samples, SEARCH_ROWS)
+    some = about(problem.samples, REFIT_ROWS) if solution.gaussian.any() else few
     missed = (rough_information(some, solution.w) > CLEARLY / 2 * known) & (known <= STRONG)
     if not missed.any():
         return solution
-    if (
-        solution.gaussian.sum() == 1
-    ):  # alone, it is fixed by the others; several stay arbitrary unless rescued
+    # One Gaussian component is fixed by the others; several stay arbitrary unless rescued.
+    if solution.gaussian.sum() == 1:
         solution = replace(solution, gaussian=solution.gaussian & ~missed)
-    block, rows = _blind_block(problem, solution, missed)
+    block, rows = _blind_block(problem, few, solution, missed)
     if len(block) < 2:
         return solution
 
     n_iter = solution.n_iter
-    for samples in about(problem.samples, SEARCH_ROWS), problem.samples:
+    for samples in few, problem.samples:
         table, within = fit_scores(samples, rows).table, Recombined(samples, rows)
         fitting = Problem(within, table, problem.tol, problem.max_iter - n_iter, problem.monitor)
         found = symmetric.converge(fitting, np.eye(len(rows)))
@@ -85,10 +85,10 @@ def rescue(problem: Problem, solution: Solution) -> Solution:
     return Solution(w, unsettled, looks_gaussian(problem.samples, w), n_iter, variant="rescued")
 
 
-def _blind_block(problem: Problem, solution: Solution, missed: Array) -> tuple[Array, Array]:
+def _blind_block(problem: Problem, few: Samples, solution: Solution, missed: Array) -> tuple[Array, Array]:
     """The components that hold sources to which logcosh is blind, and a start for separating them."""
-    some, w = about(problem.samples, SEARCH_ROWS), solution.w
-    searched = pair_search.search(some, w, missed, CLEAR_GAIN)
+    w = solution.w
+    searched = pair_search.search(few, w, missed, CLEAR_GAIN)
     changed = searched[missed | (searched != w).any(axis=1)]
     # Judged on all rows: in a short stretch of a real recording, anything may look remarkable.
     point = problem.at(changed)
@@ -97,7 +97,7 @@ def _blind_block(problem: Problem, solution: Solution, missed: Array) -> tuple[A
     if not len(blind):
         return np.empty(0, int), blind
     block = np.flatnonzero((((blind @ w.T) ** 2).sum(axis=0) > INVOLVED) | solution.gaussian)
-    return block, pair_search.search(some, w[block], np.ones(len(block), bool))
+    return block, pair_search.search(few, w[block], np.ones(len(block), bool))
 
 
 def looks_gaussian(samples: Samples, w: Array) -> Array:

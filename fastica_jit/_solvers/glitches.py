@@ -94,9 +94,7 @@ def _precision(recording: Recording, axes: Axes, w: Array) -> tuple[int, Array, 
     """The number of rows n, each component's E[g'], and n times the variance of each pair's angle."""
     parts = real_form(w) * (2**0.5 if recording.is_complex else 1)
     sums = recording.reduce(Projected(axes.projection(np.float32), Score(parts, LogCosh())))
-    dg, yg = (
-        total.reshape(len(w), -1).mean(axis=1) / sums.n for total in (sums.dg, np.vecdot(sums.gz, parts))
-    )
+    dg, yg = np.reshape([sums.dg, np.vecdot(sums.gz, parts)], (2, len(w), -1)).mean(axis=2) / sums.n
     luck = 3 * gaussian_spread(LogCosh()) / sums.n**0.5  # the fit has sought out the largest bends
     noise, bend = 1 - dg - yg**2, np.maximum(np.abs(dg - yg) - luck, 1e-12)
     return sums.n, dg, (noise + noise[:, None] + bend**2) / (bend + bend[:, None]) ** 2

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from .._linalg import all_pairs
 from .._passes import Samples
 from .._types import Array
 from .densities import entropies
-from .saddles import all_pairs
 
 ANGLES = 12
 """Per quarter turn. Newton steps take over from there."""
@@ -22,11 +22,8 @@ def search(samples: Samples, w: Array, suspects: Array, least_gain: float = 0.0)
         if not stale.any():
             break
         trial = pairs[stale]
-        sums = (
-            entropies(samples, (directions @ w[trial]).reshape(-1, w.shape[1]))
-            .reshape(-1, 2, ANGLES)
-            .sum(axis=1)
-        )
+        candidates = (directions @ w[trial]).reshape(-1, w.shape[1])
+        sums = entropies(samples, candidates).reshape(-1, 2, ANGLES).sum(axis=1)
         best, gains = sums.argmin(axis=1), sums[:, 0] - sums.min(axis=1)
         turned = np.zeros(len(w), bool)
         for pair in np.argsort(-gains)[: np.count_nonzero(gains > max(least_gain, 1 / samples.n))]:

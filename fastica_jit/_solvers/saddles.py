@@ -3,13 +3,13 @@
 Turning such a pair by 45 degrees makes both less Gaussian (Tichavsky, Koldovsky and Oja, 2006).
 """
 
-import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from .._linalg import all_pairs
 from .._passes import Curvature
 from .._types import Array
 from .state import Problem, Solution
@@ -64,11 +64,6 @@ def _try(problem: Problem, w: Array, pairs: Array, bend: Array) -> tuple[Array, 
     )
     best = after.argmax(axis=0), np.arange(len(pairs))
     return diagonals[best], after[best] / (strength(bend)[pairs].sum(axis=1) + 1e-300)
-
-
-@functools.lru_cache(maxsize=16)
-def all_pairs(count: int) -> Array:
-    return np.column_stack(np.triu_indices(count, 1))
 
 
 def _suspect_pairs(problem: Problem, solution: Solution) -> Array:

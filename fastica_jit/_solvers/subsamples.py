@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._passes import Moments, Samples, ScoreSums
+from .._passes import Moments, MomentSums, Samples, ScoreSums
 from .._types import Array
 
 ROWS_PER_COMPONENT = 200
@@ -23,9 +23,8 @@ class Recombined(Samples):
     def reduce(self, request: Any) -> Any:
         if isinstance(request, Moments):
             sums = self.samples.reduce(request)
-            return sums._replace(
-                total=self.basis @ sums.total, products=self.basis @ sums.products @ self.basis.T
-            )
+            total, products = self.basis @ sums.total, self.basis @ sums.products @ self.basis.T
+            return MomentSums(sums.n, total, products, np.abs(self.basis) @ sums.peak)  # a bound on the peak
         answer = self.samples.reduce(replace(request, w=request.w @ self.basis))
         return answer._replace(gz=answer.gz @ self.basis.T) if isinstance(answer, ScoreSums) else answer
 
@@ -40,11 +39,9 @@ def rewhitened(samples: Samples, least_ratio: float) -> Recombined | None:
     None if its variances differ by more than `least_ratio`.
     """
     values, vectors = np.linalg.eigh(samples.reduce(Moments()).products / samples.n)
-    return (
-        Recombined(samples, (vectors / np.sqrt(values)) @ vectors.T)
-        if values[0] > least_ratio * values[-1]
-        else None
-    )
+    if not values[0] > least_ratio * values[-1]:
+        return None
+    return Recombined(samples, (vectors / np.sqrt(values)) @ vectors.T)
 
 
 def subsample(samples: Samples, stride: int) -> Samples | None:
@@ -53,9 +50,14 @@ def subsample(samples: Samples, stride: int) -> Samples | None:
     return rewhitened(thinned, 0.1) if thinned and thinned.n > 2 * samples.width else None
 
 
+def _stride_for(samples: Samples, n_rows: int) -> int:
+    """The largest power of two that leaves n_rows."""
+    return 1 << max(0, (samples.n // n_rows).bit_length() - 1)
+
+
 def about(samples: Samples, n_rows: int) -> Samples:
     """A subsample of n_rows to twice that, if there is a good one; otherwise all rows."""
-    stride = 1 << max(0, (samples.n // n_rows).bit_length() - 1)
+    stride = _stride_for(samples, n_rows)
     while stride > 1:
         if found := subsample(samples, stride):
             return found
@@ -65,8 +67,7 @@ def about(samples: Samples, n_rows: int) -> Samples:
 
 def ladder(samples: Samples) -> list[Samples]:
     """Smallest first; empty if the data is too short to gain from any."""
-    fewest = max(FEWEST_ROWS, ROWS_PER_COMPONENT * samples.width)
-    stride = 1 << max(0, (samples.n // fewest).bit_length() - 1)
+    stride = _stride_for(samples, max(FEWEST_ROWS, ROWS_PER_COMPONENT * samples.width))
     strides = []
     while stride >= 4:
         strides.append(stride)

@@ -62,12 +62,10 @@ class Axes:
         """`first`, for axes that may have been turned away from the principal ones."""
         if n_components is None or n_components == len(self.matrix):
             return self
-        turn = np.linalg.svd(self.inverse / self.scale[:, None], full_matrices=False)[2][
-            : len(self.variances)
-        ]
-        return replace(self, matrix=turn @ self.matrix, inverse=self.inverse @ turn.conj().T).first(
-            n_components
-        )
+        turn = np.linalg.svd(self.inverse / self.scale[:, None], full_matrices=False)[2]
+        turn = turn[: len(self.variances)]
+        principal = replace(self, matrix=turn @ self.matrix, inverse=self.inverse @ turn.conj().T)
+        return principal.first(n_components)
 
     def regularized(self, amount: float) -> Self:
         shrink = np.hypot(1, np.sqrt(amount) / np.sqrt(self.variances))

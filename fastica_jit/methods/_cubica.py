@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .. import _checks
 from .._backends.runtime import Memory
 from .._fit import opened, report, whiten_and_solve
 from .._monitor import Callback
@@ -12,7 +13,7 @@ from .._solvers.whitening import Axes, Components
 from .._types import Array, Data
 from ._cumulants import Cumulants, require_room
 from ._jacobi import sweep_until_still
-from ._shared import disjoint_pairs, stopping_rule, turn_pairs
+from ._shared import disjoint_pairs, turn_pairs
 
 NODES = 5
 """A pair's contrast holds only the harmonics 0, 4 and 8 of its angle, so five values fix it."""
@@ -52,7 +53,7 @@ def cubica(
     >>> fastica_jit.amari_distance(cubica(X).unmixing, np.eye(3)) < 0.03
     True
     """
-    tol, max_iter = stopping_rule(tol, max_iter)
+    tol, max_iter = _checks.stopping_rule(tol, max_iter)
     with opened(X, workers, memory, progress, callback) as source:
         require_room(source, n_components, "cubica")
 

@@ -19,7 +19,7 @@ from .._solvers.adaptive import looks_gaussian
 from .._solvers.state import Point, Problem, Solution
 from .._solvers.whitening import Axes, Components
 from .._types import Array, Data, Seed
-from ._shared import rough_fastica, stopping_rule
+from ._shared import rough_fastica
 
 
 def infomax(
@@ -61,7 +61,7 @@ def infomax(
     >>> fastica_jit.amari_distance(infomax(X).unmixing, np.eye(3)) < 0.03
     True
     """
-    (tol, max_iter), generator = stopping_rule(tol, max_iter), _checks.generator(rng)
+    (tol, max_iter), generator = _checks.stopping_rule(tol, max_iter), _checks.generator(rng)
     # The logistic density's score is tanh(y / 2).
     contrast, prior = (
         (LogCosh(), likelihood.extended_prior) if extended else (LogCosh(0.5), likelihood.plain_prior)

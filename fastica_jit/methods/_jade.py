@@ -2,6 +2,7 @@
 
 import functools
 
+from .. import _checks
 from .._backends.runtime import Memory
 from .._fit import opened, report, whiten_and_solve
 from .._monitor import Callback
@@ -12,7 +13,6 @@ from .._solvers.whitening import Axes, Components
 from .._types import Data
 from ._cumulants import Cumulants, require_room
 from ._jacobi import diagonalize
-from ._shared import stopping_rule
 
 
 def jade(
@@ -49,7 +49,7 @@ def jade(
     >>> fastica_jit.amari_distance(jade(X).unmixing, np.eye(3)) < 0.03
     True
     """
-    tol, max_iter = stopping_rule(tol, max_iter)
+    tol, max_iter = _checks.stopping_rule(tol, max_iter)
     with opened(X, workers, memory, progress, callback) as source:
         require_room(source, n_components, "jade")
 

@@ -19,7 +19,7 @@ from .._solvers.subsamples import Recombined
 from .._solvers.whitening import Axes
 from .._types import Array, Data, Seed
 from ._noise_levels import estimate_noise
-from ._shared import rough_fastica, stopping_rule, within_limit
+from ._shared import rough_fastica, within_limit
 
 MOST_COLUMNS = 1000
 
@@ -81,7 +81,7 @@ def noisy_ica(
     >>> np.sqrt(noisy_ica(X, 2).noise_cov.diagonal()).round(1)
     array([0.5, 0.5, 0.5, 0.5, 0.5, 0.5])
     """
-    (tol, max_iter), generator = stopping_rule(tol, max_iter), _checks.generator(rng)
+    (tol, max_iter), generator = _checks.stopping_rule(tol, max_iter), _checks.generator(rng)
     wanted = None if n_components is None else _checks.count("n_components", n_components)
     with opened(X, workers, memory, progress, callback) as source:
         within_limit(
@@ -111,9 +111,8 @@ def noisy_ica(
             start = rough_fastica(Recombined(samples, directions.T), generator).w * np.sqrt(signal)
             solution = saddles.escape(problem, problem, _converge(problem, start), _converge)
             mixing = (directions * np.sqrt(signal)) @ solution.w.T
-            return replace(
-                solution, w=mixing.T, white_mixing=mixing
-            )  # on white data, that is the Wiener filter
+            # On white data, the mixing's transpose is the Wiener filter.
+            return replace(solution, w=mixing.T, white_mixing=mixing)
 
         return NoisyICAResult(
             **vars(report(source, whiten_and_solve(source, None, solve), "noisy_ica")), noise_cov=used

@@ -123,9 +123,8 @@ def overcomplete_ica(
         rows = spread_rows(source, MOST_ROWS, generator)
         if len(rows) < 20 * k:
             raise ValueError(f"X has {len(rows)} rows: too few samples for {k} sources.")
-        centre = np.median(
-            (rows - axes.mean) @ axes.matrix.T, axis=0
-        )  # silence, which the mean misses by chance
+        # The median finds silence, which the mean misses by chance.
+        centre = np.median((rows - axes.mean) @ axes.matrix.T, axis=0)
         mean = axes.mean + axes.inverse @ centre
         z = (rows - mean) @ axes.matrix.T
         z = z[np.argsort(-np.linalg.norm(z, axis=1))]

@@ -11,7 +11,7 @@ from .._fit import report, whiten_and_solve
 from .._passes import Recording, Samples
 from .._result import ICAResult
 from .._solvers import pair_search
-from .._solvers.adaptive import looks_gaussian
+from .._solvers.adaptive import SEARCH_ROWS, looks_gaussian
 from .._solvers.state import Solution
 from .._solvers.subsamples import about
 from .._solvers.whitening import Axes, Components
@@ -45,7 +45,8 @@ def fit_by_pairs(
             axes.matrix @ (recording.take(np.arange(recording.n_rows)) - axes.mean).T
         )
         k, n_iter = samples.width, 0
-        w = pair_search.search(about(samples, 4096), rough_fastica(samples, generator).w, np.ones(k, bool))
+        start = rough_fastica(samples, generator).w
+        w = pair_search.search(about(samples, SEARCH_ROWS), start, np.ones(k, bool))
         # A pair is looked at again only if one of it has turned by more than the angles' own sampling error.
         still, moving = 0.5 / samples.n**0.5, np.ones(k, bool)
 
@@ -55,7 +56,7 @@ def fit_by_pairs(
             ]
 
         while moving.any() and n_iter < max_iter and not runtime.monitor.stopped:
-            largest, resting = np.zeros(k), looks_gaussian(samples, w) & (n_iter >= 2)
+            largest, resting = np.zeros(k), looks_gaussian(samples, w) if n_iter >= 2 else np.zeros(k, bool)
             for pairs in disjoint_pairs(k):
                 pairs = pairs[moving[pairs].any(axis=1) & ~resting[pairs].all(axis=1)]
                 if len(pairs):

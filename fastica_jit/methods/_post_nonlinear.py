@@ -166,9 +166,8 @@ class _Likelihood:
         piece = np.clip((gaussian.T - KNOTS[0]) // self.step, 0, pieces - 1).astype(int)
         self.along, self.piece = gaussian.T - KNOTS[piece], piece + pieces * np.arange(self.p)[:, None]
         self.share = self._by_piece(np.ones_like(self.along))
-        self.unit = 1 / np.sqrt(
-            self.share + 0.002
-        )  # evens out the curvature between the middle and the tails
+        # Evens out the curvature between the middle and the tails.
+        self.unit = 1 / np.sqrt(self.share + 0.002)
 
     def _by_piece(self, values: Array) -> Array:
         return (

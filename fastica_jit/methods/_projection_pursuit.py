@@ -18,7 +18,7 @@ from .._solvers.state import Solution
 from .._solvers.subsamples import about
 from .._solvers.whitening import Axes
 from .._types import Array, Data, Seed
-from ._shared import rough_fastica, stopping_rule
+from ._shared import rough_fastica
 
 TERMS: dict[str, tuple[Contrast, ...]] = {
     "logcosh": (LogCosh(),),
@@ -83,7 +83,7 @@ def projection_pursuit(
     array([2.])
     """
     _checks.choice("index", index, TERMS)
-    (tol, max_iter), generator = stopping_rule(tol, max_iter), _checks.generator(rng)
+    (tol, max_iter), generator = _checks.stopping_rule(tol, max_iter), _checks.generator(rng)
     wanted = None if n_components is None else _checks.count("n_components", n_components)
     terms, values = [_Term(contrast, *_gaussian_value(contrast)) for contrast in TERMS[index]], np.empty(0)
     with opened(X, workers, memory, progress, callback) as source:

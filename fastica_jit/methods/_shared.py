@@ -2,19 +2,15 @@
 
 import numpy as np
 
-from .. import _checks
 from .._backends.memory import Rows
 from .._backends.runtime import Runtime
 from .._contrasts import LogCosh
+from .._linalg import all_pairs
 from .._monitor import Monitor
 from .._passes import Projection, Recording, Samples
 from .._solvers import rotation
 from .._solvers.state import Problem, Solution
 from .._types import Array
-
-
-def stopping_rule(tol: float, max_iter: int) -> tuple[float, int]:
-    return _checks.non_negative("tol", tol), _checks.count("max_iter", max_iter)
 
 
 def within_limit(method: str, what: str, size: int, limit: int, advice: str) -> None:
@@ -43,17 +39,12 @@ def as_samples(rows: Array) -> Samples:
 
 def disjoint_pairs(k: int) -> list[Array]:
     """Rounds of pairs that share no component, which together hold each pair once."""
-    pairs = np.column_stack(np.triu_indices(k, 1))
+    pairs = all_pairs(k)
     rounds = [pairs[pairs.sum(axis=1) % k == total] for total in range(k)]
     return [each for each in rounds if len(each)]
 
 
 def turn_pairs(w: Array, pairs: Array, angles: Array) -> None:
     """Turn disjoint pairs of rows, in place."""
-    first, second, cosine, sine = (
-        w[pairs[:, 0]],
-        w[pairs[:, 1]],
-        np.cos(angles)[:, None],
-        np.sin(angles)[:, None],
-    )
-    w[pairs[:, 0]], w[pairs[:, 1]] = cosine * first + sine * second, cosine * second - sine * first
+    (first, second), cosine, sine = w[pairs.T], np.cos(angles)[:, None], np.sin(angles)[:, None]
+    w[pairs.T] = cosine * first + sine * second, cosine * second - sine * first

@@ -16,7 +16,6 @@ from .._solvers.state import Solution, look_gaussian
 from .._solvers.whitening import Axes, Components
 from .._types import Array, Data
 from ._jacobi import diagonalize
-from ._shared import stopping_rule
 
 ALL_WHITE = "No component can be told from white noise at these lags, so the rotation is arbitrary."
 
@@ -59,7 +58,7 @@ def sobi(
     >>> fastica_jit.amari_distance(sobi(X).unmixing, np.eye(3)) < 0.01
     True
     """
-    tol, max_iter = stopping_rule(tol, max_iter)
+    tol, max_iter = _checks.stopping_rule(tol, max_iter)
     with opened(X, workers, memory, progress, callback) as source:
         longest = int(np.diff([0, *source.seams, source.n_rows]).max())
         wanted = sorted(
