@@ -82,23 +82,25 @@ def heavy_tails():
     def spikes(rng, shape):
         return rng.standard_t(2, shape) * (rng.random(shape) < 0.02) + 0.01 * rng.standard_normal(shape)
 
-    def rate(estimate, draw, shape):
+    def rate(estimate, draw, shape, glitch):
         rng, failures = np.random.default_rng(SEED), 0
         for _ in range(2000):
             S = draw(rng, shape)
             X = S @ mixing(rng, shape[1]).T
-            failures += recovery(S, X @ estimate(X).T) < 0.95
+            X[0, 0] += glitch * X.std()
+            clean = np.s_[bool(glitch) :]
+            failures += recovery(S[clean], X[clean] @ estimate(X).T) < 0.95
         return f"{failures / 2000:.2%}"
 
-    cauchy, estimators = (
-        np.random.Generator.standard_cauchy,
-        [ESTIMATORS['`"auto"`'], ESTIMATORS["scikit-learn"]],
-    )
-    kinds = [("Cauchy", cauchy, 4000, 6), ("Cauchy", cauchy, 500, 4), ("spikes", spikes, 4000, 6)]
-    rows = [
-        [name, f"{k} x {n:,}", *(rate(each, draw, (n, k)) for each in estimators)]
-        for name, draw, n, k in kinds
-    ]
+    cauchy, rows = np.random.Generator.standard_cauchy, []
+    for name, draw, n, k, glitch in [
+        ("Cauchy", cauchy, 4000, 6, 0),
+        ("Cauchy", cauchy, 500, 4, 0),
+        ("spikes", spikes, 4000, 6, 0),
+        ("spikes, and a glitch of 1,000 sd", spikes, 4000, 6, 1000),
+    ]:
+        rates = [rate(ESTIMATORS[each], draw, (n, k), glitch) for each in ('`"auto"`', "scikit-learn")]
+        rows.append([name, f"{k} x {n:,}", *rates])
     return table(["Sources", "Sources x samples", "fastica_jit", "scikit-learn"], rows)
 
 

@@ -76,7 +76,8 @@ class Plan:
             return Fit(axes, solve(source.pack(axes.projection(self.dtype)), axes, source), NO_ROWS)
         fit = whiten_and_solve(source, n_components, solve, self.dtype, self.contrast.bounded, strict)
         if len(fit.extremes) and self.name in ("auto", "adaptive") and not source.is_complex:
-            return replace(fit, solution=shared_peaks.unmix(source, fit.axes, fit.solution, fit.extremes))
+            solution = shared_peaks.unmix(source, fit.axes, fit.solution, fit.extremes, fit.outliers)
+            return replace(fit, solution=solution)
         return fit
 
     def solve(self, samples: Samples, axes: Axes, monitor: Monitor) -> Solution:

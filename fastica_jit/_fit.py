@@ -18,7 +18,7 @@ from ._linalg import leading_signs
 from ._monitor import Callback, Monitor
 from ._passes import Recording, Samples
 from ._result import ICAResult, Whitening, listed
-from ._solvers import glitches
+from ._solvers.glitches import Screen
 from ._solvers.state import Solution
 from ._solvers.whitening import Axes, Components, principal_axes
 from ._types import Array, Data
@@ -88,30 +88,35 @@ def whiten_and_solve(
     def checked(axes: Axes, wanted: Components) -> Axes:
         return check_size(source, axes, wanted) if strict else axes
 
-    def fit_without(rows: Array, wanted: Components) -> Fit:
-        recording = source.without(rows)
-        axes = checked((whiten(recording) if len(rows) else all_axes).first(n_components), wanted)
+    def axes_without(rows: Array) -> Axes:
+        return whiten(source.without(rows)) if len(rows) else all_axes
+
+    def fit_without(rows: Array, wanted: Components = None) -> Fit:
+        recording, axes = source.without(rows), checked(axes_without(rows).first(n_components), wanted)
         return Fit(axes, solve(recording.pack(axes.projection(dtype)), axes, recording), rows)
 
-    n, p = source.n_rows, source.n_columns
+    n, p, monitor = source.n_rows, source.n_columns, source.runtime.monitor
     if strict and p > _checks.FAR_WIDER * n and not isinstance(n_components, float):
         _checks.rows_suffice(n_components or n - 1, n, p)  # before any reading
     all_axes = whiten(source)
     axes = checked(all_axes.first(n_components), None)  # the rank is judged later: a glitch can hide it
     samples = source.pack(axes.projection(dtype))
-    wild = suspects = NO_ROWS
-    if glitches.may_have_glitches(samples, bounded):
-        wild, suspects = glitches.find_wild_rows(source, all_axes, whiten, samples.n, bounded)
-    if not len(wild):
+    screen = Screen(source, whiten, samples.n, bounded)
+    look = screen.begin(all_axes) if screen.has_suspects(samples) else None
+    if look is None:
         return Fit(axes, solve(samples, checked(axes, n_components), source), NO_ROWS)
 
     del samples  # the memory budget has room for one copy
-    fit = fit_without(suspects, None)
-    outliers = glitches.unexplained(source, wild, suspects, fit.axes, fit.solution.w, fit.solution.gaussian)
-    if len(outliers) < len(suspects) and not source.runtime.monitor.stopped:
-        return replace(fit_without(outliers, n_components), extremes=np.setdiff1d(suspects, outliers))
+    suspects = NO_ROWS
+    while look:
+        fit, suspects = fit_without(look.suspects), np.union1d(suspects, look.suspects)
+        outliers, explained = screen.judge(look, fit.axes, fit.solution)
+        is_settled = look.is_second or monitor.stopped or np.isin(look.wild, np.r_[outliers, explained]).all()
+        look = None if is_settled else screen.look(axes_without(outliers), outliers, explained)
+    if len(outliers) < len(fit.outliers) and not monitor.stopped:
+        fit = fit_without(outliers, n_components)
     checked(fit.axes, n_components)
-    return fit
+    return replace(fit, extremes=np.setdiff1d(suspects, fit.outliers))
 
 
 def check_size(source: Source, axes: Axes, n_components: Components) -> Axes:

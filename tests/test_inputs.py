@@ -164,6 +164,27 @@ def test_spikes_over_a_noise_floor_are_not_glitches(algorithm, noise):
         assert recovery(S, result.transform(X)) > 0.95 and len(result.outliers) < 40, seed
 
 
+SPARSE = {
+    "spikes": lambda rng: rng.standard_normal((4000, 6)) * (rng.random((4000, 6)) < 0.01),
+    "counts": lambda rng: rng.poisson(0.02, (4000, 6)),
+    "counts in noise": lambda rng: SPARSE["counts"](rng) + 0.01 * rng.standard_normal((4000, 6)),
+    "bursts": lambda rng: (
+        rng.standard_normal((4000, 6)) * ((rng.random((100, 6)) < 0.05).repeat(40, 0) + 0.01)
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", SPARSE)
+def test_a_glitch_among_sparse_sources(kind):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        S = SPARSE[kind](rng)
+        X = S @ mixing(rng, 6).T
+        X[0, 3] = 1000 * X.std()
+        result = fastica(X)
+        assert 0 in result.outliers and recovery(S[1:], result.transform(X[1:])) > 0.95, seed
+
+
 def test_dropouts_among_faint_sources_are_glitches():
     for seed in range(20):
         rng = np.random.default_rng(seed)
@@ -188,6 +209,15 @@ def test_two_sources_that_peak_in_one_row(options):
         assert recovery(S, Y) > 0.99, seed
         assert_allclose(np.delete(Y, result.outliers, axis=0).std(axis=0), 1, rtol=1e-6)
         assert_allclose(result.inverse_transform(Y), X, atol=1e-6)
+
+
+def test_a_shared_peak_under_a_periodic_mask():
+    rng = np.random.default_rng(0)
+    S = rng.standard_cauchy((4096, 4)).clip(-1000, 1000)
+    S[77, :2] = 100_000, 3000
+    X = np.ma.array(S @ mixing(rng, 4).T)
+    X[::2] = np.ma.masked
+    assert recovery(S[1::2], fastica(X).transform(X.data[1::2])) > 0.99
 
 
 def test_heavy_tails_that_peak_apart_stay_uncorrelated():

@@ -17,7 +17,8 @@ from .whitening import Axes
 DOMINANT = 0.25
 """The share of a source's variance that one row must hold."""
 ORDINARY_ROWS = 256
-WITNESSES = 32
+FEWEST_WITNESSES = 5
+MOST_WITNESSES = 32
 LEAST_LEAK = 0.1
 """A smaller correlation costs under 1% of the variance, which is not worth giving up whiteness for."""
 MOST_LEAK = 10.0
@@ -26,7 +27,7 @@ CAUTION = 10.0
 """Nats of evidence per unit of median size: large ordinary rows mean lighter tails than Cauchy's."""
 
 
-def unmix(recording: Recording, axes: Axes, solution: Solution, extremes: Array) -> Solution:
+def unmix(recording: Recording, axes: Axes, solution: Solution, extremes: Array, outliers: Array) -> Solution:
     """The solution with such leaks taken out, judged by the rows at `extremes`."""
 
     def sources(index: Array) -> Array:
@@ -36,7 +37,8 @@ def unmix(recording: Recording, axes: Axes, solution: Solution, extremes: Array)
     dominated = np.flatnonzero((y**2).max(axis=0) > DOMINANT * n)
     if not len(dominated) or len(solution.w) < 2 or solution.unsettled.any():
         return solution
-    ordinary = sources(np.arange(0, n, max(1, n // ORDINARY_ROWS)))
+    # At random, since masks and sources may be periodic.
+    ordinary = sources(np.unique(np.random.default_rng(0).integers(n, size=ORDINARY_ROWS)))
     if not len(ordinary):  # all masked
         return solution
     centre = np.median(ordinary, axis=0)  # the mean follows the peaks
@@ -46,11 +48,18 @@ def unmix(recording: Recording, axes: Axes, solution: Solution, extremes: Array)
     second, first = np.sort(sizes, axis=1)[:, -2:].T
     owners = np.where(first > 2 * second, sizes.argmax(axis=1), -1)
 
+    # Outliers are transformed like any row, and magnify a leak.
+    deviation = (
+        np.sqrt(1 + (sources(outliers) ** 2).sum(axis=0) / n) if len(outliers) else np.ones(y.shape[1])
+    )
+
     mixing = np.eye(len(solution.w))
-    for source in np.intersect1d(dominated, owners).tolist():
-        own = y[owners == source]
-        witnesses = own[np.argsort(-np.abs(own[:, source]))[:WITNESSES]]
-        mixing[:, source] += _leaks(source, witnesses, ordinary, spread)
+    for source in dominated.tolist():
+        if len(own := y[owners == source]) < FEWEST_WITNESSES:
+            continue
+        witnesses = own[np.argsort(-np.abs(own[:, source]))[:MOST_WITNESSES]]
+        leaks = _leaks(source, witnesses, ordinary, spread)
+        mixing[:, source] += leaks * (np.abs(leaks) * deviation[source] > LEAST_LEAK)
     if np.count_nonzero(mixing) == len(mixing):
         return solution
     w = unit_rows(np.linalg.solve(mixing, solution.w))
@@ -66,7 +75,9 @@ def _leaks(source: int, witnesses: Array, ordinary: Array, spread: Array) -> Arr
     x, slopes = y[:, [source]], np.vstack([np.zeros(len(spread)), witnesses / witnesses[:, [source]]])
     slopes[:, source] = slopes[np.abs(slopes) > MOST_LEAK] = 0
     squares = spread**2 + (y - slopes[:, None] * x) ** 2
+    far, near = (part.sum(axis=1) for part in np.split(np.log(squares), [len(witnesses)], axis=1))
+    # Ordinary rows carry the leaks of other sources too, so they may only speak against a slope.
     # Each optimum counts by its height times its width, and the peak's own is very narrow.
-    losses = np.log(squares).sum(axis=1) + np.log((x**2 / squares).sum(axis=1)) / 2
+    losses = far + np.maximum(near, near[0]) + np.log((x**2 / squares).sum(axis=1)) / 2
     best = np.take_along_axis(slopes, losses.argmin(axis=0)[None], axis=0)[0]
-    return best * ((losses[0] - losses.min(axis=0) > CAUTION * spread) & (np.abs(best) > LEAST_LEAK))
+    return best * (losses[0] - losses.min(axis=0) > CAUTION * spread)
