@@ -49,9 +49,8 @@ def unmix(recording: Recording, axes: Axes, solution: Solution, extremes: Array,
     owners = np.where(first > 2 * second, sizes.argmax(axis=1), -1)
 
     # Outliers are transformed like any row, and magnify a leak.
-    deviation = (
-        np.sqrt(1 + (sources(outliers) ** 2).sum(axis=0) / n) if len(outliers) else np.ones(y.shape[1])
-    )
+    beyond = sources(outliers) if len(outliers) else y[:0]
+    deviation = np.sqrt(1 + (beyond**2).sum(axis=0) / n)
 
     mixing = np.eye(len(solution.w))
     for source in dominated.tolist():
