@@ -107,7 +107,8 @@ class ICAResult:
     n_passes : float
         Reads of the data, in fractions for subsamples.
     explained_variance_ratio : ndarray of shape (k,)
-        Each component's share of the variance. Components are sorted by it.
+        Each component's share of the variance. Components are sorted by it. The shares of
+        correlated components overlap, so their sum can pass 1.
     gaussian : ndarray of bool, shape (k,)
         Components that the data cannot tell from Gaussian noise. If there are several, they are
         an arbitrary basis of their subspace.
