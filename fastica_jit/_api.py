@@ -5,10 +5,10 @@ from typing import Any
 from . import _contrasts
 from ._backends.runtime import Memory
 from ._fastica import Plan
-from ._fit import opened, report
+from ._fit import opened
 from ._monitor import Callback
+from ._prepare.whitening import Components
 from ._result import ICAResult, Whitening
-from ._solvers.whitening import Components
 from ._types import Algorithm, Data, Seed
 
 
@@ -19,6 +19,7 @@ def fastica(
     algorithm: Algorithm = "symmetric",
     fun: _contrasts.Fun = "auto",
     whiten: bool | Whitening = True,
+    screen: bool = True,
     w_init: Any = None,
     tol: float = 1e-8,
     max_iter: int = 1000,
@@ -36,7 +37,7 @@ def fastica(
     X : data of shape (n_samples, n_features)
         A real or complex array of any type and layout, a masked array, a frame, a sparse matrix, a
         memory map, an HDF5 or Zarr dataset, a Dask or GPU array, or a list of recordings with the
-        same channels. It is never changed.
+        same channels, each of which is centred on its own mean for the fit. It is never changed.
     n_components : int, float or None
         A count, or a share of the variance between 0 and 1, to which PCA reduces the data first.
         None keeps the rank.
@@ -49,8 +50,12 @@ def fastica(
         A callable takes y of shape (k, m) and returns g(y) and g'(y).
     whiten : bool or Whitening
         False says that X is white already, which is checked. A `Whitening` is reused.
+    screen : bool
+        Leave gaps and glitches out of the fit where they would cost a source, and list them in
+        `outliers`. False keeps every row, and so does any `whiten` other than True.
     w_init : array of shape (k, k), or ICAResult, optional
-        A start in whitened space, or an earlier result on the same channels.
+        A start in whitened space; or an earlier result on the same channels, whose order and signs
+        the components then keep.
     tol : float
         The largest 1 - |cos| by which one more plain step may turn a component.
     max_iter : int
@@ -89,6 +94,4 @@ def fastica(
     """
     plan = Plan(algorithm, fun, w_init, tol, max_iter, textbook, rng)
     with opened(X, workers, memory, progress, callback, allow_complex=True) as source:
-        return report(
-            source, plan.fit(source, n_components, whiten), plan.label, sort=not textbook, sign=not textbook
-        )
+        return plan.run(source, n_components, whiten, screen)

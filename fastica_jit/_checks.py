@@ -9,6 +9,8 @@ import numpy as np
 from ._types import Array, Seed
 
 FAR_WIDER = 500
+MOST_CHANNELS = 1024
+"""More rows than this are not the channels of an epoch."""
 
 
 class ConvergenceWarning(UserWarning):
@@ -18,6 +20,12 @@ class ConvergenceWarning(UserWarning):
 def choice(name: str, value: Any, allowed: Collection[str]) -> None:
     if not isinstance(value, str) or value not in allowed:
         raise ValueError(f"{name}={value!r} is unknown. Use {' or '.join(map(repr, allowed))}.")
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
 
 
 def count(name: str, value: Any, least: int = 1) -> int:
@@ -70,6 +78,16 @@ def rows_suffice(k: int, n_rows: int, n_columns: int) -> None:
         raise ValueError(
             f"X has {n_rows:,} rows and {n_columns:,} columns: too few samples for {k:,} components. "
             "Rows must be samples: pass X.T (for a file, transposed(X)), or ask for fewer n_components."
+        )
+
+
+def samples_are_rows(lengths: Array, n_columns: int) -> None:
+    """Recordings that are all equally short, and wider than long, are epochs with their channels as rows."""
+    if (lengths == lengths[0]).all() and lengths[0] < min(n_columns, MOST_CHANNELS):
+        raise ValueError(
+            f"Each of the {len(lengths):,} recordings has {lengths[0]:,} rows and {n_columns:,} columns, "
+            "like epochs with their channels first. Rows must be samples: pass [epoch.T for epoch in X]. "
+            "If they are samples already, join the recordings into one array."
         )
 
 

@@ -6,6 +6,9 @@ import numpy as np
 
 from ._types import Array
 
+TIE = 1e-9
+"""Entries that differ less, as those of a channel and its negative do, are not told apart by rounding."""
+
 
 def polar(matrix: Array) -> Array:
     """The nearest matrix with orthonormal rows, (M M')^(-1/2) M."""
@@ -39,14 +42,25 @@ def all_pairs(count: int) -> Array:
     return np.column_stack(np.triu_indices(count, 1))
 
 
-def inverse_root(covariance: Array) -> Array:
-    values, vectors = np.linalg.eigh(covariance)
-    return (vectors / np.sqrt(values)) @ vectors.conj().T
+def one_in_each(stride: int, count: int) -> Array:
+    """A position below `count` from each run of `stride`. Evenly spaced ones could lock onto a period."""
+    starts = np.arange(0, count, stride)
+    positions = starts + np.random.default_rng(0).integers(stride, size=len(starts))
+    return positions[positions < count]
+
+
+def autocorrelation(series: Array) -> Array:
+    """The size of the correlation between neighbouring rows, for each column. 0 if it does not vary."""
+    centred = (series - series.sum(axis=0) / max(len(series), 1)).T
+    power = np.vecdot(centred, centred).real
+    return np.abs(np.vecdot(centred[:, 1:], centred[:, :-1])) / (power + 1e-300)
 
 
 def leading_signs(columns: Array) -> Array:
     """The unit factors that make each column's largest entry positive."""
-    largest = columns[np.abs(columns).argmax(axis=0), np.arange(columns.shape[1])]
+    sizes = np.abs(columns)
+    leaders = (sizes >= (1 - TIE) * sizes.max(axis=0)).argmax(axis=0)
+    largest = columns[leaders, np.arange(columns.shape[1])]
     return np.sign(largest).conj() + (largest == 0)
 
 

@@ -19,6 +19,9 @@ from ._types import Array
 
 Sums = TypeVar("Sums")
 
+LEVEL_ROWS = 8
+"""Rows in each group that `Moments` checks for holding a single value."""
+
 
 @dataclass(frozen=True)
 class Block:
@@ -46,6 +49,8 @@ class Block:
 
     def select(self, mask: Array) -> Array:
         """The rows where `mask` holds, in NumPy."""
+        if self.xp is np:  # `take` would first copy all rows, unless they are contiguous
+            return self.rows[mask]
         positions = self.xp.asarray(np.flatnonzero(mask), device=self.rows.device)
         return self.to_host(self.xp.take(self.rows, positions, axis=0))
 
@@ -74,6 +79,8 @@ class MomentSums(NamedTuple):
     total: Array
     products: Array
     peak: Array
+    level: Array | int = 0
+    """For each column, how many groups of LEVEL_ROWS hold a single value. Only counted if x is shifted."""
 
 
 @dataclass(frozen=True)
@@ -88,14 +95,42 @@ class Moments(Request[MomentSums]):
     def evaluate(self, block: Block) -> MomentSums:
         block, xp = block.widened(), block.xp
         x = block.rows
+        level: Array | int = 0
         if self.shift is not None and self.scale is not None:
             x = (x - block.put(self.shift)) * block.put(self.scale)
+            level = block.get(_count_level_groups(xp, x))
         products = xp.sum(x * x, axis=0) if self.diagonal else x.T @ x
         total, peak = xp.sum(x, axis=0), xp.max(xp.abs(x), axis=0)
-        return MomentSums(x.shape[0], block.get(total), block.get(products), block.get(peak))
+        return MomentSums(x.shape[0], block.get(total), block.get(products), block.get(peak), level)
 
     def merge(self, earlier: MomentSums, later: MomentSums) -> MomentSums:
         return super().merge(earlier, later)._replace(peak=np.maximum(earlier.peak, later.peak))
+
+
+def _count_level_groups(xp: Any, x: Any) -> Any:
+    n_groups = x.shape[0] // LEVEL_ROWS
+    groups = xp.reshape(x[: n_groups * LEVEL_ROWS, :], (n_groups, LEVEL_ROWS, x.shape[1]))
+    is_level = xp.all(groups == groups[:, :1, :], axis=1)
+    return xp.sum(xp.astype(is_level, xp.int64), axis=0)
+
+
+class Average(NamedTuple):
+    n: int
+    mean: Array
+
+
+@dataclass(frozen=True)
+class Mean(Request[Average]):
+    """The mean row. Only differences are summed, so that of a constant column is exact."""
+
+    def evaluate(self, block: Block) -> Average:
+        rows = block.widened().rows
+        first = rows[0, :]
+        return Average(rows.shape[0], block.get(first + block.xp.mean(rows - first, axis=0)))
+
+    def merge(self, earlier: Average, later: Average) -> Average:
+        n = earlier.n + later.n
+        return Average(n, earlier.mean + (later.mean - earlier.mean) * (later.n / n))
 
 
 @dataclass(frozen=True)
@@ -227,15 +262,41 @@ class FirstNonFinite(Request[Found]):
 
 
 @dataclass(frozen=True)
-class Beyond(Request[Found]):
-    """The rows whose squared length exceeds `limit`, with those lengths."""
+class Beyond(Request[list[Array]]):
+    """The numbers of the rows whose squared length exceeds `limit`, block by block."""
 
     limit: float
 
-    def evaluate(self, block: Block) -> Found:
+    def evaluate(self, block: Block) -> list[Array]:
         lengths = block.get(block.xp.sum(block.rows * block.rows, axis=1))
-        far = lengths > self.limit
-        return Found(block.index[far].tolist(), lengths[far].tolist())
+        return [block.index[lengths > self.limit]]
+
+
+class Ranked(NamedTuple):
+    peaks: Array
+    rows: Array
+
+
+@dataclass(frozen=True)
+class Extremes(Request[Ranked]):
+    """The `count` rows with the largest single entries, in their own order."""
+
+    count: int
+
+    def evaluate(self, block: Block) -> Ranked:
+        peaks = block.to_host(block.xp.max(block.xp.abs(block.rows), axis=1))
+        chosen = self._largest(peaks)
+        return Ranked(peaks[chosen], block.select(chosen))
+
+    def merge(self, earlier: Ranked, later: Ranked) -> Ranked:
+        peaks, rows = map(np.concatenate, zip(earlier, later))
+        chosen = self._largest(peaks)
+        return Ranked(peaks[chosen], rows[chosen])
+
+    def _largest(self, peaks: Array) -> Array:
+        chosen = np.zeros(len(peaks), bool)
+        chosen[np.argpartition(-peaks, min(self.count, len(peaks)) - 1)[: self.count]] = True
+        return chosen
 
 
 @dataclass(frozen=True)
@@ -286,7 +347,11 @@ class Samples(ABC):
 
     @abstractmethod
     def thin(self, stride: int) -> Samples | None:
-        """About one row in `stride`, spread over the whole recording. None if that would save nothing."""
+        """About one row in `stride`, in stretches that need no copy. None if that would save nothing."""
+
+    @abstractmethod
+    def scatter(self, stride: int) -> Samples | None:
+        """The same, but row by row, so that it represents sorted and slow data too."""
 
     def resample(self, generator: np.random.Generator) -> Samples | None:
         """A bootstrap sample. None where the rows cannot be drawn at will."""
@@ -306,6 +371,11 @@ class Recording(ABC):
     seams: Array
     """The first row of each recording after the first."""
 
+    @property
+    def lengths(self) -> Array:
+        """The rows of each recording."""
+        return np.diff(self.seams, prepend=0, append=self.n_rows)
+
     @abstractmethod
     def reduce(self, request: Request[Sums]) -> Sums:
         """Make one pass over the rows that are neither masked nor omitted."""
@@ -317,6 +387,14 @@ class Recording(ABC):
     @abstractmethod
     def without(self, index: Array) -> Recording:
         """The same recording with exactly the rows at the sorted `index` omitted."""
+
+    def centred(self) -> Recording:
+        """The same, with each recording of a list moved to the mean of them all."""
+        return self
+
+    def as_stored(self) -> Recording:
+        """The same, with that undone."""
+        return self
 
     @abstractmethod
     def pack(self, projection: Projection) -> Samples:

@@ -13,7 +13,7 @@ from ._backends.output import map_rows
 from ._backends.runtime import Memory
 from ._linalg import real_form, real_pairs
 from ._passes import Block, Projection
-from ._solvers.whitening import Axes
+from ._prepare.whitening import Axes
 from ._types import Array, Data
 
 

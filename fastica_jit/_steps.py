@@ -9,9 +9,9 @@ from ._backends.runtime import Memory
 from ._fit import opened
 from ._linalg import gram_schmidt, polar, unit_rows
 from ._passes import Projected, Projection, Score
+from ._prepare.spread import measure
+from ._prepare.whitening import Components, principal_axes, survey
 from ._result import Whitening
-from ._solvers.spread import measure
-from ._solvers.whitening import Components, principal_axes
 from ._types import Algorithm, Array, Data
 
 
@@ -88,9 +88,8 @@ def whitening(
         n_components = _checks.components(n_components, source.n_columns)
         if method == "zca":
             source.require(16 * source.width**2, f"A ZCA matrix for {source.n_columns:,} columns")
-        axes = principal_axes(source, n_components)
+        axes = principal_axes(source, survey(source, n_components), n_components)
     _checks.rank_suffices(n_components, axes.rank, source.n_rows)
-    axes = axes.first(n_components)
     axes = axes.regularized(regularization) if regularization else axes
     return Whitening.of(axes.zero_phase() if method == "zca" else axes, source.names)
 

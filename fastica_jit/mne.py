@@ -10,8 +10,8 @@ import numpy as np
 
 from ._api import fastica
 from ._backends.threads import serial_blas
+from ._prepare.whitening import Components
 from ._result import ICAResult
-from ._solvers.whitening import Components
 from ._steps import covariance, whitening
 from ._types import Array
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+import scipy.linalg
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_random_state
@@ -16,10 +17,13 @@ from ._backends.output import map_rows
 from ._contrasts import Fun, LogCosh
 from ._fastica import Plan
 from ._fit import ALL_GAUSSIAN, opened, report
+from ._linalg import polar
 from ._passes import Projection
+from ._prepare.stage import prepare_up_to
+from ._prepare.units import one_unit
+from ._prepare.whitening import Axes
 from ._result import ICAResult
-from ._steps import whitening
-from ._types import Array
+from ._types import Algorithm, Array
 
 __all__ = ["FastICA", "fastica"]
 
@@ -49,6 +53,8 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     whiten_solver : {"svd", "eigh"}
         Both give the same, accurate whitening.
     random_state : int, RandomState or None
+    screen : bool
+        Leave gaps and glitches out of the fit where they would cost a source.
 
     Attributes
     ----------
@@ -60,6 +66,8 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         Unless ``whiten=False``. As in scikit-learn, it lacks the factor sqrt(n_samples).
     n_iter_ : int
     converged_ : bool
+    outliers_ : ndarray of int
+        The rows that were left out. The sources are white over the others.
 
     Examples
     --------
@@ -82,6 +90,7 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         w_init: Any = None,
         whiten_solver: str = "svd",
         random_state: Any = None,
+        screen: bool = True,
     ) -> None:
         self.n_components = n_components
         self.algorithm = algorithm
@@ -93,6 +102,10 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.w_init = w_init
         self.whiten_solver = whiten_solver
         self.random_state = random_state
+        self.screen = screen
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"screen": True} | state)  # pickles of version 0.1.0 lack it
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit to X of shape (n_samples, n_features). `y` is ignored."""
@@ -112,6 +125,7 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             self.mean_ = result.mean.astype(X.dtype)
             self.whitening_ = (result.whitening.matrix / root_n).astype(X.dtype)
         self.n_iter_, self.converged_ = result.n_iter, result.converged
+        self.outliers_ = result.outliers
         return self
 
     def transform(self, X: Any, copy: bool = True) -> Array:
@@ -147,23 +161,27 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         if self.w_init is not None and np.shape(self.w_init) != (k, k):
             raise ValueError(f"w_init has invalid shape -- should be {(k, k)}")
 
-        plan = Plan(
-            "symmetric" if self.algorithm == "parallel" else "deflation",
-            self._contrast(),
-            self.w_init,
-            self.tol,
-            self.max_iter,
-            rng=check_random_state(self.random_state),
-        )
-        # A start for white data is in X's own coordinates, which ZCA keeps.
-        whiten = whitening(X, method="zca") if self.w_init is not None and not self.whiten else True
+        algorithm: Algorithm = "symmetric" if self.algorithm == "parallel" else "deflation"
+        seed = check_random_state(self.random_state)
+        plan = Plan(algorithm, self._contrast(), self.w_init, self.tol, self.max_iter, rng=seed)
         with opened(X) as source:
-            result = report(
-                source, plan.fit(source, wanted and k, whiten, strict=False), plan.label, quiet=True
-            )
+            prepared = prepare_up_to(source, wanted and k, self.screen, plan.dtype, one_unit)
+            if plan.w_init is not None:
+                plan.w_init = self._white_start(plan.w_init, prepared.axes)
+            solution = plan.solve(prepared.samples, prepared.axes, source.runtime.monitor)
+            result = report(source, prepared, solution, plan.label, quiet=True)
         if wanted and result.n_components < wanted:
             warnings.warn(f"n_components is too large: it will be set to {result.n_components}", stacklevel=3)
         return result
+
+    def _white_start(self, w_init: Array, axes: Axes) -> Array:
+        """scikit-learn's start has a row and a column for each principal axis, whatever the rank."""
+        _checks.independent_rows("w_init", w_init)
+        rank = len(axes.matrix)
+        # Without whitening, it is in X's own coordinates.
+        start = w_init[:, :rank] if self.whiten else w_init @ polar(axes.inverse)
+        independent = scipy.linalg.qr(start.T, mode="r", pivoting=True)[1][:rank]
+        return start[np.sort(independent)]
 
     def _contrast(self) -> Fun:
         arguments = self.fun_args or {}

@@ -32,7 +32,7 @@ def test_attributes_equal_scikit_learn_s_up_to_order_and_sign(whiten):
         "random_state": 0,
     }
     ours, theirs = FastICA(**options).fit(X), decomposition.FastICA(**options).fit(X)
-    assert {name for name in vars(theirs) if name.endswith("_")} | {"converged_"} == {
+    assert {name for name in vars(theirs) if name.endswith("_")} | {"converged_", "outliers_"} == {
         name for name in vars(ours) if name.endswith("_")
     }
     gain = ours.components_ @ theirs.mixing_

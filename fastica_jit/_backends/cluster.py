@@ -43,7 +43,7 @@ class Distributed(Source):
 
     def take(self, index: Array) -> Array:
         rows = Rows(self.array[index].compute(), self.runtime)
-        return rows.take(np.flatnonzero(~np.isin(index, self.omitted)))
+        return rows.take(np.flatnonzero(~self._is_omitted(index)))
 
     def pack(self, projection: Projection) -> Samples:
         pack = dask.delayed(functools.partial(Rows.to_tiles, projection=projection))
@@ -90,6 +90,10 @@ class _RemoteTiles(Samples):
     def thin(self, stride: int) -> Samples:
         return _RemoteTiles(self.parts, self.width, self.runtime, self.stride * stride)
 
+    def scatter(self, stride: int) -> Samples:
+        scatter = dask.delayed(functools.partial(_scatter, self.stride, stride), traverse=False)
+        return _RemoteTiles(list(dask.persist(*map(scatter, self.parts))), self.width, self.runtime)
+
 
 def _partition(chunks: tuple[int, ...], row_bytes: int) -> tuple[int, ...]:
     fewest, most = (
@@ -124,6 +128,10 @@ def _rows(block: Any, first: int, omitted: Array) -> Rows:
 def _reduce(request: Request[Sums], stride: int, part: Any) -> Sums | None:
     part = part.thin(stride) if stride > 1 else part
     return None if isinstance(part, Tiles) and not part.n else part.reduce(request)
+
+
+def _scatter(thinning: int, stride: int, tiles: Tiles) -> Tiles:
+    return tiles.thin(thinning).scatter(stride)
 
 
 def _size(stride: int, tiles: Tiles) -> tuple[int, float]:

@@ -42,9 +42,10 @@ def can_read(rows: Any) -> bool:
 
 def row_moments(rows: Array, shift: Array, scale: Array) -> MomentSums:
     width = rows.shape[1]
-    total, peak, products = np.zeros(width), np.zeros(width), zero_totals(width, width)
-    moments.row_moments(rows, shift, scale, empty_tiles(width, dtype=np.float64), total, peak, products)
-    return MomentSums(len(rows), total, mirrored(products, width), peak)
+    total, peak, level = np.zeros((3, width))
+    tile, products = empty_tiles(width, dtype=np.float64), zero_totals(width, width)
+    moments.row_moments(rows, shift, scale, tile, total, peak, level, products)
+    return MomentSums(len(rows), total, mirrored(products, width), peak, level)
 
 
 def mirrored(lower: Array, size: int) -> Array:

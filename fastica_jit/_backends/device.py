@@ -9,6 +9,7 @@ from typing import Any
 import array_api_compat
 import numpy as np
 
+from .._linalg import one_in_each
 from .._passes import Block, FirstNonFinite, Projection, Request, Samples, Sums
 from .._types import Array, Data
 from .runtime import Runtime
@@ -43,7 +44,7 @@ class OnDevice(Source):
         super().__init__(array.shape, dtype or ("float32" if is_floating else "int64"), runtime)
 
     def _live(self, rows: Any, index: Array) -> Block:
-        xp, kept = self.xp, ~np.isin(index, self.omitted)
+        xp, kept = self.xp, ~self._is_omitted(index)
         if not kept.all():
             rows = xp.take(rows, xp.asarray(np.flatnonzero(kept), device=rows.device), axis=0)
         if self.is_complex:
@@ -114,3 +115,10 @@ class _DeviceSamples(Samples):
     def thin(self, stride: int) -> Samples:
         rows = self.xp.concat([part[::stride, :] for part in self.parts])
         return _DeviceSamples(self.xp, [rows], self.reach, self.runtime)
+
+    def scatter(self, stride: int) -> Samples:
+        xp, drawn = self.xp, []
+        for part in self.parts:
+            positions = xp.asarray(one_in_each(stride, part.shape[0]), device=part.device)
+            drawn.append(xp.take(part, positions, axis=0))
+        return _DeviceSamples(xp, [xp.concat(drawn)], self.reach, self.runtime)

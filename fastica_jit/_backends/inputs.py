@@ -34,11 +34,13 @@ def is_on_device(X: Any) -> bool:
 
 def checked_recordings(parts: Sequence[Any], name: str) -> list[Any]:
     stores = [checked(part, f"{name}[{number}]") for number, part in enumerate(parts)]
+    is_transposed = len({part.shape[0] for part in parts}) == 1
     for number, part in enumerate(parts):
         if part.shape[1] != parts[0].shape[1]:
             raise ValueError(
                 f"{name}[{number}] has {part.shape[1]:,} columns, but {name}[0] has {parts[0].shape[1]:,}. "
                 "Recordings must have the same channels, with samples as rows."
+                + (" These seem to have their channels first: transpose each." if is_transposed else "")
             )
         if is_frame(part) and is_frame(parts[0]) and not part.columns.equals(parts[0].columns):
             raise ValueError(f"{name}[{number}] names or orders its columns differently from {name}[0].")
@@ -86,7 +88,9 @@ def _converted(X: Any, name: str, dtype: type | None) -> Any:
 
 def check_shape(X: Any, name: str) -> None:
     if len(X.shape) != 2:
-        advice = {3: " For epochs, pass a list of 2-D arrays."}.get(len(X.shape), "")
+        advice = {3: " For epochs, pass a list of 2-D arrays, each (samples, channels)."}.get(
+            len(X.shape), ""
+        )
         raise ValueError(
             f"{name} must be 2-D, with samples as rows and channels as columns, "
             f"but its shape is {tuple(X.shape)}.{advice}"

@@ -21,6 +21,9 @@ from .tiles import Tiles, count_tiles, fill_counts, size_of_tiles
 class Rows(Source):
     """An array of any numeric type and layout, masked or not, that starts at row `first` of the input."""
 
+    move: tuple[Array, Array] | None = None
+    """The rows are seen as moved from the one mean to the other."""
+
     def __init__(self, array: Any, runtime: Runtime, first: int = 0) -> None:
         super().__init__(array.shape, array.dtype, runtime)
         self.array, self.first = array, first
@@ -146,12 +149,16 @@ class Rows(Source):
 
     def _live(self, rows: Any, index: Array) -> Block:
         """The rows that count, as floats that the kernels can read."""
-        dropped: Any = np.isin(index, self.omitted) if len(self.omitted) else np.False_
+        dropped: Any = self._is_omitted(index) if len(self.omitted) else np.False_
         if type(rows) is not np.ndarray and np.ma.isMA(rows):
             rows, dropped = rows.data, dropped | np.ma.getmaskarray(rows).any(axis=1)
         if dropped.any():
             rows, index = rows[~dropped], index[~dropped]
-        return Block(np, self._as_floats(rows), index)
+        rows = self._as_floats(rows)
+        if self.move is not None:
+            rows = rows - self.move[0]  # in two steps, so that a constant column stays exactly so
+            rows += self.move[1]
+        return Block(np, rows, index)
 
     def _as_floats(self, rows: Any) -> Any:
         if self.is_complex:

@@ -49,6 +49,11 @@ class Source(Recording):
         other.omitted = index
         return other
 
+    def _is_omitted(self, index: Array) -> Array:
+        """For sorted row numbers. The cost does not grow with what is omitted elsewhere."""
+        low, high = np.searchsorted(self.omitted, [index[0], index[-1] + 1]) if len(index) else (0, 0)
+        return np.isin(index, self.omitted[low:high])
+
     def require(self, n_bytes: int, purpose: str) -> None:
         self.runtime.require(n_bytes, purpose)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._kernels.layout import TILE, empty_tiles
-from .._passes import Projection, Request, Samples, Sums
+from .._passes import Mean, Projection, Request, Samples, Sums
 from .._types import Array, Data
 from .memory import Rows
 from .runtime import Runtime
@@ -67,6 +68,9 @@ class _Read(NamedTuple):
 class Stored(Source):
     """Recordings one after the other. One thread reads ahead while the others compute."""
 
+    moves: Sequence[tuple[Array, Array]] = ()
+    """For each part, its own mean and the one that it is moved to."""
+
     def __init__(self, parts: Sequence[Any], runtime: Runtime) -> None:
         lengths = [int(part.shape[0]) for part in parts]
         dtype = np.result_type(*(getattr(part, "dtype", np.float64) for part in parts))
@@ -105,6 +109,7 @@ class Stored(Source):
             array = array.astype(np.complex128)
         rows = Rows(array, self.runtime, read.first).without(self.omitted)
         rows.names = self.names
+        rows.move = self.moves[read.part] if self.moves else None
         return rows
 
     def _blocks(self) -> Iterator[Rows]:
@@ -122,6 +127,24 @@ class Stored(Source):
             sums = join(request.merge, sums, block.reduce(request))
         return sums
 
+    def centred(self) -> Stored:
+        if len(self.parts) == 1:
+            return self
+        stored, request = self.as_stored(), Mean()
+        averages: list[Any] = [None] * len(self.parts)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for read, block in zip(self._reads, stored._blocks()):
+                averages[read.part] = join(request.merge, averages[read.part], block.reduce(request))
+            whole = functools.reduce(functools.partial(join, request.merge), averages)
+        if whole is not None and np.isfinite(whole.mean).all():  # or the next pass names the cause
+            stored.moves = [((own or whole).mean, whole.mean) for own in averages]
+        return stored
+
+    def as_stored(self) -> Stored:
+        other = copy.copy(self)
+        other.moves = ()
+        return other
+
     def take(self, index: Array) -> Array:
         found = []
         for read in self._reads:
@@ -129,7 +152,7 @@ class Stored(Source):
             if len(inside):
                 low, high, offset = int(inside[0]), int(inside[-1]) + 1, read.start - read.first
                 found.append(self._load(_Read(read.part, low + offset, high + offset, low)).take(inside))
-        return np.concatenate(found)
+        return np.concatenate(found) if found else np.empty((0, self.width))
 
     def pack(self, projection: Projection) -> Samples:
         bounds = np.cumsum([0, *(count_tiles(read.stop - read.start) for read in self._reads)]).tolist()

@@ -71,3 +71,6 @@ class Streamed(Samples):
 
     def thin(self, stride: int) -> Samples | None:
         return self.sample.thin(stride // self.stride) if stride >= self.stride else None
+
+    def scatter(self, stride: int) -> Samples | None:
+        return self.sample.scatter(stride // self.stride) if stride >= self.stride else None

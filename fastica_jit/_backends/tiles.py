@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._kernels.layout import CACHE_LINE, TILE, empty_tiles
+from .._linalg import one_in_each
 from .._passes import Block, Request, Samples, Sums
 from .._types import Array
 from .compiled import TileWork
@@ -45,17 +46,29 @@ class Tiles(Samples):
     def thin(self, stride: int) -> Tiles:
         return replace(self, chosen=self.chosen[(self.chosen + self.origin) % stride == 0])
 
+    def scatter(self, stride: int) -> Tiles:
+        return self._rows_at(one_in_each(stride, self.n))
+
     def resample(self, generator: np.random.Generator) -> Tiles:
         """Whole tiles if there are many, which costs nothing and keeps neighbouring samples together."""
         if len(self.chosen) >= BOOTSTRAP_TILES:
             return replace(self, chosen=generator.choice(self.chosen, len(self.chosen)))
-        columns, n_tiles = self._columns(self.chosen), count_tiles(self.n)
-        drawn = columns[:, generator.integers(self.n, size=TILE * n_tiles)]
-        drawn[:, self.n :] = 0
-        data, counts = empty_tiles(n_tiles, self.width, dtype=drawn.dtype), np.empty(n_tiles, np.int64)
-        data[:, :, :TILE] = drawn.reshape(self.width, n_tiles, TILE).swapaxes(0, 1)
-        fill_counts(counts, self.n)
-        return replace(self, data=data, counts=counts, chosen=np.arange(n_tiles))
+        return self._rows_at(generator.integers(self.n, size=self.n))
+
+    def _rows_at(self, positions: Array) -> Tiles:
+        """Copies of the rows at these positions among the chosen tiles' rows."""
+        ends = self.counts[self.chosen].cumsum()
+        places = ends.searchsorted(positions, side="right")
+        tiles = self.chosen[places]
+        lanes = positions - ends[places] + self.counts[tiles]
+
+        n_tiles = count_tiles(len(positions))
+        data, counts = empty_tiles(n_tiles, self.width, dtype=self.data.dtype), np.empty(n_tiles, np.int64)
+        data[-1:] = 0
+        new_tiles, new_lanes = np.divmod(np.arange(len(positions)), TILE)
+        data[new_tiles, :, new_lanes] = self.data[tiles, :, lanes]
+        fill_counts(counts, len(positions))
+        return Tiles(data, counts, np.arange(n_tiles), self.reach, self.runtime)
 
     def reduce(self, request: Request[Sums]) -> Sums:
         work = TileWork(request, self.data.dtype)

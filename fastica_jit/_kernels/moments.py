@@ -2,6 +2,7 @@
 
 from numba.extending import register_jitable
 
+from .._passes import LEVEL_ROWS
 from .._types import Array
 from .ir import Emitter, Memory, Value, routine
 from .jit import Strided, kernel
@@ -12,12 +13,20 @@ from .transpose import fill_tile
 
 @kernel
 def row_moments(
-    rows: Strided, shift: Array, scale: Array, tile: Array, total: Array, peak: Array, products: Array
+    rows: Strided,
+    shift: Array,
+    scale: Array,
+    tile: Array,
+    total: Array,
+    peak: Array,
+    level: Array,
+    products: Array,
 ) -> None:
-    """Add up x, max |x| and the lower triangle of x x', for x = (row - shift) * scale."""
+    """Add up x, max |x|, level groups and the lower triangle of x x', for x = (row - shift) * scale."""
     for start in range(0, len(rows), TILE):
         fill_tile(rows[start:], shift, scale, tile)
         _add_sums_and_peaks(tile, total, peak)
+        _count_level_groups(tile, min(TILE, len(rows) - start), level)
         add_lower_products(tile, products)
 
 
@@ -34,6 +43,18 @@ def add_lower_products(tile: Array, products: Array) -> None:
     """products += tile @ tile.T, leaving out the panels above the diagonal."""
     for first in range(0, len(tile), PANEL):
         correlate(tile[first : first + PANEL], tile[: first + PANEL], products[first:])
+
+
+@register_jitable
+def _count_level_groups(tile: Array, count: int, level: Array) -> None:
+    for channel in range(len(tile)):
+        for group in range(count // LEVEL_ROWS):
+            first = group * LEVEL_ROWS
+            for sample in range(first + 1, first + LEVEL_ROWS):
+                if tile[channel, sample] != tile[channel, first]:
+                    break
+            else:
+                level[channel] += 1
 
 
 @routine

@@ -4,10 +4,15 @@ import functools
 
 import numpy as np
 
-from .._contrasts import grid_points
+from .._contrasts import LogCosh, grid_points
+from .._monitor import Monitor
 from .._passes import Histogram, Samples
 from .._types import Array
+from .state import Problem
+from .subsamples import about
 
+SEARCH_ROWS = 4096
+REFIT_ROWS = 32_768
 CELLS = 128
 ROWS_AT_ONCE = 4096
 CHANCE_INFORMATION = 250.0
@@ -40,3 +45,12 @@ def rough_information(samples: Samples, w: Array, bandwidth: float = 0.25) -> Ar
     counts = samples.reduce(Histogram(w, CELLS))
     fisher = ((counts @ slope) ** 2 / (counts @ kernel)).sum(axis=1) * (1 + bandwidth**2)
     return (fisher - CHANCE_INFORMATION) / samples.n - 1
+
+
+def shape_significance(samples: Samples, w: Array) -> Array:
+    """How far each y_i is from Gaussian, by logcosh or by the shape of its density, in standard errors."""
+    by_logcosh = Problem(samples, LogCosh(), 0, 0, Monitor()).at(w).significance
+    information = rough_information(about(samples, REFIT_ROWS), w)
+    # n times the information is a chi-squared statistic. Halving its root allows for its many terms.
+    by_shape = np.sqrt(samples.n * np.maximum(information, 0) + CHANCE_INFORMATION) / 2
+    return np.maximum(by_logcosh, by_shape * (information > 0))

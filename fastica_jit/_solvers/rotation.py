@@ -38,6 +38,6 @@ def solve(problem: Problem, start: Array, algorithm: Algorithm, cold: bool) -> S
         return deflation.converge(problem, w[np.argsort(-strength, kind="stable")])
 
     if problem.monitor.stopped:
-        return Solution(w, np.ones(k, bool), np.zeros(k, bool), n_iter)
+        return Solution(w, np.ones(k, bool), np.full(k, np.inf), n_iter)
     solution = finish(replace(problem, max_iter=problem.max_iter - n_iter), w, bend, cold)
     return saddles.escape(problem, quick, replace(solution, n_iter=n_iter + solution.n_iter), finish)

@@ -9,10 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from .._linalg import unit_rows
-from .._passes import Recording
+from .._passes import Extremes, Projected, Projection, Samples
 from .._types import Array
 from .state import Solution
-from .whitening import Axes
 
 DOMINANT = 0.25
 """The share of a source's variance that one row must hold."""
@@ -27,30 +26,22 @@ CAUTION = 10.0
 """Nats of evidence per unit of median size: large ordinary rows mean lighter tails than Cauchy's."""
 
 
-def unmix(recording: Recording, axes: Axes, solution: Solution, extremes: Array, outliers: Array) -> Solution:
-    """The solution with such leaks taken out, judged by the rows at `extremes`."""
-
-    def sources(index: Array) -> Array:
-        return (recording.take(index) - axes.mean) @ axes.matrix.T @ solution.w.T
-
-    n, y = recording.n_rows, sources(extremes)
-    dominated = np.flatnonzero((y**2).max(axis=0) > DOMINANT * n)
-    if not len(dominated) or len(solution.w) < 2 or solution.unsettled.any():
+def unmix(samples: Samples, solution: Solution) -> Solution:
+    """The solution with such leaks taken out."""
+    w, n = solution.w, samples.n
+    if samples.reach < DOMINANT * n or len(w) < 2 or solution.unsettled.any():
         return solution
-    # At random, since masks and sources may be periodic.
-    ordinary = sources(np.unique(np.random.default_rng(0).integers(n, size=ORDINARY_ROWS)))
-    if not len(ordinary):  # all masked
-        return solution
+    some = samples.scatter(max(1, n // ORDINARY_ROWS)) or samples
+    ordinary = some.reduce(Extremes(2 * ORDINARY_ROWS)).rows @ w.T
     centre = np.median(ordinary, axis=0)  # the mean follows the peaks
-    y, ordinary = y - centre, ordinary - centre
+    ordinary = ordinary - centre
     spread = np.median(np.abs(ordinary), axis=0) + 1e-6
-    sizes = np.abs(y) / spread
+    in_spreads = Projection(centre @ np.linalg.inv(w).T, w / spread[:, None])
+    sizes = samples.reduce(Projected(in_spreads, Extremes(MOST_WITNESSES * len(w)))).rows
+    y, sizes = sizes * spread, np.abs(sizes)
+    dominated = np.flatnonzero((y**2).max(axis=0) > DOMINANT * n)
     second, first = np.sort(sizes, axis=1)[:, -2:].T
     owners = np.where(first > 2 * second, sizes.argmax(axis=1), -1)
-
-    # Outliers are transformed like any row, and magnify a leak.
-    beyond = sources(outliers) if len(outliers) else y[:0]
-    deviation = np.sqrt(1 + (beyond**2).sum(axis=0) / n)
 
     mixing = np.eye(len(solution.w))
     for source in dominated.tolist():
@@ -58,7 +49,7 @@ def unmix(recording: Recording, axes: Axes, solution: Solution, extremes: Array,
             continue
         witnesses = own[np.argsort(-np.abs(own[:, source]))[:MOST_WITNESSES]]
         leaks = _leaks(source, witnesses, ordinary, spread)
-        mixing[:, source] += leaks * (np.abs(leaks) * deviation[source] > LEAST_LEAK)
+        mixing[:, source] += leaks * (np.abs(leaks) > LEAST_LEAK)
     if np.count_nonzero(mixing) == len(mixing):
         return solution
     w = unit_rows(np.linalg.solve(mixing, solution.w))

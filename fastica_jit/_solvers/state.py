@@ -58,17 +58,23 @@ class Point:
         return self.gz - self.dg[:, None] * self.w
 
     @functools.cached_property
+    def significance(self) -> Array:
+        return self.problem.significance(self.bend)
+
+    @functools.cached_property
     def gaussian(self) -> Array:
-        return look_gaussian(self.problem.significance(self.bend))
+        return look_gaussian(self.significance)
+
+
+def found_by_chance(dimensions: Array) -> Array:
+    """The best of all directions in d Gaussian dimensions scores about 1.8 sqrt(d) standard errors."""
+    return 2.5 + 1.8 * np.sqrt(dimensions)
 
 
 def look_gaussian(significance: Array) -> Array:
-    """The largest set of components none of which stands out more than a search in pure noise would.
-
-    The best of all directions in d Gaussian dimensions scores about 1.8 sqrt(d) standard errors.
-    """
+    """The largest set of components none of which stands out more than a search in pure noise would."""
     ordered = np.sort(significance)
-    within = np.flatnonzero(ordered < 2.5 + 1.8 * np.sqrt(np.arange(1, len(ordered) + 1)))
+    within = np.flatnonzero(ordered < found_by_chance(np.arange(1, len(ordered) + 1)))
     return significance <= (ordered[within[-1]] if len(within) else -1.0)
 
 
@@ -77,7 +83,8 @@ class Solution:
     w: Array
     unsettled: Array
     """Which components had not met the tolerance."""
-    gaussian: Array
+    significance: Array
+    """How far each is from Gaussian by the method's statistic, in standard errors for independent rows."""
     n_iter: int
     bend: Array = field(default_factory=lambda: np.empty(0))
     dg: Array = field(default_factory=lambda: np.empty(0))
@@ -86,6 +93,10 @@ class Solution:
     white_mixing: Array | None = None
     """The mixing in whitened space, where that is not the inverse of w."""
 
+    @property
+    def gaussian(self) -> Array:
+        return look_gaussian(self.significance)
+
     @classmethod
     def near(cls, point: Point, w: Array, unsettled: Array, n_iter: int) -> Solution:
-        return cls(w, unsettled, point.gaussian, n_iter, point.bend, point.dg)
+        return cls(w, unsettled, point.significance, n_iter, point.bend, point.dg)

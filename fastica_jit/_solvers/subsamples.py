@@ -32,6 +32,10 @@ class Recombined(Samples):
         thinned = self.samples.thin(stride)
         return thinned and Recombined(thinned, self.basis)
 
+    def scatter(self, stride: int) -> Samples | None:
+        scattered = self.samples.scatter(stride)
+        return scattered and Recombined(scattered, self.basis)
+
 
 def rewhitened(samples: Samples, least_ratio: float) -> Recombined | None:
     """Made exactly white again, which makes estimates on a subsample about three times as accurate.
@@ -44,10 +48,9 @@ def rewhitened(samples: Samples, least_ratio: float) -> Recombined | None:
     return Recombined(samples, (vectors / np.sqrt(values)) @ vectors.T)
 
 
-def subsample(samples: Samples, stride: int) -> Samples | None:
-    """None if it does not represent the whole, as when a source is silent in it."""
-    thinned = samples.thin(stride)
-    return rewhitened(thinned, 0.1) if thinned and thinned.n > 2 * samples.width else None
+def _representative(subsample: Samples | None) -> Samples | None:
+    """Rewhitened; or None if it does not represent the whole, as when a source is silent in it."""
+    return rewhitened(subsample, 0.1) if subsample and subsample.n > 2 * subsample.width else None
 
 
 def _stride_for(samples: Samples, n_rows: int) -> int:
@@ -56,10 +59,10 @@ def _stride_for(samples: Samples, n_rows: int) -> int:
 
 
 def about(samples: Samples, n_rows: int) -> Samples:
-    """A subsample of n_rows to twice that, if there is a good one; otherwise all rows."""
+    """A scattered subsample of n_rows to twice that, if there is a good one; otherwise all rows."""
     stride = _stride_for(samples, n_rows)
     while stride > 1:
-        if found := subsample(samples, stride):
+        if found := _representative(samples.scatter(stride)):
             return found
         stride //= GROWTH
     return samples
@@ -72,4 +75,4 @@ def ladder(samples: Samples) -> list[Samples]:
     while stride >= 4:
         strides.append(stride)
         stride = 4 if stride == 2 * GROWTH else stride // GROWTH
-    return [rung for stride in strides if (rung := subsample(samples, stride))]
+    return [rung for stride in strides if (rung := _representative(samples.thin(stride)))]

@@ -10,8 +10,8 @@ from .._backends.runtime import Memory
 from .._backends.source import Source
 from .._fit import opened
 from .._passes import Block, Moments, MomentSums, Projected, Projection, Request
+from .._prepare.stage import prepare_up_to
 from .._result import ICAResult
-from .._solvers.spread import measure
 from .._types import Array, Data
 
 
@@ -48,6 +48,7 @@ def correlate(
     reference: Any,
     *,
     threshold: float | None = None,
+    screen: bool = True,
     workers: int | None = None,
     memory: Memory = None,
 ) -> Scores:
@@ -63,6 +64,8 @@ def correlate(
         The absolute correlation from which a component stands out. By default that is 0.5; or 0.2,
         if it is also three times the root mean square of the weaker ones and beyond chance. Unlike
         a z-score, this works with as few as two components.
+    screen : bool
+        Leave out the rows that a fit of as many components to X leaves out.
     workers, memory : optional
         As for `fastica`.
 
@@ -92,9 +95,7 @@ def correlate(
         else:
             joint = _JointMoments(_standardized(reference, source.n_rows))
             request = Projected(Projection(result.mean, result.unmixing), joint)
-        sums = source.reduce(request)
-        if sums is None or not np.isfinite(sums.products).all():
-            measure(source, diagonal=True)  # names the cause
+        sums = prepare_up_to(source, k, screen).recording.reduce(request)
     covariance = sums.products / sums.n - np.outer(sums.total, sums.total) / sums.n**2
     spread = np.sqrt(np.abs(covariance.diagonal()))
     if not (spread[k:] > 1e-7 * sums.peak[k:]).all():

@@ -7,12 +7,15 @@ from scipy.special import gammaln
 
 from .._backends.runtime import Memory
 from .._fastica import Plan
-from .._fit import opened, whiten_and_solve
-from .._passes import Recording, Samples
-from .._solvers.state import Solution
+from .._fit import opened
+from .._gaussian import allow_for_memory
+from .._prepare.stage import prepare_up_to
+from .._solvers.state import look_gaussian
 from .._solvers.subsamples import Recombined
-from .._solvers.whitening import Axes
 from .._types import Array, Data, Seed
+
+ROWS_PER_SOURCE = 10
+"""With fewer, ICA turns any noise into components that each single out a row."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Dimension:
 
 
 def estimate_n_components(
-    X: Data, *, rng: Seed = 0, workers: int | None = None, memory: Memory = None
+    X: Data, *, screen: bool = True, rng: Seed = 0, workers: int | None = None, memory: Memory = None
 ) -> Dimension:
     """Count the directions that stand above a floor of noise, and the non-Gaussian sources among them.
 
@@ -47,7 +50,7 @@ def estimate_n_components(
     Parameters
     ----------
     X : data of shape (n, p)
-    rng, workers, memory : optional
+    screen, rng, workers, memory : optional
         As for `fastica`.
 
     Returns
@@ -62,27 +65,23 @@ def estimate_n_components(
     >>> estimate_n_components(X)
     Dimension(n_components=3, mdl=3, non_gaussian=3, rank=10)
     """
-    plan, found = Plan(tol=1e-6, rng=rng), []
+    plan = Plan(tol=1e-6, rng=rng)
     with opened(X, workers, memory, progress=None) as source:
-
-        def solve(samples: Samples, axes: Axes, recording: Recording) -> Solution:
-            # With more columns than rows the two swap roles, and the spectrum is the same.
-            spectrum, n, rank = axes.shares(axes.inverse), max(samples.n, source.width), axes.rank
-            minka, mdl = (
-                int(np.argmax(evidence(spectrum, n))) for evidence in (_laplace, _description_length)
-            )
-            # One last eigenvalue is no sign of a floor, and a flat spectrum may be white sources.
-            minka, mdl = (rank if k == rank - 1 else k for k in (minka, mdl))
-            k = minka or rank
-            solution = plan.solve(Recombined(samples, np.eye(k, rank)), axes.first(k), source.runtime.monitor)
-            non_gaussian = int(np.count_nonzero(~solution.gaussian))
-            found.append(Dimension(minka or (rank if non_gaussian else 0), mdl, non_gaussian, rank))
-            w = np.eye(rank)
-            w[:k, :k] = solution.w
-            return Solution(w, np.zeros(rank, bool), np.r_[solution.gaussian, np.ones(rank - k, bool)], 0)
-
-        whiten_and_solve(source, source.n_columns, solve, strict=False)
-    return found[-1]
+        prepared = prepare_up_to(source, source.n_columns, screen)
+        samples, axes, rank = prepared.samples, prepared.axes, prepared.axes.rank
+        # With more columns than rows the two swap roles, and the spectrum is the same.
+        spectrum, n = axes.shares(axes.inverse), max(samples.n, source.width)
+        minka, mdl = (int(np.argmax(evidence(spectrum, n))) for evidence in (_laplace, _description_length))
+        # One last eigenvalue is no sign of a floor.
+        minka, mdl = (rank if k == rank - 1 else k for k in (minka, mdl))
+        if not minka and samples.n < ROWS_PER_SOURCE * rank:
+            return Dimension(0, mdl, 0, rank)
+        k = minka or rank  # a flat spectrum may be white sources
+        leading = np.eye(k, rank)
+        solution = plan.solve(Recombined(samples, leading), axes.first(k), source.runtime.monitor)
+        gaussian = look_gaussian(allow_for_memory(prepared, solution.w @ leading, solution.significance))
+    non_gaussian = int(np.count_nonzero(~gaussian))
+    return Dimension(minka or (rank if non_gaussian else 0), mdl, non_gaussian, rank)
 
 
 def _log_likelihood(spectrum: Array, n: int) -> tuple[Array, Array]:

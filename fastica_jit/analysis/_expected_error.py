@@ -7,10 +7,10 @@ from .._backends.output import check_columns
 from .._backends.runtime import Memory
 from .._fit import opened
 from .._passes import Histogram, Projection
+from .._prepare.spread import measure
 from .._result import ICAResult
-from .._solvers.adaptive import CLEARLY
+from .._solvers.blind_spots import CLEARLY
 from .._solvers.scores import fit_scores
-from .._solvers.spread import measure
 from .._types import Array, Data
 
 CELLS = 4096
@@ -64,7 +64,11 @@ def expected_error(
     with opened(X, workers, memory) as source:
         check_columns(source, len(result.mean), result.whitening.columns, "X")
         measure(source, diagonal=True)  # refuses NaN
-        samples = source.without(result.outliers).pack(Projection(result.mean, result.unmixing, np.float32))
+        samples = (
+            source.without(result.outliers)
+            .centred()
+            .pack(Projection(result.mean, result.unmixing, np.float32))
+        )
         share = samples.reduce(Histogram(identity, CELLS)) / samples.n
         fitted = fit_scores(samples, identity).information if variant else np.zeros(len(identity))
 

@@ -1,6 +1,6 @@
 """Icasso (Himberg, Hyvarinen and Esposito, 2004)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.cluster import hierarchy
@@ -9,15 +9,20 @@ from scipy.spatial.distance import squareform
 from .. import _checks, _contrasts
 from .._backends.runtime import Memory
 from .._fastica import Plan
-from .._fit import opened, report, whiten_and_solve
+from .._fit import opened, report
 from .._linalg import gram_schmidt, unit_rows
-from .._passes import Recording, Samples
+from .._monitor import Monitor
+from .._prepare.prepared import Prepared
+from .._prepare.stage import prepare
+from .._prepare.whitening import Components
 from .._result import ICAResult
-from .._solvers.adaptive import looks_gaussian
+from .._solvers.densities import shape_significance
 from .._solvers.state import Solution
 from .._solvers.subsamples import rewhitened
-from .._solvers.whitening import Axes, Components
 from .._types import Algorithm, Array, Data, Seed
+
+DRAWS = 20
+"""Tries at a bootstrap sample that has the full rank."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +50,7 @@ def stability(
     X: Data,
     n_components: Components = None,
     *,
+    screen: bool = True,
     runs: int = 20,
     bootstrap: bool = True,
     algorithm: Algorithm = "symmetric",
@@ -67,7 +73,7 @@ def stability(
     bootstrap : bool
         Also resample the rows for each run; from 25,600 rows on, in blocks of 512. This needs the
         whitened data to fit in this process's memory.
-    algorithm, fun, tol, max_iter, rng, workers, memory, progress : optional
+    screen, algorithm, fun, tol, max_iter, rng, workers, memory, progress : optional
         As for `fastica`.
 
     Returns
@@ -85,42 +91,34 @@ def stability(
         _checks.count("runs", runs, least=2),
         Plan(algorithm, fun, tol=tol, max_iter=max_iter, rng=rng),
     )
-    quality = counts = np.empty(0)
     with opened(X, workers, memory, progress) as source:
-        monitor = source.runtime.monitor
-
-        def draw(samples: Samples) -> tuple[Samples, Array]:
-            for _ in range(20 * bootstrap):
-                if (drawn := samples.resample(plan.generator)) is None:
-                    raise ValueError("The bootstrap needs the whitened data in memory. Pass bootstrap=False.")
-                if white := rewhitened(drawn, 1e-6):
-                    return white, white.basis
-            if bootstrap:
-                raise ValueError("X has too few rows to resample at this rank. Ask for fewer n_components.")
-            return samples, np.eye(samples.width)
-
-        def solve(samples: Samples, axes: Axes, recording: Recording) -> Solution:
-            nonlocal quality, counts
-            source.require(
-                32 * (runs * samples.width) ** 2, f"Clustering {runs:,} runs of {samples.width} components"
-            )
-            solutions, estimates = [], []
-            for _ in range(runs):
-                drawn, basis = draw(samples)
-                solutions.append(plan.solve(drawn, axes, monitor))
-                estimates.append(unit_rows(solutions[-1].w @ basis))
-            central, quality, counts = _cluster(np.vstack(estimates), samples.width)
-            best_first = np.argsort(-quality, kind="stable")
-            central, quality, counts = central[best_first], quality[best_first], counts[best_first]
-            w = gram_schmidt(np.vstack(estimates)[central])
-            unsettled = np.concatenate([each.unsettled for each in solutions])[central]
-            gaussian = looks_gaussian(samples, w)  # on the rows as they are: repeated rows look less Gaussian
-            return Solution(w, unsettled, gaussian, max(each.n_iter for each in solutions))
-
-        fit = whiten_and_solve(source, n_components, solve, plan.dtype, plan.contrast.bounded)
-        result = report(source, fit, f"icasso {plan.label}")
-    order = np.argsort(result.extraction_order)
+        prepared = prepare(source, n_components, screen, plan.dtype)
+        samples, k = prepared.samples, len(prepared.axes.matrix)
+        source.require(32 * (runs * k) ** 2, f"Clustering {runs:,} runs of {k} components")
+        solutions = [_run(plan, prepared, bootstrap, source.runtime.monitor) for _ in range(runs)]
+        estimates = np.vstack([each.w for each in solutions])
+        central, quality, counts = _cluster(estimates, k)
+        best_first = np.argsort(-quality, kind="stable")
+        w = gram_schmidt(estimates[central[best_first]])
+        unsettled = np.concatenate([each.unsettled for each in solutions])[central[best_first]]
+        significance = shape_significance(samples, w)  # on the rows as they are: repeats look less Gaussian
+        solution = Solution(w, unsettled, significance, max(each.n_iter for each in solutions))
+        result = report(source, prepared, solution, f"icasso {plan.label}")
+    order = best_first[np.argsort(result.extraction_order)]
     return Stability(result, quality[order], counts[order])
+
+
+def _run(plan: Plan, prepared: Prepared, bootstrap: bool, monitor: Monitor) -> Solution:
+    """One fit from a new start, in the coordinates of the prepared samples."""
+    if not bootstrap:
+        return plan.solve(prepared.samples, prepared.axes, monitor)
+    for _ in range(DRAWS):
+        if (drawn := prepared.samples.resample(plan.generator)) is None:
+            raise ValueError("The bootstrap needs the whitened data in memory. Pass bootstrap=False.")
+        if white := rewhitened(drawn, 1e-6):
+            solution = plan.solve(white, prepared.axes, monitor)
+            return replace(solution, w=unit_rows(solution.w @ white.basis))
+    raise ValueError("X has too few rows to resample at this rank. Ask for fewer n_components.")
 
 
 def _cluster(estimates: Array, k: int) -> tuple[Array, Array, Array]:

@@ -1,15 +1,17 @@
 """CuBICA (Blaschke and Wiskott, 2004)."""
 
+import functools
+
 import numpy as np
 
 from .. import _checks
 from .._backends.runtime import Memory
-from .._fit import opened, report, whiten_and_solve
-from .._monitor import Callback
-from .._passes import Recording, Samples
+from .._fit import opened, report
+from .._monitor import Callback, Monitor
+from .._prepare.stage import prepare
+from .._prepare.whitening import Components
 from .._result import ICAResult
 from .._solvers.state import Solution
-from .._solvers.whitening import Axes, Components
 from .._types import Array, Data
 from ._cumulants import Cumulants, require_room
 from ._jacobi import sweep_until_still
@@ -23,6 +25,7 @@ def cubica(
     X: Data,
     n_components: Components = None,
     *,
+    screen: bool = True,
     tol: float = 1e-10,
     max_iter: int = 1000,
     workers: int | None = None,
@@ -39,7 +42,7 @@ def cubica(
     ----------
     X : data of shape (n, p)
     n_components : int, float or None
-    tol, max_iter, workers, memory, progress, callback : optional
+    screen, tol, max_iter, workers, memory, progress, callback : optional
         As for `fastica`. A step is one sweep over all pairs.
 
     Returns
@@ -56,22 +59,24 @@ def cubica(
     tol, max_iter = _checks.stopping_rule(tol, max_iter)
     with opened(X, workers, memory, progress, callback) as source:
         require_room(source, n_components, "cubica")
+        prepared = prepare(source, n_components, screen)
+        require_room(source, len(prepared.axes.matrix), "cubica")
+        solution = _sweep_pairs(Cumulants.of(prepared.samples), tol, max_iter, source.runtime.monitor)
+        return report(source, prepared, solution, "cubica")
 
-        def solve(samples: Samples, axes: Axes, recording: Recording) -> Solution:
-            require_room(source, samples.width, "cubica")
-            cumulants, w = Cumulants.of(samples), np.eye(samples.width)
 
-            def sweep(resting: Array) -> Array:
-                angles = np.zeros_like(w)
-                for pairs in disjoint_pairs(len(w)):
-                    angles[tuple(pairs.T)] = _best_angles(cumulants, w[pairs]) * ~resting[pairs].all(axis=1)
-                    turn_pairs(w, pairs, angles[tuple(pairs.T)])
-                return angles
+def _sweep_pairs(cumulants: Cumulants, tol: float, max_iter: int, monitor: Monitor) -> Solution:
+    w = np.eye(cumulants.third.shape[1])
 
-            monitor = source.runtime.monitor
-            return sweep_until_still(sweep, w, lambda: cumulants.gaussian(w, True), tol, max_iter, monitor)
+    def sweep(resting: Array) -> Array:
+        angles = np.zeros_like(w)
+        for pairs in disjoint_pairs(len(w)):
+            angles[tuple(pairs.T)] = _best_angles(cumulants, w[pairs]) * ~resting[pairs].all(axis=1)
+            turn_pairs(w, pairs, angles[tuple(pairs.T)])
+        return angles
 
-        return report(source, whiten_and_solve(source, n_components, solve, bounded=False), "cubica")
+    significance = functools.partial(cumulants.significance, with_skewness=True)
+    return sweep_until_still(sweep, w, significance, tol, max_iter, monitor)
 
 
 def _best_angles(cumulants: Cumulants, planes: Array) -> Array:

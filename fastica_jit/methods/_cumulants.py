@@ -7,8 +7,7 @@ import numpy as np
 
 from .._backends.source import Source
 from .._passes import Fourth, Samples
-from .._solvers.state import look_gaussian
-from .._solvers.whitening import Components
+from .._prepare.whitening import Components
 from .._types import Array
 
 
@@ -45,9 +44,12 @@ class Cumulants:
         squares = w[:, i] * w[:, j] * np.where(i == j, 1, 2**0.5)
         return np.vecdot(squares @ self.third, w), np.vecdot(squares @ self.fourth, squares)
 
-    def gaussian(self, w: Array, with_skewness: bool) -> Array:
+    def significance(self, w: Array, with_skewness: bool) -> Array:
+        """How far each y_i is from Gaussian, in standard errors."""
         skewness, kurtosis = self.along(w)
-        return look_gaussian(np.sqrt(self.n * (with_skewness * skewness**2 / 6 + kurtosis**2 / 24)))
+        # By chance, kurtosis strays far up but little down. The fourth moment's reciprocal is about normal.
+        evened = 3 * kurtosis / (3 + kurtosis)
+        return np.sqrt(self.n * (with_skewness * skewness**2 / 6 + evened**2 / 24))
 
     def matrices(self) -> Array:
         """(k, k, pairs): the matrices that a separating rotation makes diagonal."""

@@ -1,7 +1,7 @@
 """Group ICA (Calhoun, Adali, Pearlson and Pekar, 2001) with dual regression (Beckmann and others, 2009)."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from .. import _checks
 from .._api import fastica
 from .._backends.runtime import Memory
 from .._fit import opened
+from .._prepare.stage import prepare_up_to
 from .._result import ICAResult
 from .._steps import whitening
 from .._types import Array, Data
@@ -34,26 +35,35 @@ class GroupICAResult:
         Each subject's, from the regression of its data on the maps.
     ica : ICAResult
         The ICA of the reduced group data, which says whether it converged and which maps are noise.
+        Its `outliers` are the voxels that were left out, in any subject.
+    screen : bool
+        As given. It applies to further subjects too.
     """
 
     maps: Array
     time_courses: list[Array]
     ica: ICAResult
+    screen: bool = True
 
     def time_courses_of(self, subject: Subject) -> Array:
         """The time courses (n_times, k) of any subject (n_voxels, n_times)."""
-        return _time_courses(self.maps, _load(subject, "subject", len(self.maps), None))
+        return self._regress(_load(subject, "subject", len(self.maps), None))
 
     def transform(self, subject: Subject) -> Array:
         """A subject's own maps (n_voxels, k), from the regression of its data on its time courses."""
         data = _load(subject, "subject", len(self.maps), None)
-        return data @ np.linalg.pinv(_time_courses(self.maps, data)).T
+        return data @ np.linalg.pinv(self._regress(data)).T
+
+    def _regress(self, data: Array) -> Array:
+        outliers = _outliers(data, self.maps.shape[1], self.screen, None, None)
+        return _time_courses(self.maps, data, np.union1d(outliers, self.ica.outliers))
 
 
 def group_ica(
     subjects: Sequence[Subject],
     n_components: int,
     *,
+    screen: bool = True,
     workers: int | None = None,
     memory: Memory = None,
     **options: Any,
@@ -70,7 +80,7 @@ def group_ica(
         The voxels are the samples, and must agree; the lengths may differ. An item may be a file's
         dataset, or a function that loads the subject. Each is read twice.
     n_components : int
-    workers, memory, **options
+    screen, workers, memory, **options
         As for `fastica`.
 
     Returns
@@ -100,23 +110,33 @@ def group_ica(
         axes = whitening(data, workers=workers, memory=memory).first(KEPT * k)
         return (data - axes.mean) @ (axes.matrix.T * np.sqrt(axes.variances))
 
-    group = None
-    for number in range(len(subjects)):
-        reduced = leading(
-            _load(subjects[number], f"subjects[{number}]", None if group is None else len(group), memory)
-        )
-        reduced /= np.linalg.norm(reduced)  # so that no subject counts for more by its units
-        group = reduced if group is None else leading(np.hstack([group, reduced]))
-    assert group is not None
+    def reduced(number: int, n_voxels: int | None) -> tuple[Array, Array]:
+        data = _load(subjects[number], f"subjects[{number}]", n_voxels, memory)
+        left_out = _outliers(data, k, screen, workers, memory)
+        if len(left_out):  # the other subjects still have a say in these voxels
+            data[left_out] = np.delete(data, left_out, axis=0).mean(axis=0)
+        components = leading(data)
+        return components / np.linalg.norm(components), left_out  # no subject counts for more by its units
+
+    group, outliers = reduced(0, None)
+    for number in range(1, len(subjects)):
+        components, left_out = reduced(number, len(group))
+        group, outliers = leading(np.hstack([group, components])), np.union1d(outliers, left_out)
     _checks.rank_suffices(k, group.shape[1], len(group))
-    ica = fastica(group[:, :k], k, workers=workers, memory=memory, **options)
-    maps = ica.transform(group[:, :k])
-    maps *= np.where((maps**3).sum(axis=0) < 0, -1, 1)
+    ica = fastica(group, k, screen=screen, workers=workers, memory=memory, **options)
+    maps = ica.transform(group)
+    maps *= np.where((np.delete(maps, ica.outliers, axis=0) ** 3).sum(axis=0) < 0, -1, 1)
+    outliers = np.union1d(outliers, ica.outliers)
     courses = [
-        _time_courses(maps, _load(subjects[i], f"subjects[{i}]", len(maps), memory))
-        for i in range(len(subjects))
+        _time_courses(maps, _load(subjects[number], f"subjects[{number}]", len(maps), memory), outliers)
+        for number in range(len(subjects))
     ]
-    return GroupICAResult(maps, courses, ica)
+    return GroupICAResult(maps, courses, replace(ica, outliers=outliers), screen)
+
+
+def _outliers(data: Array, k: int, screen: bool, workers: int | None, memory: Memory) -> Array:
+    with opened(data, workers, memory, progress=False) as source:
+        return prepare_up_to(source, k, screen).outliers
 
 
 def _load(subject: Subject, name: str, n_voxels: int | None, memory: Memory) -> Array:
@@ -137,6 +157,8 @@ def _load(subject: Subject, name: str, n_voxels: int | None, memory: Memory) -> 
     return data
 
 
-def _time_courses(maps: Array, data: Array) -> Array:
-    """The maps have zero mean, so the regression needs no intercept."""
-    return np.linalg.solve(maps.T @ maps, maps.T @ data).T
+def _time_courses(maps: Array, data: Array, outliers: Array) -> Array:
+    """Centring the maps on the other voxels stands in for an intercept."""
+    regressors = maps - np.delete(maps, outliers, axis=0).mean(axis=0)
+    regressors[outliers] = 0
+    return np.linalg.solve(regressors.T @ regressors, regressors.T @ data).T

@@ -9,15 +9,15 @@ from .. import _checks
 from .._backends.runtime import Memory
 from .._contrasts import LogCosh
 from .._fastica import precision_for
-from .._fit import opened, report, whiten_and_solve
-from .._linalg import polar, unit_rows
+from .._fit import opened, report
+from .._linalg import unit_rows
 from .._monitor import Callback
-from .._passes import Recording, Samples
+from .._prepare.stage import prepare
+from .._prepare.whitening import Components
 from .._result import ICAResult
 from .._solvers import likelihood
-from .._solvers.adaptive import looks_gaussian
+from .._solvers.densities import shape_significance
 from .._solvers.state import Point, Problem, Solution
-from .._solvers.whitening import Axes, Components
 from .._types import Array, Data, Seed
 from ._shared import rough_fastica
 
@@ -26,6 +26,7 @@ def infomax(
     X: Data,
     n_components: Components = None,
     *,
+    screen: bool = True,
     extended: bool = True,
     textbook: bool = False,
     tol: float = 1e-8,
@@ -47,7 +48,7 @@ def infomax(
         which cannot separate flat sources.
     textbook : bool
         Follow the natural gradient from a random start, in place of preconditioned L-BFGS.
-    tol, max_iter, rng, workers, memory, progress, callback : optional
+    screen, tol, max_iter, rng, workers, memory, progress, callback : optional
         As for `fastica`.
 
     Returns
@@ -67,20 +68,17 @@ def infomax(
         (LogCosh(), likelihood.extended_prior) if extended else (LogCosh(0.5), likelihood.plain_prior)
     )
     with opened(X, workers, memory, progress, callback) as source:
-
-        def solve(samples: Samples, axes: Axes, recording: Recording) -> Solution:
-            problem, k = Problem(samples, contrast, tol, max_iter, source.runtime.monitor), samples.width
-            if textbook:
-                solution = _natural_gradient(problem, polar(generator.standard_normal((k, k))), prior)
-            else:
-                solution = likelihood.maximize(
-                    problem, rough_fastica(samples, generator).w * (1 if extended else 2), prior
-                )
-            w = unit_rows(solution.w)
-            return replace(solution, w=w, gaussian=looks_gaussian(samples, w))
-
-        fit = whiten_and_solve(source, n_components, solve, precision_for(tol))
-        return report(source, fit, "infomax extended" if extended else "infomax logistic")
+        prepared = prepare(source, n_components, screen, precision_for(tol))
+        samples, start = prepared.samples, prepared.axes.random_start(generator)
+        problem = Problem(samples, contrast, tol, max_iter, source.runtime.monitor)
+        if textbook:
+            solution = _natural_gradient(problem, start, prior)
+        else:
+            scale = 1 if extended else 2  # the logistic density is that much wider
+            solution = likelihood.maximize(problem, scale * rough_fastica(samples, start).w, prior)
+        w = unit_rows(solution.w)
+        solution = replace(solution, w=w, significance=shape_significance(samples, w))
+        return report(source, prepared, solution, "infomax extended" if extended else "infomax logistic")
 
 
 def _natural_gradient(

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._kernels.jacobi import sweep_row
 from .._monitor import Monitor
-from .._solvers.state import Solution
+from .._solvers.state import Solution, look_gaussian
 from .._types import Array
 
 PATIENCE = 15
@@ -16,7 +16,7 @@ PATIENCE = 15
 def sweep_until_still(
     sweep: Callable[[Array], Array],
     w: Array,
-    unidentified: Callable[[], Array],
+    significance: Callable[[Array], Array],
     tol: float,
     max_iter: int,
     monitor: Monitor,
@@ -24,15 +24,15 @@ def sweep_until_still(
     """sweep(resting) turns w in place, sparing planes of two resting rows, and returns the (k, k) angles."""
     n_iter = 0
     while True:
-        angles = sweep(unidentified() if n_iter >= PATIENCE else np.zeros(len(w), bool))
+        angles = sweep(look_gaussian(significance(w)) if n_iter >= PATIENCE else np.zeros(len(w), bool))
         turn, n_iter = (angles**2 + angles.T**2).sum(axis=1) / 2, n_iter + 1
         monitor.step(w, turn.max())
         if turn.max() <= tol or n_iter >= max_iter or monitor.stopped:
-            return Solution(w, turn > tol, unidentified(), n_iter)
+            return Solution(w, turn > tol, significance(w), n_iter)
 
 
 def diagonalize(
-    matrices: Array, unidentified: Callable[[Array], Array], tol: float, max_iter: int, monitor: Monitor
+    matrices: Array, significance: Callable[[Array], Array], tol: float, max_iter: int, monitor: Monitor
 ) -> Solution:
     """The rotation that makes all matrices[:, :, m] most nearly diagonal. They are turned in place."""
     w = np.eye(len(matrices))
@@ -43,4 +43,4 @@ def diagonalize(
             sweep_row(matrices, w, row, resting, angles)
         return angles
 
-    return sweep_until_still(sweep, w, lambda: unidentified(w), tol, max_iter, monitor)
+    return sweep_until_still(sweep, w, significance, tol, max_iter, monitor)

@@ -4,12 +4,11 @@ import functools
 
 from .. import _checks
 from .._backends.runtime import Memory
-from .._fit import opened, report, whiten_and_solve
+from .._fit import opened, report
 from .._monitor import Callback
-from .._passes import Recording, Samples
+from .._prepare.stage import prepare
+from .._prepare.whitening import Components
 from .._result import ICAResult
-from .._solvers.state import Solution
-from .._solvers.whitening import Axes, Components
 from .._types import Data
 from ._cumulants import Cumulants, require_room
 from ._jacobi import diagonalize
@@ -19,6 +18,7 @@ def jade(
     X: Data,
     n_components: Components = None,
     *,
+    screen: bool = True,
     tol: float = 1e-10,
     max_iter: int = 1000,
     workers: int | None = None,
@@ -35,7 +35,7 @@ def jade(
     ----------
     X : data of shape (n, p)
     n_components : int, float or None
-    tol, max_iter, workers, memory, progress, callback : optional
+    screen, tol, max_iter, workers, memory, progress, callback : optional
         As for `fastica`. A step is one sweep over all pairs.
 
     Returns
@@ -52,11 +52,9 @@ def jade(
     tol, max_iter = _checks.stopping_rule(tol, max_iter)
     with opened(X, workers, memory, progress, callback) as source:
         require_room(source, n_components, "jade")
-
-        def solve(samples: Samples, axes: Axes, recording: Recording) -> Solution:
-            require_room(source, samples.width, "jade")
-            cumulants = Cumulants.of(samples)
-            gaussian = functools.partial(cumulants.gaussian, with_skewness=False)
-            return diagonalize(cumulants.matrices(), gaussian, tol, max_iter, source.runtime.monitor)
-
-        return report(source, whiten_and_solve(source, n_components, solve, bounded=False), "jade")
+        prepared = prepare(source, n_components, screen)
+        require_room(source, len(prepared.axes.matrix), "jade")
+        cumulants = Cumulants.of(prepared.samples)
+        significance = functools.partial(cumulants.significance, with_skewness=False)
+        solution = diagonalize(cumulants.matrices(), significance, tol, max_iter, source.runtime.monitor)
+        return report(source, prepared, solution, "jade")

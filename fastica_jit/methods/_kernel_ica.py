@@ -4,12 +4,12 @@ import numpy as np
 
 from .. import _checks
 from .._backends.runtime import Memory
-from .._fit import opened
+from .._fit import opened, report
 from .._monitor import Callback
+from .._prepare.whitening import Components
 from .._result import ICAResult
-from .._solvers.whitening import Components
 from .._types import Array, Data, Seed
-from ._pairwise import fit_by_pairs, turned
+from ._pairwise import prepare_in_memory, sweep_pairs, turned
 
 LIMITS = 20_000, 16
 FARTHEST = 8.0
@@ -20,6 +20,7 @@ def kernel_ica(
     X: Data,
     n_components: Components = None,
     *,
+    screen: bool = True,
     max_iter: int = 50,
     rng: Seed = 0,
     workers: int | None = None,
@@ -35,7 +36,7 @@ def kernel_ica(
     ----------
     X : data of shape (n, p)
     n_components : int, float or None
-    max_iter, rng, workers, memory, progress, callback : optional
+    screen, max_iter, rng, workers, memory, progress, callback : optional
         As for `fastica`. A step is one sweep over the pairs.
 
     Returns
@@ -49,11 +50,11 @@ def kernel_ica(
     >>> fastica_jit.amari_distance(kernel_ica(X).unmixing, np.eye(2)) < 0.05
     True
     """
-    generator = _checks.generator(rng)
+    generator, max_iter = _checks.generator(rng), _checks.count("max_iter", max_iter)
     with opened(X, workers, memory, progress, callback) as source:
-        return fit_by_pairs(
-            source, n_components, "kernel_ica", LIMITS, lambda z: (z, _variances), generator, max_iter
-        )
+        prepared, z = prepare_in_memory(source, n_components, screen, "kernel_ica", LIMITS)
+        solution = sweep_pairs(prepared, z, _variances, generator, max_iter, source.runtime)
+        return report(source, prepared, solution, "kernel_ica")
 
 
 def _variances(pair: Array, angles: Array) -> Array:

@@ -7,8 +7,8 @@ from .._contrasts import LogCosh
 from .._linalg import turns, unit_rows
 from .._monitor import Monitor
 from .._passes import Samples
+from .._prepare.whitening import Axes
 from .._solvers.state import Problem
-from .._solvers.whitening import Axes
 from .._types import Array
 from ._shared import rough_fastica
 
@@ -29,7 +29,7 @@ def estimate_noise(samples: Samples, axes: Axes, k: int, generator: np.random.Ge
     if (p - k) ** 2 > p + k:  # Ledermann's bound: the covariance alone then has more equations than unknowns
         shares = _factor_analysis(root @ root.T, k)
     else:
-        shares = _from_patterns(root @ root.T, root @ _patterns(samples, k, generator))
+        shares = _from_patterns(root @ root.T, root @ _patterns(samples, k, axes.random_start(generator)))
     variances = np.zeros(len(axes.inverse))
     variances[live] = shares * (axes.inverse[live] ** 2).sum(axis=1)
     return np.diag(variances)
@@ -52,13 +52,13 @@ def _factor_analysis(correlation: Array, k: int) -> Array:
     )
 
 
-def _patterns(samples: Samples, k: int, generator: np.random.Generator) -> Array:
+def _patterns(samples: Samples, k: int, start: Array) -> Array:
     """The mixing columns in white space, up to scale, whatever the noise.
 
     For a filter that cancels all sources but one, FastICA's update lies along that source's column.
     """
     problem = Problem(samples, LogCosh(), 0, 0, Monitor())
-    rough = rough_fastica(samples, generator)
+    rough = rough_fastica(samples, start)
     columns = rough.w[np.argsort(-np.abs(rough.bend))[:k]]
     for _ in range(200):
         update = unit_rows(problem.at(unit_rows(np.linalg.pinv(columns).T)).newton)

@@ -8,15 +8,14 @@ import numpy as np
 from .. import _checks
 from .._backends.runtime import Memory
 from .._contrasts import LogCosh
-from .._fit import opened, report, whiten_and_solve
+from .._fit import opened, report
 from .._linalg import polar, unit_rows
 from .._monitor import Callback
-from .._passes import Recording, Samples
+from .._prepare.stage import prepare
 from .._result import ICAResult
 from .._solvers import fixed_point, saddles
 from .._solvers.state import Point, Problem, Solution
 from .._solvers.subsamples import Recombined
-from .._solvers.whitening import Axes
 from .._types import Array, Data, Seed
 from ._noise_levels import estimate_noise
 from ._shared import rough_fastica, within_limit
@@ -44,6 +43,7 @@ def noisy_ica(
     n_components: int | None = None,
     noise_cov: Any = None,
     *,
+    screen: bool = True,
     tol: float = 1e-8,
     max_iter: int = 1000,
     rng: Seed = 0,
@@ -66,7 +66,7 @@ def noisy_ica(
     noise_cov : number, or array of shape (p,) or (p, p), optional
         The noise's variance or covariance. If there are more channels than sources it may be left
         out, and noise that is independent between channels is estimated.
-    tol, max_iter, rng, workers, memory, progress, callback : optional
+    screen, tol, max_iter, rng, workers, memory, progress, callback : optional
         As for `fastica`.
 
     Returns
@@ -89,34 +89,35 @@ def noisy_ica(
         )
         _checks.components(wanted, source.width)
         noise = None if noise_cov is None else _as_covariance(noise_cov, source.width)
-        used = np.empty(0)
+        prepared = prepare(source, None, screen)
+        samples, axes = prepared.samples, prepared.axes
+        k = wanted or axes.rank
+        _checks.rank_suffices(k, axes.rank, samples.n)
+        if noise is None:
+            noise = estimate_noise(samples, axes, k, generator)
+        problem = Problem(samples, LogCosh(), tol, max_iter, source.runtime.monitor)
+        solution = _separate(problem, axes.matrix @ noise @ axes.matrix.T, generator.standard_normal((k, k)))
+        return NoisyICAResult(**vars(report(source, prepared, solution, "noisy_ica")), noise_cov=noise)
 
-        def solve(samples: Samples, axes: Axes, recording: Recording) -> Solution:
-            nonlocal used
-            k = wanted or axes.rank
-            _checks.rank_suffices(k, axes.rank, samples.n)
-            used = estimate_noise(samples, axes, k, generator) if noise is None else noise
-            signal, directions = np.linalg.eigh(np.eye(axes.rank) - axes.matrix @ used @ axes.matrix.T)
-            signal, directions = signal[-k:], directions[:, -k:]
-            if signal[0] <= 1e-6:
-                raise ValueError(
-                    f"Only {np.count_nonzero(signal > 1e-6)} directions of X stand above the noise, not {k}. "
-                    "Is noise_cov too large, or n_components?"
-                )
-            # In these coordinates the signal alone is white.
-            quasi_white = Recombined(samples, (directions / np.sqrt(signal)).T)
-            problem = _NoisyProblem(
-                quasi_white, LogCosh(), tol, max_iter, source.runtime.monitor, 1 / signal - 1
-            )
-            start = rough_fastica(Recombined(samples, directions.T), generator).w * np.sqrt(signal)
-            solution = saddles.escape(problem, problem, _converge(problem, start), _converge)
-            mixing = (directions * np.sqrt(signal)) @ solution.w.T
-            # On white data, the mixing's transpose is the Wiener filter.
-            return replace(solution, w=mixing.T, white_mixing=mixing)
 
-        return NoisyICAResult(
-            **vars(report(source, whiten_and_solve(source, None, solve), "noisy_ica")), noise_cov=used
+def _separate(white: Problem, noise: Array, start: Array) -> Solution:
+    """As many sources as `start` has rows, given the covariance of the noise in the white samples."""
+    k, samples = len(start), white.samples
+    signal, directions = np.linalg.eigh(np.eye(samples.width) - noise)
+    signal, directions = signal[-k:], directions[:, -k:]
+    if signal[0] <= 1e-6:
+        raise ValueError(
+            f"Only {np.count_nonzero(signal > 1e-6)} directions of X stand above the noise, not {k}. "
+            "Is noise_cov too large, or n_components?"
         )
+    # In these coordinates the signal alone is white.
+    quasi_white = replace(white, samples=Recombined(samples, (directions / np.sqrt(signal)).T))
+    problem = _NoisyProblem(**vars(quasi_white), noise=1 / signal - 1)
+    start = rough_fastica(Recombined(samples, directions.T), start).w * np.sqrt(signal)
+    solution = saddles.escape(problem, problem, _converge(problem, start), _converge)
+    mixing = (directions * np.sqrt(signal)) @ solution.w.T
+    # On white data, the mixing's transpose is the Wiener filter.
+    return replace(solution, w=mixing.T, white_mixing=mixing)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from .._backends.runtime import Memory
 from .._fit import opened, warn
 from .._linalg import leading_signs, unit_rows
 from .._passes import Block
-from .._solvers.whitening import principal_axes
+from .._prepare.stage import prepare_up_to
 from .._types import Array, Data, Seed
 from ._shared import spread_rows, within_limit
 
@@ -43,6 +43,8 @@ class OvercompleteResult:
     mean : ndarray of shape (p,)
         Where the data lies when all sources are silent.
     converged : bool
+    outliers : ndarray of int
+        Rows that the fit left out.
     """
 
     mixing: Array
@@ -50,6 +52,10 @@ class OvercompleteResult:
     converged: bool
     columns: tuple[Any, ...] | None
     _recovery: "_Recovery" = field(repr=False)
+    outliers: Array
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"outliers": np.empty(0, np.int64)} | state)  # pickles of version 0.1.0 have none
 
     def transform(
         self, X: Data, out: Data = None, *, workers: int | None = None, memory: Memory = None
@@ -73,6 +79,7 @@ def overcomplete_ica(
     X: Data,
     n_components: int,
     *,
+    screen: bool = True,
     max_iter: int = 500,
     rng: Seed = 0,
     workers: int | None = None,
@@ -91,7 +98,7 @@ def overcomplete_ica(
     X : data of shape (n, p)
     n_components : int
         At least the rank of X.
-    max_iter, rng, workers, memory, progress : optional
+    screen, max_iter, rng, workers, memory, progress : optional
         As for `fastica`.
 
     Returns
@@ -112,7 +119,8 @@ def overcomplete_ica(
     max_iter = _checks.count("max_iter", max_iter)
     within_limit("overcomplete_ica", "sources", k, MOST_SOURCES, "Its work doubles with each.")
     with opened(X, workers, memory, progress) as source:
-        axes = principal_axes(source)
+        prepared = prepare_up_to(source, None, screen)
+        axes = prepared.axes
         if not 2 <= axes.rank <= k:
             advice = (
                 "One channel shows no directions." if axes.rank < 2 else "With fewer sources, use fastica."
@@ -120,7 +128,7 @@ def overcomplete_ica(
             raise ValueError(
                 f"overcomplete_ica needs a rank from 2 to n_components={k}, not {axes.rank}. {advice}"
             )
-        rows = spread_rows(source, MOST_ROWS, generator)
+        rows = spread_rows(prepared.recording, MOST_ROWS, generator)
         if len(rows) < 20 * k:
             raise ValueError(f"X has {len(rows)} rows: too few samples for {k} sources.")
         # The median finds silence, which the mean misses by chance.
@@ -144,7 +152,7 @@ def overcomplete_ica(
     mixing = axes.inverse @ columns * factors
     order = np.argsort(-axes.shares(mixing))
     recovery = _Recovery(axes.matrix, model, (gains / factors[:, None])[:, order])
-    return OvercompleteResult(mixing[:, order], mean, converged, source.names, recovery)
+    return OvercompleteResult(mixing[:, order], mean, converged, source.names, recovery, prepared.outliers)
 
 
 def _maximize(z: Array, lines: Array, max_iter: int) -> Any:

@@ -5,16 +5,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .. import _checks
+from .._backends.runtime import Runtime
 from .._backends.source import Source
-from .._fit import report, whiten_and_solve
-from .._passes import Recording, Samples
-from .._result import ICAResult
+from .._prepare.prepared import Prepared
+from .._prepare.stage import prepare
+from .._prepare.whitening import Components
 from .._solvers import pair_search
-from .._solvers.adaptive import SEARCH_ROWS, looks_gaussian
-from .._solvers.state import Solution
+from .._solvers.densities import SEARCH_ROWS, shape_significance
+from .._solvers.state import Solution, look_gaussian
 from .._solvers.subsamples import about
-from .._solvers.whitening import Axes, Components
 from .._types import Array
 from ._shared import disjoint_pairs, rough_fastica, turn_pairs, within_limit
 
@@ -24,54 +23,50 @@ Dependence = Callable[[Array, Array], Array]
 COARSE_ANGLES = 16
 
 
-def fit_by_pairs(
-    source: Source,
-    n_components: Components,
-    method: str,
-    limits: tuple[int, int],
-    prepare: Callable[[Array], tuple[Array, Dependence]],
+def prepare_in_memory(
+    source: Source, n_components: Components, screen: bool, method: str, limits: tuple[int, int]
+) -> tuple[Prepared, Array]:
+    """The prepared data and its white rows as columns (k, n), within the `limits` on n and k."""
+    advice = 'Use fastica(X, fun="adaptive"), which is as accurate and has no limit.'
+    within_limit(method, "rows, since it works in memory", source.n_rows, limits[0], advice)
+    prepared = prepare(source, n_components, screen)
+    within_limit(method, "components", len(prepared.axes.matrix), limits[1], advice)
+    source.require(24 * source.n_rows * source.width, f"{method}, which works in memory,")
+    return prepared, np.ascontiguousarray(prepared.white(np.arange(source.n_rows)).T)
+
+
+def sweep_pairs(
+    prepared: Prepared,
+    points: Array,
+    dependence: Dependence,
     generator: np.random.Generator,
     max_iter: int,
-) -> ICAResult:
-    """`prepare` takes the white data (k, n), and gives the points to turn and their measure of dependence."""
-    advice, runtime = 'Use fastica(X, fun="adaptive"), which is as accurate and has no limit.', source.runtime
-    max_iter = _checks.count("max_iter", max_iter)
-    within_limit(method, "rows, since it works in memory", source.n_rows, limits[0], advice)
+    runtime: Runtime,
+) -> Solution:
+    """The rotation under which each pair of the `points` (k, m) has the least `dependence`."""
+    samples, k, n_iter = prepared.samples, len(points), 0
+    start = rough_fastica(samples, prepared.axes.random_start(generator)).w
+    w = pair_search.search(about(samples, SEARCH_ROWS), start, np.ones(k, bool))
+    # A pair is looked at again only if one of it has turned by more than the angles' own sampling error.
+    still, moving = 0.5 / samples.n**0.5, np.ones(k, bool)
 
-    def solve(samples: Samples, axes: Axes, recording: Recording) -> Solution:
-        within_limit(method, "components", samples.width, limits[1], advice)
-        source.require(24 * recording.n_rows * recording.width, f"{method}, which works in memory,")
-        points, dependence = prepare(
-            axes.matrix @ (recording.take(np.arange(recording.n_rows)) - axes.mean).T
-        )
-        k, n_iter = samples.width, 0
-        start = rough_fastica(samples, generator).w
-        w = pair_search.search(about(samples, SEARCH_ROWS), start, np.ones(k, bool))
-        # A pair is looked at again only if one of it has turned by more than the angles' own sampling error.
-        still, moving = 0.5 / samples.n**0.5, np.ones(k, bool)
+    def best_angle(pair: Array) -> list[float]:
+        return [_minimize(functools.partial(dependence, w[pair].astype(points.dtype) @ points), still / 4)]
 
-        def best_angle(pair: Array) -> list[float]:
-            return [
-                _minimize(functools.partial(dependence, w[pair].astype(points.dtype) @ points), still / 4)
-            ]
-
-        while moving.any() and n_iter < max_iter and not runtime.monitor.stopped:
-            largest, resting = np.zeros(k), looks_gaussian(samples, w) if n_iter >= 2 else np.zeros(k, bool)
-            for pairs in disjoint_pairs(k):
-                pairs = pairs[moving[pairs].any(axis=1) & ~resting[pairs].all(axis=1)]
-                if len(pairs):
-                    angles = np.array(
-                        runtime.fold(best_angle, list(pairs), list.__add__, 8 * points.shape[1])
-                    )
-                    turn_pairs(w, pairs, angles)
-                    largest[pairs] = np.maximum(largest[pairs], np.abs(angles)[:, None])
-            n_iter += 1
-            # The cost is rough at the finest scale, so the threshold rises until the turns end.
-            moving = (largest > still * n_iter) & (k > 2)
-            runtime.monitor.step(w, 1 - np.cos(largest.max()))
-        return Solution(w, moving, looks_gaussian(samples, w), n_iter)
-
-    return report(source, whiten_and_solve(source, n_components, solve), method)
+    while moving.any() and n_iter < max_iter and not runtime.monitor.stopped:
+        largest = np.zeros(k)
+        resting = look_gaussian(shape_significance(samples, w)) if n_iter >= 2 else np.zeros(k, bool)
+        for pairs in disjoint_pairs(k):
+            pairs = pairs[moving[pairs].any(axis=1) & ~resting[pairs].all(axis=1)]
+            if len(pairs):
+                angles = np.array(runtime.fold(best_angle, list(pairs), list.__add__, 8 * points.shape[1]))
+                turn_pairs(w, pairs, angles)
+                largest[pairs] = np.maximum(largest[pairs], np.abs(angles)[:, None])
+        n_iter += 1
+        # The cost is rough at the finest scale, so the threshold rises until the turns end.
+        moving = (largest > still * n_iter) & (k > 2)
+        runtime.monitor.step(w, 1 - np.cos(largest.max()))
+    return Solution(w, moving, shape_significance(samples, w), n_iter)
 
 
 def _minimize(cost: Callable[[Array], Array], resolution: float) -> float:

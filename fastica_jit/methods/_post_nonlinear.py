@@ -4,7 +4,7 @@ Making each channel Gaussian roughly undoes its distortion (Ziehe, Kawanabe, Har
 A piecewise linear correction, the unmixing and the sources' scores are then fitted together.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,9 +18,10 @@ from .._contrasts import Table
 from .._fastica import Plan
 from .._fit import opened, report
 from .._passes import Block
+from .._prepare.spread import measure
+from .._prepare.stage import prepare, prepare_up_to
 from .._result import ICAResult
 from .._solvers.scores import WIDTHS, fit_scores
-from .._solvers.spread import measure
 from .._types import Array, Data, Seed
 from ._shared import as_samples, spread_rows, within_limit
 
@@ -44,7 +45,7 @@ class PostNonlinearResult:
     observed, undistorted : tuples of p increasing ndarrays
         Channel j's distortion is undone by the straight lines through these points, continued at both ends.
     linear : ICAResult
-        The ICA of the undistorted channels.
+        The ICA of the undistorted channels. Its `outliers` are the rows of X that the fit left out.
     """
 
     observed: tuple[Array, ...]
@@ -72,6 +73,7 @@ def post_nonlinear_ica(
     X: Data,
     n_components: int | None = None,
     *,
+    screen: bool = True,
     rng: Seed = 0,
     workers: int | None = None,
     memory: Memory = None,
@@ -89,7 +91,7 @@ def post_nonlinear_ica(
     X : data of shape (n, p)
     n_components : int, optional
         It must equal p.
-    rng, workers, memory, progress : optional
+    screen, rng, workers, memory, progress : optional
         As for `fastica`.
 
     Returns
@@ -117,7 +119,8 @@ def post_nonlinear_ica(
             )
         if not (deviation := measure(source).deviation).all():
             raise ValueError(f"In X, {source.column_name(int(deviation.argmin()))} is constant. Drop it.")
-        rows = spread_rows(source, MOST_ROWS, generator)
+        outliers = prepare_up_to(source, None, screen).outliers
+        rows = spread_rows(source.without(outliers), MOST_ROWS, generator)
         if len(rows) < 50 * p:
             raise ValueError(f"X has {len(rows)} rows: too few samples to fit {p} distortions.")
         observed, normal = zip(*map(_normal_scores, rows.T))
@@ -127,13 +130,15 @@ def post_nonlinear_ica(
         heights = _fit_correction(gaussian, _separate(gaussian, generator, quiet=True).unmixing)
         undistorted = tuple(_line(t, KNOTS, height) for t, height in zip(normal, heights))
         linear = _separate(_through(rows, observed, undistorted), generator, quiet=False)
-    return PostNonlinearResult(observed, undistorted, linear, source.names)
+    return PostNonlinearResult(observed, undistorted, replace(linear, outliers=outliers), source.names)
 
 
 def _separate(rows: Array, generator: np.random.Generator, quiet: bool) -> ICAResult:
     plan = Plan(fun="adaptive", rng=generator)
     with opened(rows, workers=1) as source:
-        return report(source, plan.fit(source, rows.shape[1], True), "post_nonlinear_ica", quiet=quiet)
+        prepared = prepare(source, rows.shape[1], screen=False)
+        solution = plan.solve(prepared.samples, prepared.axes, source.runtime.monitor)
+        return report(source, prepared, solution, "post_nonlinear_ica", quiet=quiet)
 
 
 def _normal_scores(x: Array) -> tuple[Array, Array]:

@@ -8,15 +8,17 @@ import numpy as np
 from .. import _checks
 from .._backends.runtime import Memory
 from .._contrasts import Contrast, Cube, Exp, LogCosh, Skew, gaussian_moments
-from .._fit import opened, report, whiten_and_solve
+from .._fit import opened, report, signed
+from .._gaussian import allow_for_memory
 from .._linalg import unit_rows
 from .._monitor import Callback, Monitor
-from .._passes import Recording, Samples, Score
+from .._passes import Samples, Score
+from .._prepare.prepared import Prepared
+from .._prepare.stage import prepare
 from .._result import ICAResult
 from .._solvers.lbfgs import Descent, Slope
-from .._solvers.state import Solution
+from .._solvers.state import Solution, found_by_chance
 from .._solvers.subsamples import about
-from .._solvers.whitening import Axes
 from .._types import Array, Data, Seed
 from ._shared import rough_fastica
 
@@ -47,6 +49,7 @@ def projection_pursuit(
     X: Data,
     n_components: int | None = None,
     *,
+    screen: bool = True,
     index: Literal["logcosh", "exp", "moments", "kurtosis"] = "logcosh",
     tol: float = 1e-8,
     max_iter: int = 1000,
@@ -67,7 +70,7 @@ def projection_pursuit(
         How many directions; by default, as many as the rank.
     index : {"logcosh", "exp", "moments", "kurtosis"}
         The first three approximate negentropy, "moments" as skewness^2 / 12 + kurtosis^2 / 48.
-    tol, max_iter, rng, workers, memory, progress, callback : optional
+    screen, tol, max_iter, rng, workers, memory, progress, callback : optional
         As for `fastica` in deflation.
 
     Returns
@@ -85,36 +88,53 @@ def projection_pursuit(
     _checks.choice("index", index, TERMS)
     (tol, max_iter), generator = _checks.stopping_rule(tol, max_iter), _checks.generator(rng)
     wanted = None if n_components is None else _checks.count("n_components", n_components)
-    terms, values = [_Term(contrast, *_gaussian_value(contrast)) for contrast in TERMS[index]], np.empty(0)
+    terms = [_Term(contrast, *_gaussian_value(contrast)) for contrast in TERMS[index]]
     with opened(X, workers, memory, progress, callback) as source:
         _checks.components(wanted, source.n_columns)
-
-        def solve(samples: Samples, axes: Axes, recording: Recording) -> Solution:
-            nonlocal values
-            rank, monitor, some = samples.width, source.runtime.monitor, about(samples, SEARCH_ROWS)
-            _checks.rank_suffices(wanted, rank, samples.n)
-            starts = np.vstack(
-                [rough_fastica(some, generator).w, generator.standard_normal((rank + 16, rank))]
-            )
-            found = np.empty((0, rank))
-            outcomes: list[tuple[object, ...]] = []
-            for _ in range(wanted or rank):
-                starts = _climb(some, terms, starts, found, SEARCH_STEPS // 8 if len(found) else SEARCH_STEPS)
-                best, *outcome = _polish(samples, terms, starts[:1], found, tol, max_iter, monitor)
-                found, outcomes = np.vstack([found, best.w]), [*outcomes, (best.value[0], *outcome)]
-                # Starts that have reached this direction are spent, and begin again elsewhere.
-                spent = np.abs(starts @ best.w[0]) > 0.7
-                starts[spent] = generator.standard_normal((spent.sum(), rank))
-            values, unsettled, steps = map(np.array, zip(*outcomes))
-            order = np.argsort(-values, kind="stable")
-            values, w = values[order], found[order]
-            # A search in pure noise does about this well; see `look_gaussian`.
-            gaussian = np.sqrt(2 * samples.n * values) < 2.5 + 1.8 * np.sqrt(rank - np.arange(len(w)))
-            return Solution(w, unsettled[order], gaussian, int(steps.max()), white_mixing=w.T)
-
-        fit = whiten_and_solve(source, None, solve, bounded=TERMS[index][0].bounded)
-        result = report(source, fit, f"projection_pursuit {index}", sort=False)
+        prepared = prepare(source, None, screen)
+        rank = prepared.axes.rank
+        _checks.rank_suffices(wanted, rank, prepared.samples.n)
+        solution, values = _pursue(
+            prepared, terms, wanted or rank, generator, tol, max_iter, source.runtime.monitor
+        )
+        # Each direction was the best in all that its predecessors left.
+        chance = found_by_chance(rank - np.arange(len(values)))
+        gaussian = allow_for_memory(prepared, solution.w, solution.significance) < chance
+        result = report(
+            source, prepared, solution, f"projection_pursuit {index}", arrange=signed, gaussian=gaussian
+        )
     return PursuitResult(**vars(result), index=np.sqrt(48 * values) if index == "kurtosis" else values)
+
+
+def _pursue(
+    prepared: Prepared,
+    terms: list["_Term"],
+    count: int,
+    generator: np.random.Generator,
+    tol: float,
+    max_iter: int,
+    monitor: Monitor,
+) -> tuple[Solution, Array]:
+    """The `count` best directions, best first, and the negentropy of each."""
+    samples, rank = prepared.samples, prepared.axes.rank
+    some = about(samples, SEARCH_ROWS)
+    rough = rough_fastica(some, prepared.axes.random_start(generator))
+    starts = np.vstack([rough.w, generator.standard_normal((rank + 16, rank))])
+    found = np.empty((0, rank))
+    outcomes: list[tuple[object, ...]] = []
+    for _ in range(count):
+        starts = _climb(some, terms, starts, found, SEARCH_STEPS // 8 if len(found) else SEARCH_STEPS)
+        best, *outcome = _polish(samples, terms, starts[:1], found, tol, max_iter, monitor)
+        found = np.vstack([found, best.w])
+        outcomes.append((best.value[0], *outcome))
+        # Starts that have reached this direction are spent, and begin again elsewhere.
+        spent = np.abs(starts @ best.w[0]) > 0.7
+        starts[spent] = generator.standard_normal((spent.sum(), rank))
+    values, unsettled, steps = map(np.array, zip(*outcomes))
+    order = np.argsort(-values, kind="stable")
+    values, w = values[order], found[order]
+    significance = np.sqrt(2 * samples.n * values)
+    return Solution(w, unsettled[order], significance, int(steps.max()), white_mixing=w.T), values
 
 
 class _Term(NamedTuple):

@@ -4,12 +4,12 @@ import numpy as np
 
 from .. import _checks
 from .._backends.runtime import Memory
-from .._fit import opened
+from .._fit import opened, report
 from .._monitor import Callback
+from .._prepare.whitening import Components
 from .._result import ICAResult
-from .._solvers.whitening import Components
 from .._types import Array, Data, Seed
-from ._pairwise import Dependence, fit_by_pairs, turned
+from ._pairwise import prepare_in_memory, sweep_pairs, turned
 
 LIMITS = 200_000, 32
 REPLICATES = 30
@@ -20,6 +20,7 @@ def radical(
     X: Data,
     n_components: Components = None,
     *,
+    screen: bool = True,
     max_iter: int = 50,
     rng: Seed = 0,
     workers: int | None = None,
@@ -35,7 +36,7 @@ def radical(
     ----------
     X : data of shape (n, p)
     n_components : int, float or None
-    max_iter, rng, workers, memory, progress, callback : optional
+    screen, max_iter, rng, workers, memory, progress, callback : optional
         As for `fastica`. A step is one sweep over the pairs.
 
     Returns
@@ -49,17 +50,20 @@ def radical(
     >>> fastica_jit.amari_distance(radical(X).unmixing, np.eye(2)) < 0.05
     True
     """
-    generator = _checks.generator(rng)
-
-    def prepare(z: Array) -> tuple[Array, Dependence]:
-        """Noisy copies of each point smooth away the estimator's false minima."""
-        n = z.shape[1]
-        points = np.tile(z.astype(np.float32), min(REPLICATES, -(-MOST_POINTS // n)))
-        points += (0.35 if n < 1000 else 0.175) * generator.standard_normal(points.shape, np.float32)
-        return points, _entropies
-
+    generator, max_iter = _checks.generator(rng), _checks.count("max_iter", max_iter)
     with opened(X, workers, memory, progress, callback) as source:
-        return fit_by_pairs(source, n_components, "radical", LIMITS, prepare, generator, max_iter)
+        prepared, z = prepare_in_memory(source, n_components, screen, "radical", LIMITS)
+        points = _noisy_copies(z, generator)
+        solution = sweep_pairs(prepared, points, _entropies, generator, max_iter, source.runtime)
+        return report(source, prepared, solution, "radical")
+
+
+def _noisy_copies(z: Array, generator: np.random.Generator) -> Array:
+    """These smooth away the estimator's false minima."""
+    n = z.shape[1]
+    points = np.tile(z.astype(np.float32), min(REPLICATES, -(-MOST_POINTS // n)))
+    points += (0.35 if n < 1000 else 0.175) * generator.standard_normal(points.shape, np.float32)
+    return points
 
 
 def _entropies(pair: Array, angles: Array) -> Array:

@@ -18,9 +18,8 @@ def within_limit(method: str, what: str, size: int, limit: int, advice: str) -> 
         raise ValueError(f"{method} takes at most {limit:,} {what}, not {size:,}. {advice}")
 
 
-def rough_fastica(samples: Samples, generator: np.random.Generator) -> Solution:
+def rough_fastica(samples: Samples, start: Array) -> Solution:
     """A quick start for a method that has local optima. Its steps are not reported."""
-    start = generator.standard_normal((samples.width, samples.width))
     return rotation.solve(Problem(samples, LogCosh(), 1e-4, 60, Monitor()), start, "symmetric", cold=True)
 
 

@@ -8,12 +8,13 @@ import numpy as np
 
 from .. import _checks
 from .._backends.runtime import Memory
-from .._fit import opened, report, whiten_and_solve
-from .._monitor import Callback
-from .._passes import Block, Projected, Recording, Request, Samples
+from .._fit import opened, report
+from .._monitor import Callback, Monitor
+from .._passes import Block, Projected, Request
+from .._prepare.stage import prepare
+from .._prepare.whitening import Components
 from .._result import ICAResult
-from .._solvers.state import Solution, look_gaussian
-from .._solvers.whitening import Axes, Components
+from .._solvers.state import Solution
 from .._types import Array, Data
 from ._jacobi import diagonalize
 
@@ -24,6 +25,7 @@ def sobi(
     X: Data,
     n_components: Components = None,
     *,
+    screen: bool = True,
     lags: int | Iterable[int] = 12,
     tol: float = 1e-10,
     max_iter: int = 1000,
@@ -44,7 +46,7 @@ def sobi(
     n_components : int, float or None
     lags : int or sequence of int
         In samples. A number means 1 up to that number. With a single lag, this is AMUSE.
-    tol, max_iter, workers, memory, progress, callback : optional
+    screen, tol, max_iter, workers, memory, progress, callback : optional
         As for `fastica`. A step is one sweep over all pairs.
 
     Returns
@@ -60,7 +62,7 @@ def sobi(
     """
     tol, max_iter = _checks.stopping_rule(tol, max_iter)
     with opened(X, workers, memory, progress, callback) as source:
-        longest = int(np.diff([0, *source.seams, source.n_rows]).max())
+        longest = int(source.lengths.max())
         wanted = sorted(
             {_checks.count("Each lag", lag) for lag in (lags if isinstance(lags, Iterable) else [lags])}
         )
@@ -69,22 +71,23 @@ def sobi(
         request = Lagged(
             tuple(wanted if isinstance(lags, Iterable) else range(1, wanted[0] + 1)), source.seams
         )
+        prepared = prepare(source, n_components, screen)
+        n_bytes = 64 * len(request.lags) * len(prepared.axes.matrix) ** 2
+        source.require(n_bytes, f"sobi with {len(request.lags):,} lags")
+        sums = prepared.recording.reduce(Projected(prepared.axes.projection(), request))
+        solution = _diagonalize_lags(sums, tol, max_iter, source.runtime.monitor)
+        return report(source, prepared, solution, "sobi", gaussian=solution.gaussian, hopeless=ALL_WHITE)
 
-        def solve(samples: Samples, axes: Axes, recording: Recording) -> Solution:
-            source.require(64 * len(request.lags) * samples.width**2, f"sobi with {len(request.lags):,} lags")
-            sums = recording.reduce(Projected(axes.projection(), request))
-            counts = np.maximum(sums.counts, 1)
-            matrices = np.ascontiguousarray(
-                (sums.products.T + sums.products.transpose(1, 2, 0)) / (2 * counts)
-            )
 
-            def is_white(w: Array) -> Array:
-                # For white noise this sum is chi-squared, with one degree of freedom per lag.
-                return look_gaussian(np.sqrt(counts @ matrices.diagonal() ** 2) - (len(counts) - 1) ** 0.5)
+def _diagonalize_lags(sums: "LaggedSums", tol: float, max_iter: int, monitor: Monitor) -> Solution:
+    counts = np.maximum(sums.counts, 1)
+    matrices = np.ascontiguousarray((sums.products.T + sums.products.transpose(1, 2, 0)) / (2 * counts))
 
-            return diagonalize(matrices, is_white, tol, max_iter, source.runtime.monitor)
+    def significance(w: Array) -> Array:
+        # For white noise this sum is chi-squared, with one degree of freedom per lag.
+        return np.sqrt(counts @ matrices.diagonal() ** 2) - (len(counts) - 1) ** 0.5
 
-        return report(source, whiten_and_solve(source, n_components, solve), "sobi", hopeless=ALL_WHITE)
+    return diagonalize(matrices, significance, tol, max_iter, monitor)
 
 
 class _Stretch(NamedTuple):

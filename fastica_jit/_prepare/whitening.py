@@ -1,7 +1,6 @@
 """Rank and principal axes."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -9,16 +8,20 @@ import numpy as np
 from .._linalg import leading_signs, left_singular, polar, real_form, real_pairs, unit_rows
 from .._passes import Projection, Recording
 from .._types import Array
-from .spread import MOST_ROUNDING, Spread, measure, projected_moments
+from .rounding import MOST_ROUNDING
+from .spread import Spread, measure, projected_moments
 from .subspace import leading_subspace
+from .units import Units, find_units
 
 ABOVE_ROUNDING = 2.5
 """A direction is real if the data varies along it by this many times its rounding noise."""
-UNIT_GAP = 300.0
-"""Columns this much smaller than all larger ones are taken to be in another unit."""
 MANY_COLUMNS = 2000
 
 Components = int | float | None
+
+
+class NoVariance(ValueError):
+    """There is nothing to whiten."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,15 @@ class Axes:
     def shares(self, mixing: Array) -> Array:
         """The share of the total variance that each unit-variance source accounts for."""
         return (np.abs(mixing / self.scale[:, None]) ** 2).sum(axis=0)
+
+    def random_start(self, generator: np.random.Generator) -> Array:
+        """A random rotation of white space, drawn so that rescaling a column does not change its sources."""
+        standardised = unit_rows(self.inverse[self.inverse.any(axis=1)])
+        shape = standardised.shape[::-1]
+        filters: Array = generator.standard_normal(shape)
+        if np.iscomplexobj(standardised):
+            filters = filters + 1j * generator.standard_normal(shape)
+        return polar(filters @ standardised)
 
     def first(self, n_components: Components) -> Self:
         """The leading axes, by count or by share of the variance; all of them if there are fewer."""
@@ -77,19 +89,30 @@ class Axes:
         return replace(self, matrix=back @ self.matrix, inverse=self.inverse @ back.conj().T)
 
 
-def principal_axes(recording: Recording, n_components: Components = None) -> Axes:
-    """All axes up to the rank; or, for very wide data, only the `n_components` leading ones."""
+def survey(recording: Recording, n_components: Components) -> Spread:
+    """The moments that `principal_axes` needs. Wide data gets no columns x columns matrix."""
+    is_wide = recording.n_rows < recording.n_columns
+    return measure(recording, diagonal=is_wide or _wants_only_leading_axes(recording, n_components))
+
+
+def _wants_only_leading_axes(recording: Recording, n_components: Components) -> bool:
     n, p = recording.n_rows, recording.n_columns
     is_few = isinstance(n_components, int) and 8 * (n_components + 16) <= min(n, p)
-    is_truncated = is_few and p >= MANY_COLUMNS and 2 * n >= MANY_COLUMNS and not recording.is_complex
-    spread = measure(recording, diagonal=is_truncated or n < p)
+    return is_few and p >= MANY_COLUMNS and 2 * n >= MANY_COLUMNS and not recording.is_complex
+
+
+def principal_axes(
+    recording: Recording, spread: Spread, n_components: Components, divisors: Units = find_units
+) -> Axes:
+    """The leading `n_components` axes, or all up to the rank if there are fewer."""
+    p = recording.n_columns
     live = spread.deviation > 0
     if not live.any():
-        raise ValueError("Every column of X is constant: there is no variance to analyse.")
+        raise NoVariance("Every column of X is constant: there is no variance to analyse.")
     if spread.deviation[live].min() < 1e-300:
         raise ValueError("A column of X varies by less than 1e-300, so whitening it overflows. Scale it up.")
-    units = _units(spread.deviation)
-    if is_truncated:
+    units = divisors(recording, spread)
+    if _wants_only_leading_axes(recording, n_components):
         root, left = _truncated_factors(recording, spread, units, int(n_components or 0))
     else:
         root, left = _factors(recording, spread, live, units)
@@ -109,20 +132,8 @@ def principal_axes(recording: Recording, n_components: Components = None) -> Axe
     with np.errstate(over="ignore"):  # past 1e154, infinity is the nearest variance there is
         variances = (np.linalg.norm(root * weight, axis=0) * units.max()) ** 2
     scale = units * np.linalg.norm(spread.deviation / units)
-    return Axes(spread.mean, matrix, inverse, variances, len(left), scale, np.linalg.norm(left, axis=1).max())
-
-
-def _units(deviation: Array) -> Array:
-    """For each column, the root mean square of the columns that share its unit."""
-    units = np.empty(len(deviation))
-    order = deviation.argsort()[len(deviation) - np.count_nonzero(deviation) :]
-    sizes = deviation[order]
-    starts = [0, *((sizes[1:] / UNIT_GAP > sizes[:-1]).nonzero()[0] + 1), len(sizes)]
-    for start, stop in pairwise(starts):
-        largest, relative = sizes[stop - 1], sizes[start:stop] / sizes[stop - 1]
-        units[order[start:stop]] = largest * (relative @ relative / len(relative)) ** 0.5
-    units[deviation == 0] = units[order[-1]]
-    return units
+    amplification = np.linalg.norm(left, axis=1).max()
+    return Axes(spread.mean, matrix, inverse, variances, len(left), scale, amplification).first(n_components)
 
 
 def _factors(recording: Recording, spread: Spread, live: Array, units: Array) -> tuple[Array, Array]:

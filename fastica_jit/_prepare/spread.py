@@ -1,19 +1,17 @@
-"""Means and covariances that hold in any unit and at any offset, and how finely the data is resolved."""
+"""Means and covariances that hold in any unit and at any offset."""
 
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from .._linalg import complex_products
 from .._passes import FirstNonFinite, Moments, Projected, Projection, Recording
 from .._types import Array
+from .rounding import rounding_noise
 
 PILOT_ROWS = 64
-MOST_ROUNDING = 0.02
-EPS32 = float(np.finfo(np.float32).eps)
 
 
 @dataclass(frozen=True)
@@ -26,6 +24,8 @@ class Spread:
     """Left empty when only the diagonal was asked for."""
     rounding: Callable[[], Array]
     """Each column's rounding noise, as a share of its standard deviation. Computed on demand."""
+    has_runs: bool
+    """Whether some column that varies also holds one value for many rows on end."""
 
 
 def measure(recording: Recording, diagonal: bool = False) -> Spread:
@@ -62,30 +62,9 @@ def measure(recording: Recording, diagonal: bool = False) -> Spread:
     spread = np.where(varies, np.sqrt(np.abs(variance)), np.inf)
     deviation = np.where(varies, spread / scale, 0.0)
     correlation = np.empty(0) if diagonal else products / spread / spread[:, None]
-    rounding = functools.partial(_rounding, pilot, recording.dtype, shift, deviation)
-    real = Spread(sums.n, shift, deviation, correlation, rounding)
+    rounding = functools.partial(rounding_noise, recording, deviation)
+    real = Spread(sums.n, shift, deviation, correlation, rounding, bool((sums.level * varies).any()))
     return _as_complex(real) if recording.is_complex else real
-
-
-def _rounding(pilot: Array, dtype: np.dtype[Any], mean: Array, deviation: Array) -> Array:
-    """Judged by the values as well as the type, since converting to float64 does not undo rounding."""
-    deviation = np.where(deviation > 0, deviation, np.inf)
-    is_telling = np.count_nonzero(pilot[1:] != pilot[:-1], axis=0) >= PILOT_ROWS // 4
-    with np.errstate(over="ignore"):
-        is_single = is_telling & (pilot == pilot.astype(np.float32)).all(axis=0)
-    type_eps = np.finfo(dtype if dtype.kind == "f" and dtype.itemsize < 8 else np.float64).eps
-    # A reference subtracted in this precision leaves the same error in every column, and those add up.
-    eps = np.maximum(is_single * EPS32, float(type_eps)) * max(1, len(mean) ** 0.5 / 4)
-    floating = eps * np.hypot(1, mean / deviation)
-
-    mantissa, exponent = np.frexp(pilot.astype(np.float64))
-    digits = np.ldexp(mantissa, 53).astype(np.int64)
-    lowest_bit = np.ldexp(digits & -digits, exponent - 53).min(axis=0, where=digits != 0, initial=np.inf)
-    step = np.where(is_telling, lowest_bit, dtype.kind in "iu") / deviation
-    # Values on a coarse grid are counts or states, and exact; on a fine one, a converter's readings.
-    fixed = np.where(step < 1 / 30, step / 12**0.5, 0)
-    # The floor allows for data that once passed through float32 and has been rescaled since.
-    return np.clip(np.maximum(floating, fixed), EPS32, MOST_ROUNDING)
 
 
 def _as_complex(real: Spread) -> Spread:
@@ -98,12 +77,12 @@ def _as_complex(real: Spread) -> Spread:
     def rounding() -> Array:
         return real.rounding().reshape(-1, 2).max(axis=1)
 
-    return Spread(real.n, real.mean.view(np.complex128), deviation, correlation, rounding)
+    return Spread(real.n, real.mean.view(np.complex128), deviation, correlation, rounding, real.has_runs)
 
 
 def projected_moments(recording: Recording, projection: Projection) -> tuple[int, Array, Array]:
     """The count, mean and covariance of rows that the projection has brought to a moderate size."""
-    n, total, products, _ = recording.reduce(Projected(projection, Moments()))
+    n, total, products, *_ = recording.reduce(Projected(projection, Moments()))
     mean = total / n
     covariance = products / n - np.outer(mean, mean)
     return (

@@ -1,0 +1,61 @@
+"""The value that the preparing stage hands to a solver."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from .._passes import Recording, Samples
+from .._types import Array
+from .whitening import Axes
+
+OPENING_ROWS = 256
+NUMBERS_AT_ONCE = 2**18
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """Data that is ready to be separated."""
+
+    recording: Recording
+    """Without the outliers, and with the recordings of a list moved to one mean."""
+    axes: Axes
+    precision: type
+    outliers: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    has_runs: bool = False
+    """As for a `Spread`."""
+
+    @functools.cached_property
+    def samples(self) -> Samples:
+        """Packed on first use. The memory budget has room for those of only one `Prepared` at a time."""
+        return self.recording.pack(self.axes.projection(self.precision))
+
+    @functools.cached_property
+    def opening(self) -> Array:
+        """The first few white rows: a glance that tells whether a closer look is needed."""
+        return self.white(np.arange(min(OPENING_ROWS, self.recording.n_rows)))
+
+    def white(self, index: Array) -> Array:
+        """The white rows at the sorted `index`, less any that are masked or left out."""
+        return np.concatenate([centred @ self.axes.matrix.T for centred in self._centred(index)])
+
+    def share_on_axes(self, index: Array) -> Array:
+        """How much of each of these rows' squared length PCA keeps."""
+        axes, shares = self.axes, []
+        for centred in self._centred(index):
+            kept = centred @ axes.matrix.T @ axes.inverse.T
+            part, whole = (np.linalg.norm(rows / axes.scale, axis=1) for rows in (kept, centred))
+            shares.append((part / whole) ** 2)
+        return np.concatenate(shares)
+
+    def with_every_row(self) -> Self:
+        """The same axes, for measuring the outliers too."""
+        return replace(self, recording=self.recording.without(self.outliers[:0]), outliers=self.outliers[:0])
+
+    def _centred(self, index: Array) -> Iterator[Array]:
+        step = max(1, NUMBERS_AT_ONCE // self.recording.width)
+        for start in range(0, len(index), step):
+            rows = np.ascontiguousarray(self.recording.take(index[start : start + step]), np.float64)
+            yield rows.view(self.axes.mean.dtype) - self.axes.mean

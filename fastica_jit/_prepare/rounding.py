@@ -1,0 +1,72 @@
+"""How finely each column is resolved, which decides what counts towards the rank."""
+
+import numpy as np
+
+from .._passes import Recording
+from .._types import Array
+
+EPS32 = float(np.finfo(np.float32).eps)
+MOST_ROUNDING = 0.02
+STRETCHES, STRETCH_ROWS = 32, 16
+"""The rows that are examined: all over the file, which may begin with silence, and yet few reads."""
+MOST_NUMBERS = 2**19
+"""Very wide data gets shorter stretches."""
+TELLING = 16
+"""So many distinct values do not lie on a grid, or in float32, by chance."""
+OFF_GRID = 0.05
+"""In steps. Readings that were scaled in float32 miss their grid by less."""
+EUCLID_ROUNDS = 4
+"""Each round finds a step about 30 times smaller, so four of them reach float32's precision."""
+COARSEST_STEP = 1 / 30
+"""Of the standard deviation. Values on a coarser grid are counts or states, and exact."""
+
+
+def rounding_noise(recording: Recording, deviation: Array) -> Array:
+    """Each real column's rounding noise, as a share of its standard deviation.
+
+    Judged by the values as well as the type, since converting to float64 does not undo rounding.
+    """
+    rows, dtype = _sample(recording.as_stored()), recording.dtype
+    deviation = np.where(deviation > 0, deviation, np.inf)
+    relative = np.ascontiguousarray(rows.T) / deviation[:, None]
+    spacings = _smallest_spacings(relative)
+    is_telling = np.isfinite(spacings).all(axis=1)
+
+    with np.errstate(over="ignore"):
+        is_single = is_telling & (rows == rows.astype(np.float32)).all(axis=0)
+    type_eps = np.finfo(dtype if dtype.kind == "f" and dtype.itemsize < 8 else np.float64).eps
+    # A reference subtracted in this precision leaves the same error in every column, and those add up.
+    eps = np.maximum(is_single * EPS32, float(type_eps)) * max(1, len(deviation) ** 0.5 / 4)
+    size = np.sqrt(np.vecdot(relative, relative) / max(len(rows), 1))
+    floating = eps * np.maximum(size, 1)
+
+    step = (dtype.kind in "iu") / deviation
+    step[is_telling] = _common_step(spacings[is_telling])
+    fixed = np.where(step < COARSEST_STEP, step / 12**0.5, 0)
+    # The floor allows for data that once passed through float32 and has been rescaled since.
+    return np.clip(np.maximum(floating, fixed), EPS32, MOST_ROUNDING)
+
+
+def _sample(recording: Recording) -> Array:
+    length = min(STRETCH_ROWS, max(2, MOST_NUMBERS // (STRETCHES * recording.width)))
+    starts = np.arange(STRETCHES) * recording.n_rows // STRETCHES
+    index = np.unique(starts[:, None] + np.arange(length))
+    return recording.take(index[index < recording.n_rows]).astype(np.float64)
+
+
+def _smallest_spacings(columns: Array) -> Array:
+    """(columns, TELLING): between neighbouring distinct values, and infinite where those run out."""
+    spacings = np.diff(np.sort(columns))
+    spacings[spacings < EPS32] = np.inf
+    padded = np.hstack([spacings, np.full((len(columns), TELLING), np.inf)])
+    return np.sort(padded)[:, :TELLING]
+
+
+def _common_step(spacings: Array) -> Array:
+    """What each row's spacings are all multiples of, by Euclid's algorithm; 0 if there is no such step."""
+    step = spacings[:, :1]
+    for _ in range(EUCLID_ROUNDS):
+        remainders = np.abs(spacings - step * np.rint(spacings / step))
+        remainders[remainders <= OFF_GRID * step] = np.inf
+        step = np.minimum(step, remainders.min(axis=1, keepdims=True))
+    return np.where(np.isinf(remainders).all(axis=1), step[:, 0], 0)

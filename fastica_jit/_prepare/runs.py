@@ -1,0 +1,74 @@
+"""Gaps: long runs of one value, in channels that otherwise move."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._passes import LEVEL_ROWS, Block, Recording, Request
+from .._types import Array
+
+SHORTEST_GAP = 2 * LEVEL_ROWS
+"""A run so long always covers one of the groups that the first pass checks."""
+MOST_REPEATS = 0.25
+"""How often a channel that moves may repeat a value. It then makes such a run once in a billion rows."""
+LEAST_LEFT = 0.1
+"""The share of the rows that must lie outside the gaps. With less, standing still is the data's nature."""
+
+
+def find_gaps(recording: Recording) -> Array:
+    """The rows in which all channels stand still, or one does that moves for most of the time."""
+    n, blank, stuck, repeats = recording.reduce(_CountRuns())
+    filled = n - blank
+    moves = repeats < MOST_REPEATS * (n - stuck)
+    drops_out = moves & (stuck > 0) & (2 * (stuck - blank) < filled)
+    if not drops_out.any():
+        return np.empty(0, np.int64)
+    rows = np.concatenate(recording.reduce(_InRuns(drops_out)))
+    left = n - len(rows)
+    return rows if left > max(filled / 2, LEAST_LEFT * n) else rows[:0]
+
+
+class _RunCounts(NamedTuple):
+    n: int
+    blank: int
+    """Rows that are in a run in every column."""
+    stuck: Array
+    """For each column, the rows in runs."""
+    repeats: Array
+    """For each column, the other rows that repeat the one before."""
+
+
+class _CountRuns(Request[_RunCounts]):
+    def evaluate(self, block: Block) -> _RunCounts:
+        repeats = _repeats(block)
+        stuck = _in_runs(repeats)
+        loose = repeats & ~stuck[1:]
+        return _RunCounts(len(stuck), int(stuck.all(axis=1).sum()), stuck.sum(axis=0), loose.sum(axis=0))
+
+
+@dataclass(frozen=True)
+class _InRuns(Request[list[Array]]):
+    """The numbers of the rows that are in a run in any of the `columns`, block by block."""
+
+    columns: Array
+
+    def evaluate(self, block: Block) -> list[Array]:
+        stuck = _in_runs(_repeats(block)[:, self.columns])
+        return [block.index[stuck.any(axis=1)]]
+
+
+def _repeats(block: Block) -> Array:
+    return block.to_host(block.rows[1:, :] == block.rows[:-1, :])
+
+
+def _in_runs(repeats: Array) -> Array:
+    """Which values are in a run of SHORTEST_GAP or more, given which of them equal the next."""
+    stuck = np.zeros((len(repeats) + 1, repeats.shape[1]), bool)
+    n_starts = max(0, len(stuck) - SHORTEST_GAP + 1)
+    starts = repeats[:n_starts].copy()
+    for offset in range(1, SHORTEST_GAP - 1):
+        starts &= repeats[offset : offset + n_starts]
+    for offset in range(SHORTEST_GAP):
+        stuck[offset : offset + n_starts] |= starts
+    return stuck
