@@ -31,8 +31,8 @@ def grid_points(positions: Array, n_cells: int) -> Array:
 
 
 class Contrast(ABC):
-    bounded: ClassVar[bool] = True
-    """Whether g stays bounded, so that a single sample has little say."""
+    longest_step: ClassVar[float] = 0.5
+    """In radians: how far a quasi-Newton step may turn a pair of components."""
 
     @abstractmethod
     def terms(self, xp: Any, y: Any) -> tuple[Any, Any, Any]:
@@ -121,8 +121,6 @@ class Exp(_Scaled):
 class Cube(Contrast):
     """Kurtosis: g(u) = u^3."""
 
-    bounded = False
-
     def terms(self, xp: Any, y: Any) -> tuple[Any, Any, Any]:
         square = y * y
         return square * y, 3 * square, square * square / 4
@@ -131,8 +129,6 @@ class Cube(Contrast):
 @dataclass(frozen=True)
 class Skew(Contrast):
     """Skewness: g(u) = u^2."""
-
-    bounded = False
 
     def terms(self, xp: Any, y: Any) -> tuple[Any, Any, Any]:
         square = y * y
@@ -145,6 +141,7 @@ class Table(Contrast):
 
     pieces: Array
     """(components, cells, 4): in each cell, G(y) = p0 + p1 y + p2 y^2 / 2. The fourth entry pads."""
+    longest_step = 0.05  # a fitted score may have a valley for each state of a source
 
     def significance(self, bend: Array, n: int) -> Array:
         # For a fitted score, n * bend is a chi-squared statistic. The divisor allows for the fitting.
@@ -157,9 +154,9 @@ class Table(Contrast):
         edges = grid_points(np.arange(1, n_cells), n_cells)
         value = np.cumsum(np.pad((g[:, 1:] + g[:, :-1]) / 2 * np.diff(edges), ((0, 0), (1, 0))), axis=1)
         value -= value[:, [n_cells // 2 - 1]]
-        # A cell is anchored at its left edge; the two unbounded cells continue their neighbours.
-        anchor = np.clip(np.arange(n_cells) - 1, 0, n_cells - 3)
-        y, slope = edges[anchor], (np.diff(g) / np.diff(edges))[:, anchor]
+        # A cell is anchored at its left edge. In the two unbounded cells g stays level, and so keeps its sign.
+        anchor = np.maximum(np.arange(n_cells) - 1, 0)
+        y, slope = edges[anchor], np.pad(np.diff(g) / np.diff(edges), ((0, 0), (1, 1)))
         offset = g[:, anchor] - slope * y
         level = value[:, anchor] - (offset + slope * y / 2) * y
         return cls(np.ascontiguousarray(np.stack([level, offset, slope, np.zeros_like(level)], axis=-1)))
@@ -178,7 +175,6 @@ class Custom(Contrast):
     """The user's own: `function(y)` returns (g, g') or (g, g', G). An unknown G is NaN."""
 
     function: Callable[[Any], Any]
-    bounded = False
 
     @property
     def survives_float32(self) -> bool:

@@ -22,6 +22,13 @@ def gram_schmidt(matrix: Array) -> Array:
     return (q * np.where(r.diagonal().real < 0, -1, 1)).conj().T
 
 
+def lead_with(leaders: Array, basis: Array) -> Array:
+    """Orthonormal rows with the span of `basis`: first near the `leaders`, then near its rows that are left."""
+    overlap = leaders @ basis.T
+    left = np.argsort((overlap**2).sum(axis=0), kind="stable")[: len(basis) - len(leaders)]
+    return gram_schmidt(np.vstack([overlap, np.eye(len(basis))[left]])) @ basis
+
+
 def unit_rows(matrix: Array) -> Array:
     matrix = matrix / np.abs(matrix).max(axis=1, keepdims=True)  # squares of the raw entries may overflow
     return matrix / np.linalg.norm(matrix, axis=1, keepdims=True)

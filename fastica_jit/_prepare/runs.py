@@ -5,24 +5,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._passes import LEVEL_ROWS, Block, Recording, Request
+from .._passes import LEVEL_ROWS, Block, Request
 from .._types import Array
+from .prepared import Prepared
 
 SHORTEST_GAP = 2 * LEVEL_ROWS
 """A run so long always covers one of the groups that the first pass checks."""
 MOST_REPEATS = 0.25
 """How often a channel that moves may repeat a value. It then makes such a run once in a billion rows."""
+RESTING_SHARE = 0.1
+"""Of the channels: a few may hold a trigger or a status. If more often repeat, so will the others at times."""
 LEAST_LEFT = 0.1
 """The share of the rows that must lie outside the gaps. With less, standing still is the data's nature."""
 
 
-def find_gaps(recording: Recording) -> Array:
+def find_gaps(prepared: Prepared) -> Array:
     """The rows in which all channels stand still, or one does that moves for most of the time."""
+    recording = prepared.recording
+    is_constant = np.repeat(~prepared.axes.inverse.any(axis=1), recording.width // recording.n_columns)
     n, blank, stuck, repeats = recording.reduce(_CountRuns())
     filled = n - blank
     moves = repeats < MOST_REPEATS * (n - stuck)
     drops_out = moves & (stuck > 0) & (2 * (stuck - blank) < filled)
-    if not drops_out.any():
+    n_resting = np.count_nonzero(~moves & ~is_constant)
+    if not drops_out.any() or n_resting > 1 + RESTING_SHARE * len(moves):
         return np.empty(0, np.int64)
     rows = np.concatenate(recording.reduce(_InRuns(drops_out)))
     left = n - len(rows)

@@ -26,7 +26,7 @@ Without = Callable[[Array], Prepared]
 def screened(without: Without) -> Prepared:
     """The data less its outliers."""
     rest = without(np.empty(0, np.int64))
-    gaps = find_gaps(rest.recording) if rest.has_runs else rest.outliers
+    gaps = find_gaps(rest) if rest.has_runs else rest.outliers
     if len(gaps):
         rest = _set_aside(without, rest, gaps) or rest
 

@@ -1,13 +1,17 @@
-"""ICA with score functions fitted to the data: for every component, or only where logcosh is blind."""
+"""fun="auto": a second look at the sources that logcosh is blind to, such as on-off, count and skewed ones.
+
+Its information about a source is compared with all there is, which a fitted score function would use.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
+from .._linalg import lead_with
 from .._passes import Samples
 from .._types import Array
-from . import pair_search, symmetric
-from .densities import REFIT_ROWS, SEARCH_ROWS, rough_information, shape_significance
+from . import pair_search, skewed, symmetric
+from .densities import REFIT_ROWS, SEARCH_ROWS, entropies, rough_information, shape_significance
 from .scores import fit_scores
 from .state import Problem, Solution
 from .subsamples import Recombined, about
@@ -15,11 +19,12 @@ from .subsamples import Recombined, about
 STRONG = 1.0
 """Information above which logcosh needs no second look. It has 0.5 on a Laplace source, 1.4 on a uniform."""
 CLEARLY = 8.0
-WEAK = 0.25
-SUBSTANTIAL = 0.1
-"""Logcosh is blind where its information is WEAK, and a fitted score's SUBSTANTIAL and CLEARLY greater."""
+SUBSTANTIAL = 0.03
+"""Logcosh is blind where a fitted score's information is SUBSTANTIAL, and CLEARLY greater than its own."""
 CLEAR_GAIN = 0.05
 """In nats. On real data nearly every pair offers less, and following those would take seconds."""
+CHANCE_GAIN = 10.0
+"""In nats, over all rows: what turning a pair gains by fitting their noise."""
 INVOLVED = 0.05
 """The share of a component's variance that must come from such sources for it to be turned."""
 
@@ -30,45 +35,62 @@ def information(bend: Array, dg: Array) -> Array:
 
 
 def rescue(problem: Problem, solution: Solution) -> Solution:
-    """fun="auto": turn the components that logcosh is blind to among themselves, by their fitted scores."""
+    """Turn the components that hold such sources among themselves, by their fitted scores."""
     known = information(solution.bend, solution.dg)
     if not problem.may_go_on(solution.n_iter) or known.min() > STRONG:
         return solution
+    w, gaussian = solution.w, solution.gaussian
     few = about(problem.samples, SEARCH_ROWS)
-    some = about(problem.samples, REFIT_ROWS) if solution.gaussian.any() else few
-    missed = (rough_information(some, solution.w) > CLEARLY / 2 * known) & (known <= STRONG)
-    if not missed.any():
+    some = about(problem.samples, REFIT_ROWS) if gaussian.any() else few
+    missed = (rough_information(some, w) > CLEARLY / 2 * known) & (known <= STRONG)
+    if not missed.any() and gaussian.sum() < 2:
         return solution
     # One Gaussian component is fixed by the others; several stay arbitrary unless rescued.
-    if solution.gaussian.sum() == 1:
+    if gaussian.sum() == 1:
         solution = replace(solution, significance=np.where(missed, np.inf, solution.significance))
-    block, rows = _blind_block(problem, few, solution, missed)
-    if len(block) < 2:
-        return solution
 
+    candidates = _with_skewed(some, w, known <= STRONG)
+    blind = _blind_sources(problem, few, w, candidates, missed)
+    block = np.flatnonzero((((blind @ w.T) ** 2).sum(axis=0) > INVOLVED) | gaussian)
+    if not len(blind) or len(block) < 2:
+        return solution
+    everything = np.ones(len(block), bool)
+    start = pair_search.search(few, lead_with(blind, w[block]), everything, CHANCE_GAIN / few.n)
+    return _turn_block(problem, some, solution, block, start)
+
+
+def _with_skewed(samples: Samples, w: Array, weak: Array) -> Array:
+    """w, with the `weak` rows turned to skewed directions if that makes them more independent."""
+    if weak.sum() < 2:
+        return w
+    turned = w.copy()
+    turned[weak] = lead_with(skewed.directions(samples, w[weak]), w[weak])
+    return min(w, turned, key=lambda rows: entropies(samples, rows[weak]).sum())
+
+
+def _blind_sources(problem: Problem, few: Samples, w: Array, candidates: Array, missed: Array) -> Array:
+    """The sources to which logcosh is blind, found by turning pairs of the `candidates`."""
+    suspects = ((candidates @ w[missed].T) ** 2).sum(axis=1) > INVOLVED
+    searched = pair_search.search(few, candidates, suspects, CLEAR_GAIN)
+    is_new = ((searched @ w.T) ** 2).max(axis=1) < 1 - INVOLVED
+    changed = searched[suspects | is_new]
+    if not len(changed):
+        return changed
+    # Judged on all rows: in a short stretch of a real recording, anything may look remarkable.
+    point = problem.at(changed)
+    known, fitted = information(point.bend, point.dg), fit_scores(problem.samples, changed).information
+    return changed[fitted > np.maximum(CLEARLY * known, SUBSTANTIAL)]
+
+
+def _turn_block(problem: Problem, some: Samples, solution: Solution, block: Array, rows: Array) -> Solution:
     n_iter = solution.n_iter
-    for samples in few, problem.samples:
+    for samples in some, problem.samples:
         table, within = fit_scores(samples, rows).table, Recombined(samples, rows)
         fitting = Problem(within, table, problem.tol, problem.max_iter - n_iter, problem.monitor)
-        found = symmetric.converge(fitting, np.eye(len(rows)))
+        found = symmetric.descend(fitting, np.eye(len(rows)))
         rows, n_iter = found.w @ rows, n_iter + found.n_iter
         if not problem.may_go_on(n_iter):
             break
     w, unsettled = solution.w.copy(), solution.unsettled.copy()
     w[block], unsettled[block] = rows, found.unsettled | (samples is not problem.samples)
     return Solution(w, unsettled, shape_significance(problem.samples, w), n_iter, variant="rescued")
-
-
-def _blind_block(problem: Problem, few: Samples, solution: Solution, missed: Array) -> tuple[Array, Array]:
-    """The components that hold sources to which logcosh is blind, and a start for separating them."""
-    w = solution.w
-    searched = pair_search.search(few, w, missed, CLEAR_GAIN)
-    changed = searched[missed | (searched != w).any(axis=1)]
-    # Judged on all rows: in a short stretch of a real recording, anything may look remarkable.
-    point = problem.at(changed)
-    known, fitted = information(point.bend, point.dg), fit_scores(problem.samples, changed).information
-    blind = changed[(known < WEAK) & (fitted > np.maximum(CLEARLY * known, SUBSTANTIAL))]
-    if not len(blind):
-        return np.empty(0, int), blind
-    block = np.flatnonzero((((blind @ w.T) ** 2).sum(axis=0) > INVOLVED) | solution.gaussian)
-    return block, pair_search.search(few, w[block], np.ones(len(block), bool))

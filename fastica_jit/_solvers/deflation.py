@@ -81,7 +81,11 @@ def one_unit(problem: Problem, w: Array, row: int, n_iter: int = 0) -> tuple[boo
 
     point = problem.at(w[[row]])
     sign, sign_changes = np.copysign(1, point.bend[0]), 0
-    descent = Descent(move, lambda point: Slope(sign * point.value[0], sign * tangent(point.gz, point)))
+
+    def slope(point: Point) -> Slope:
+        return Slope(sign * point.value[0], sign * tangent(point.gz, point))
+
+    descent = Descent(move, slope, problem.contrast.longest_step)
     while True:
         if sign * point.bend[0] < 0 and sign_changes < MOST_SIGN_CHANGES:
             sign, sign_changes = -sign, sign_changes + 1

@@ -17,6 +17,9 @@ CELLS = 128
 ROWS_AT_ONCE = 4096
 CHANCE_INFORMATION = 250.0
 """n times the information that Gaussian samples do not exceed. Stragglers in the tails make up most of it."""
+CHANCE_SKEWNESS = 60.0
+"""The same for the information in their skewness alone: 4.5 standard errors."""
+_POWERS = grid_points(np.arange(CELLS) + 0.5, CELLS) ** np.array([[3], [4]])
 
 
 @functools.lru_cache(maxsize=8)
@@ -44,7 +47,11 @@ def rough_information(samples: Samples, w: Array, bandwidth: float = 0.25) -> Ar
     kernel, slope, _ = _smoother(bandwidth)
     counts = samples.reduce(Histogram(w, CELLS))
     fisher = ((counts @ slope) ** 2 / (counts @ kernel)).sum(axis=1) * (1 + bandwidth**2)
-    return (fisher - CHANCE_INFORMATION) / samples.n - 1
+    by_density = (fisher - CHANCE_INFORMATION) / samples.n - 1
+    # The best quadratic score shows less, but on far fewer rows.
+    third, fourth = _POWERS @ counts.T / samples.n
+    by_skewness = third**2 / np.maximum(fourth - 1, 2) - CHANCE_SKEWNESS / samples.n
+    return np.maximum(by_density, by_skewness)
 
 
 def shape_significance(samples: Samples, w: Array) -> Array:

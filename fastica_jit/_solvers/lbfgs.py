@@ -11,7 +11,6 @@ from .._types import Array
 State = TypeVar("State")
 
 MEMORY = 20
-LONGEST_STEP = 0.5
 HALVINGS = 8
 MOST_SIGN_CHANGES = 4
 """A component that is nearly Gaussian may switch its loss for ever; it then keeps the one that it has."""
@@ -27,8 +26,10 @@ class Slope(NamedTuple):
 class Descent(Generic[State]):
     """`move(state, step)` makes a pass, and `slope(state)` reads the loss and its gradient from it."""
 
-    def __init__(self, move: Callable[[State, Array], State], slope: Callable[[State], Slope]) -> None:
-        self._move, self._slope = move, slope
+    def __init__(
+        self, move: Callable[[State, Array], State], slope: Callable[[State], Slope], longest_step: float
+    ) -> None:
+        self._move, self._slope, self._longest_step = move, slope, longest_step
         self._history: deque[tuple[Array, Array, float]] = deque(maxlen=MEMORY)
 
     def forget(self) -> None:
@@ -38,7 +39,7 @@ class Descent(Generic[State]):
     def step(self, state: State, precondition: Callable[[Array], Array]) -> State:
         here = self._slope(state)
         step = -self._inverse_hessian_times(here.gradient, precondition)
-        step *= LONGEST_STEP / max(np.abs(step).max(), LONGEST_STEP)
+        step *= self._longest_step / max(np.abs(step).max(), self._longest_step)
         for _ in range(HALVINGS):
             trial = self._move(state, step)
             there = self._slope(trial)
@@ -54,7 +55,7 @@ class Descent(Generic[State]):
             slope = float(np.vdot(here.gradient, step).real)
             step = step * min(0.5, max(0.1, -slope / (2 * (change - slope))))
         self.forget()
-        return trial
+        return trial if np.isfinite(change) else state
 
     def _inverse_hessian_times(self, gradient: Array, precondition: Callable[[Array], Array]) -> Array:
         weights = []

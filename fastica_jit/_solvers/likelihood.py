@@ -72,7 +72,9 @@ def maximize(problem: Problem, w: Array, choose_prior: Callable[[Point], Prior] 
     point, k, n_iter = problem.at(w), len(w), 0
     prior, changes = choose_prior(point), np.zeros(k)
     descent = Descent(
-        lambda point, step: problem.at(point.w + step @ point.w), lambda point: slope(point, prior)
+        lambda point, step: problem.at(point.w + step @ point.w),
+        lambda point: slope(point, prior),
+        problem.contrast.longest_step,
     )
     while True:
         proposed = choose_prior(point)

@@ -20,21 +20,28 @@ def converge(problem: Problem, w: Array, cold: bool = False) -> Solution:
     solution = fixed_point.iterate(problem, w, polar, cold)
     if not solution.unsettled.any() or not problem.may_go_on(solution.n_iter):
         return solution
-    return _quasi_newton(problem, solution.w, solution.n_iter)
+    point = problem.at(solution.w)
+    return _quasi_newton(point, np.where(point.bend < 0, -1.0, 1.0), MOST_SIGN_CHANGES, solution.n_iter)
 
 
-def _quasi_newton(problem: Problem, w: Array, n_before: int) -> Solution:
-    point, n_iter = problem.at(w), n_before
-    signs, sign_changes = np.where(point.bend < 0, -1.0, 1.0), np.zeros(len(w))
-    free = 1 - np.eye(len(w))
+def descend(problem: Problem, w: Array) -> Solution:
+    """Only downhill, for a fitted score: that is so rough that plain steps leap out of the right valley."""
+    return _quasi_newton(problem.at(w), np.ones(len(w)), 0, 0)
+
+
+def _quasi_newton(point: Point, signs: Array, most_sign_changes: int, n_before: int) -> Solution:
+    problem, w, n_iter = point.problem, point.w, n_before
+    sign_changes, free = np.zeros(len(w)), 1 - np.eye(len(w))
 
     def slope(point: Point) -> Slope:
         signed = signs[:, None] * point.gy
         return Slope(float(signs @ point.value), free * (signed - signed.T) / 2)
 
-    descent = Descent(lambda point, step: problem.at(rotate(free * step, point.w)), slope)
+    descent = Descent(
+        lambda point, step: problem.at(rotate(free * step, point.w)), slope, problem.contrast.longest_step
+    )
     while True:
-        flipped = (signs * point.bend < 0) & (sign_changes < MOST_SIGN_CHANGES)
+        flipped = (signs * point.bend < 0) & (sign_changes < most_sign_changes)
         if flipped.any():
             signs[flipped] *= -1
             sign_changes += flipped

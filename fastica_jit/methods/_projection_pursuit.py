@@ -188,6 +188,7 @@ def _polish(
     descent: Descent[_Rated] = Descent(
         lambda here, step: _rate(samples, terms, here.w + step, found),
         lambda at: Slope(-at.value[0], -at.gradient),
+        Contrast.longest_step,
     )
     while True:
         turn, n_iter = np.sum((here.gradient / here.curvature) ** 2) / 2, n_iter + 1
