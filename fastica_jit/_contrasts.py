@@ -154,7 +154,7 @@ class Table(Contrast):
         edges = grid_points(np.arange(1, n_cells), n_cells)
         value = np.cumsum(np.pad((g[:, 1:] + g[:, :-1]) / 2 * np.diff(edges), ((0, 0), (1, 0))), axis=1)
         value -= value[:, [n_cells // 2 - 1]]
-        # A cell is anchored at its left edge. In the two unbounded cells g stays level, and so keeps its sign.
+        # A cell is anchored at its left edge. In the two unbounded cells g stays level.
         anchor = np.maximum(np.arange(n_cells) - 1, 0)
         y, slope = edges[anchor], np.pad(np.diff(g) / np.diff(edges), ((0, 0), (1, 1)))
         offset = g[:, anchor] - slope * y

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ._linalg import autocorrelation, real_form
+from ._linalg import autocorrelation, real_parts
 from ._prepare.prepared import Prepared
-from ._solvers.densities import rough_information
+from ._solvers.densities import CHANCE_INFORMATION, rough_information
 from ._solvers.subsamples import about
 from ._types import Array
 
@@ -25,9 +25,11 @@ def allow_for_memory(prepared: Prepared, w: Array, significance: Array) -> Array
     opening = prepared.opening @ w.T
     if len(opening) and autocorrelation(opening).max() < ALIKE:
         return significance
-    parts = real_form(w) * 2**0.5 if np.iscomplexobj(w) else w / np.linalg.norm(w, axis=1, keepdims=True)
-    information = rough_information(about(prepared.samples, SERIES_ROWS), parts).reshape(len(w), -1)
-    return significance / np.where(information.max(axis=1) > PLAIN_SHAPE, 1, _memory(prepared, w) ** 0.5)
+    some = about(prepared.samples, SERIES_ROWS)
+    # Chance is allowed for already, since no significance is raised here.
+    information = rough_information(some, real_parts(w)) + CHANCE_INFORMATION / some.n
+    is_plain = information.reshape(len(w), -1).max(axis=1) > PLAIN_SHAPE
+    return significance / np.where(is_plain, 1, _memory(prepared, w) ** 0.5)
 
 
 def _memory(prepared: Prepared, w: Array) -> Array:

@@ -23,7 +23,7 @@ def gram_schmidt(matrix: Array) -> Array:
 
 
 def lead_with(leaders: Array, basis: Array) -> Array:
-    """Orthonormal rows with the span of `basis`: first near the `leaders`, then near its rows that are left."""
+    """Orthonormal rows with the span of `basis`: near the `leaders`, then near its other rows."""
     overlap = leaders @ basis.T
     left = np.argsort((overlap**2).sum(axis=0), kind="stable")[: len(basis) - len(leaders)]
     return gram_schmidt(np.vstack([overlap, np.eye(len(basis))[left]])) @ basis
@@ -90,6 +90,11 @@ def real_form(matrix: Array) -> Array:
     if not np.iscomplexobj(matrix):
         return matrix
     return np.kron(matrix.real, np.eye(2)) + np.kron(matrix.imag, [[0, -1], [1, 0]])
+
+
+def real_parts(w: Array) -> Array:
+    """Real rows that give each component of white data, or each part of a complex one, at unit variance."""
+    return real_form(unit_rows(w)) * (2**0.5 if np.iscomplexobj(w) else 1)
 
 
 def real_pairs(vector: Array) -> Array:

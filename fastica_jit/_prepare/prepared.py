@@ -2,8 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import Self
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -30,6 +29,9 @@ class Prepared:
     @functools.cached_property
     def samples(self) -> Samples:
         """Packed on first use. The memory budget has room for those of only one `Prepared` at a time."""
+        return self.pack()
+
+    def pack(self) -> Samples:
         return self.recording.pack(self.axes.projection(self.precision))
 
     @functools.cached_property
@@ -39,22 +41,10 @@ class Prepared:
 
     def white(self, index: Array) -> Array:
         """The white rows at the sorted `index`, less any that are masked or left out."""
-        return np.concatenate([centred @ self.axes.matrix.T for centred in self._centred(index)])
+        return np.concatenate([centred @ self.axes.matrix.T for centred in self.centred(index)])
 
-    def share_on_axes(self, index: Array) -> Array:
-        """How much of each of these rows' squared length PCA keeps."""
-        axes, shares = self.axes, []
-        for centred in self._centred(index):
-            kept = centred @ axes.matrix.T @ axes.inverse.T
-            part, whole = (np.linalg.norm(rows / axes.scale, axis=1) for rows in (kept, centred))
-            shares.append((part / whole) ** 2)
-        return np.concatenate(shares)
-
-    def with_every_row(self) -> Self:
-        """The same axes, for measuring the outliers too."""
-        return replace(self, recording=self.recording.without(self.outliers[:0]), outliers=self.outliers[:0])
-
-    def _centred(self, index: Array) -> Iterator[Array]:
+    def centred(self, index: Array) -> Iterator[Array]:
+        """The same rows before whitening, a few at a time."""
         step = max(1, NUMBERS_AT_ONCE // self.recording.width)
         for start in range(0, len(index), step):
             rows = np.ascontiguousarray(self.recording.take(index[start : start + step]), np.float64)

@@ -5,18 +5,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._linalg import one_in_each
 from .._passes import LEVEL_ROWS, Block, Request
 from .._types import Array
 from .prepared import Prepared
+from .trial import Trial
 
 SHORTEST_GAP = 2 * LEVEL_ROWS
 """A run so long always covers one of the groups that the first pass checks."""
 MOST_REPEATS = 0.25
 """How often a channel that moves may repeat a value. It then makes such a run once in a billion rows."""
 RESTING_SHARE = 0.1
-"""Of the channels: a few may hold a trigger or a status. If more often repeat, so will the others at times."""
+"""Of the channels: a few may hold a trigger. If more of them often repeat, any other may at times."""
 LEAST_LEFT = 0.1
 """The share of the rows that must lie outside the gaps. With less, standing still is the data's nature."""
+NEAR, OFTEN = 0.2, 0.35
+"""In standard deviations, and as a share of the time. A Laplace source is that near its mode for 0.25."""
+SAMPLE_ROWS = 2048
 
 
 def find_gaps(prepared: Prepared) -> Array:
@@ -33,6 +38,17 @@ def find_gaps(prepared: Prepared) -> Array:
     rows = np.concatenate(recording.reduce(_InRuns(drops_out)))
     left = n - len(rows)
     return rows if left > max(filled / 2, LEAST_LEFT * n) else rows[:0]
+
+
+def is_pause(gaps: Array, trial: Trial) -> bool:
+    """Whether the sources of a `trial` that has the `gaps` often rest where they do in those rows."""
+    whole, w = trial.rest, trial.fit.w
+    n = whole.recording.n_rows
+    others = np.setdiff1d(one_in_each(max(1, n // SAMPLE_ROWS), n), gaps)
+    distances = np.abs((whole.white(others) - whole.white(gaps[[len(gaps) // 2]])) @ w.T)
+    is_near = distances**2 < NEAR**2 * np.mean(distances**2, axis=0)
+    shares = is_near.mean(axis=0)
+    return shares.mean() > OFTEN and shares.min() > OFTEN / len(w)
 
 
 class _RunCounts(NamedTuple):

@@ -10,14 +10,17 @@ from dataclasses import replace
 import numpy as np
 
 from .._types import Array
+from .glitches import glitches_among
 from .prepared import Prepared
-from .runs import find_gaps
-from .tails import ClearRows, find_clear_rows
+from .runs import find_gaps, is_pause
+from .tails import find_clear_rows
 from .trial import Trial
 from .whitening import NoVariance
 
 MOST_TIERS = 32
 """Setting the wildest rows aside may reveal lesser ones, so many times over."""
+NEGLIGIBLE = 0.02
+"""Gaps that change no standard deviation by more than this share cannot cost a source."""
 
 Without = Callable[[Array], Prepared]
 """Prepares the data without the rows that it is given."""
@@ -30,28 +33,40 @@ def screened(without: Without) -> Prepared:
     if len(gaps):
         rest = _set_aside(without, rest, gaps) or rest
 
-    tiers: list[ClearRows] = []
-    while len(tiers) < MOST_TIERS and (clear := find_clear_rows(rest)):
-        if not (inner := _set_aside(without, rest, clear.index)):
+    tiers: list[Array] = []
+    while len(tiers) < MOST_TIERS and len(clear := find_clear_rows(rest)):
+        if not (inner := _set_aside(without, rest, clear)):
             break
         rest = inner
         tiers.append(clear)
+    if len(rest.outliers):
+        rest = replace(rest)  # drops the samples, to make room for those of the trials
+        rest = _judge_tiers(without, rest, tiers)
+    return _judge_gaps(without, rest, gaps) if len(gaps) else rest
 
+
+def _judge_tiers(without: Without, rest: Prepared, tiers: list[Array]) -> Prepared:
     trial = None
     for clear in reversed(tiers):
         trial = trial or Trial.on(rest)
-        whole = without(np.setdiff1d(rest.outliers, clear.index))
-        glitches = trial.glitches_among(clear, whole.axes)
-        if len(glitches) < len(clear.index):
+        whole = without(np.setdiff1d(rest.outliers, clear))
+        glitches = glitches_among(clear, trial, whole)
+        if len(glitches) < len(clear):
             rest = without(np.union1d(whole.outliers, glitches)) if len(glitches) else whole
             trial = None
-
-    if len(gaps):
-        # Copies hold no samples, and the memory budget has room for only one set.
-        rest, whole, trial = replace(rest), without(np.setdiff1d(rest.outliers, gaps)), None
-        w = Trial.on(replace(whole)).fit.w
-        return rest if Trial.on(rest).is_harmed_in(whole.axes, w) else whole
     return rest
+
+
+def _judge_gaps(without: Without, rest: Prepared, gaps: Array) -> Prepared:
+    whole = without(np.setdiff1d(rest.outliers, gaps))
+    stretches = np.linalg.svd(whole.axes.matrix @ rest.axes.inverse, compute_uv=False)
+    if np.abs(stretches - 1).max() < NEGLIGIBLE and len(stretches) == len(rest.axes.matrix):
+        return whole
+    rival = Trial.on(whole)
+    if is_pause(gaps, rival):
+        return whole
+    trial = Trial.on(rest)
+    return rest if trial.loses_a_source(rival, trial.is_featureless, np.False_) else whole
 
 
 def _set_aside(without: Without, rest: Prepared, rows: Array) -> Prepared | None:

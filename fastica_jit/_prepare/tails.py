@@ -5,7 +5,6 @@ gradually, however heavy it is. Rows stand clear if there is a valley between th
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,48 +13,42 @@ from .._passes import Beyond, Extremes, Moments, MomentSums, Projected, Projecti
 from .._types import Array
 from .prepared import Prepared
 
-CLEAR = 10.0
-"""The ratio of lengths across a valley. In the tails of real recordings it is 1.1 to 3."""
+CLEAR = 4.0
+"""The ratio of lengths across a valley. In the tails of real recordings it is mostly under 3."""
 STRAGGLERS = 0.25
-"""Rows that may lie in a valley, for each row beyond it. Even a Cauchy tail has 2."""
+"""Rows that may lie in a valley, for each row beyond it. Even a Cauchy tail has 1."""
 TAIL_SHARE = 0.1
 """The share of the rows that is examined. Half as many can be found to stand clear."""
 FEWEST_EXAMINED, MOST_EXAMINED = 64, 2**14
+GROWTH = 8
 THINNING = 16
 """Where more rows may stand clear than are examined, they show in a subsample of one in so many."""
 SQUEEZED = 0.6
 """An interquartile range. White Laplace data has 1; less means that other rows hold most of the variance."""
 LEAST_VARIANCE = 1e-5
 """What is left of a direction, as far as sums in float32 can tell."""
-SLOPE_ROWS = 32
-"""The rows from which the tail's weight is estimated (Hill, 1975)."""
-IMPLAUSIBLE = 10.0
-"""In nats: a tail makes such a valley in one data set of 20,000."""
 
 
-class ClearRows(NamedTuple):
-    index: Array  # type: ignore[assignment]
-    are_implausible: bool
-    """Whether they are too far out even for a freak of this tail. The heaviest tails have valleys often."""
-
-
-def find_clear_rows(prepared: Prepared) -> ClearRows | None:
-    """The rows beyond the outermost valley, if there is one."""
-    if not _may_have_any(prepared):
-        return None
-    for samples, fewest in _views(prepared.samples):
-        sums = samples.reduce(Moments())
-        count = min(max(int(TAIL_SHARE * samples.n), FEWEST_EXAMINED), MOST_EXAMINED)
-        extremes = samples.reduce(Extremes(count)).rows.astype(np.float64)
-        if found := _peel(extremes, sums, fewest):
-            clear, are_implausible = found
-            return ClearRows(_locate(prepared, extremes[clear], sums), are_implausible)
-    return None
+def find_clear_rows(prepared: Prepared) -> Array:
+    """The numbers of the rows beyond the outermost valley, if there is one."""
+    if _may_have_any(prepared):
+        for samples, fewest in _views(prepared.samples):
+            sums = samples.reduce(Moments())
+            count = min(max(int(TAIL_SHARE * samples.n), FEWEST_EXAMINED), MOST_EXAMINED)
+            extremes = samples.reduce(Extremes(count)).rows.astype(np.float64)
+            if len(clear := _peel(extremes, sums, fewest)):
+                return _locate(prepared, clear, sums)
+    return np.empty(0, np.int64)
 
 
 def ordinary_length(n: int, width: int) -> float:
     """Twice the length of the longest of n rows of Laplace sources."""
     return 2 * width + np.log(n * width) ** 2
+
+
+def among_the_others(lengths: Array, n: int) -> Array:
+    """The lengths of some of n white rows, with each one's own part in the whitening taken out."""
+    return lengths / np.maximum(1 - (1 + lengths) / n, LEAST_VARIANCE)
 
 
 def _may_have_any(prepared: Prepared) -> bool:
@@ -77,56 +70,48 @@ def _views(samples: Samples) -> Iterator[tuple[Samples, int]]:
             yield thinned, THINNING
 
 
-def _peel(extremes: Array, sums: MomentSums, fewest: int) -> tuple[Array, bool] | None:
-    """Set ever more rows aside, since wild rows hide each other, until a valley shows."""
-    width = extremes.shape[1]
+def _peel(rows: Array, sums: MomentSums, fewest: int) -> Array:
+    """Those of the `rows` that stand clear. Wild rows hide each other, so ever more are set aside."""
+    width = rows.shape[1]
     # With fewer rows left than this, every one of them would have a direction to itself.
-    most = min(len(extremes) // 2, (sums.n - width) // 4)
-    aside, order = 0, np.arange(len(extremes))
-    while most > 0:
-        lengths = _lengths(extremes, order[:aside], sums)
+    most = min(len(rows) // 2, (sums.n - width) // 4)
+    aside = np.empty(0, int)
+    while most >= fewest:
+        centre, matrix = _whitening_without(rows[aside], sums)
+        energy = ((rows - centre) @ matrix) ** 2
+        lengths = among_the_others(energy.sum(axis=1), sums.n - len(aside))
+        lengths[aside] = energy[aside].sum(axis=1)  # these had no part in it
         order = np.argsort(-lengths)
-        if valley := _valley(np.maximum(lengths[order], width), fewest, most, ordinary_length(sums.n, width)):
-            return order[: valley[0]], valley[1]
-        if aside == most:
-            break
-        aside = min(8 * max(aside, 1), most)
-    return None
-
-
-def _lengths(rows: Array, aside: Array, sums: MomentSums) -> Array:
-    """Of each row, under the whitening of all the others that are not `aside`."""
-    centre, matrix = _whitening_without(rows[aside], sums)
-    white = (rows - centre) @ matrix.T
-    own = np.vecdot(white, white)
-    lengths = own / np.maximum(1 - (1 + own) / (sums.n - len(aside)), LEAST_VARIANCE)  # Sherman-Morrison
-    lengths[aside] = own[aside]
-    return lengths
+        count = _beyond_valley(
+            np.maximum(lengths[order], width), fewest, most, ordinary_length(sums.n, width)
+        )
+        if count or len(aside) == most:
+            return rows[order[:count]]
+        # Many rows along one axis are each no longer than ordinary ones, but they still have higher peaks.
+        aside = np.argsort(-energy.max(axis=1))[: min(GROWTH * max(len(aside), 1), most)]
+    return rows[:0]
 
 
 def _whitening_without(rows: Array, sums: MomentSums) -> tuple[Array, Array]:
+    """The mean, and the symmetric whitening matrix."""
     n = sums.n - len(rows)
     centre = (sums.total - rows.sum(axis=0)) / n
     covariance = (sums.products - rows.T @ rows) / n - np.outer(centre, centre)
     values, vectors = np.linalg.eigh(covariance)
-    return centre, (vectors / np.sqrt(np.maximum(values, LEAST_VARIANCE))).T
+    return centre, (vectors / np.sqrt(np.maximum(values, LEAST_VARIANCE))) @ vectors.T
 
 
-def _valley(lengths: Array, fewest: int, most: int, ordinary: float) -> tuple[int, bool] | None:
-    """How many of the falling `lengths` lie beyond the first valley, and whether it is implausible."""
-    counts = np.arange(fewest, most + 1)
-    tails = counts + (STRAGGLERS * counts).astype(int)
-    depths = lengths[counts - 1] / lengths[tails]
-    is_valley = (depths > CLEAR) & (lengths[counts - 1] > ordinary)
+def _beyond_valley(lengths: Array, fewest: int, most: int, ordinary: float) -> int:
+    """How many of the falling `lengths` lie beyond the first valley, stragglers included."""
+    lasts = np.arange(fewest, most + 1) - 1
+    tails = lasts + 1 + (STRAGGLERS * (lasts + 1)).astype(int)
+    is_valley = lengths[lasts] > np.maximum(CLEAR * lengths[tails], ordinary)
     if not is_valley.any():
-        return None
-    count, tail = counts[is_valley][0], tails[is_valley][0]
-    across = lengths[count - 1 : tail + 1]
-    count += np.argmax(across[:-1] / across[1:])
-    # In a power-law tail, j times the j-th step of the log lengths is exponential, with this mean.
-    log_tail = np.log(lengths[tail : tail + SLOPE_ROWS])
-    weight = np.mean(log_tail - log_tail[-1])
-    return count, count * np.log(across[0] / across[-1]) > IMPLAUSIBLE * weight
+        return 0
+    start = is_valley.argmax()
+    stop = start + np.append(is_valley[start:], False).argmin()
+    tail = tails[start + np.argmax((lengths[lasts] / lengths[tails])[start:stop])]
+    return np.count_nonzero(lengths > max(CLEAR**0.5 * lengths[tail], ordinary))
 
 
 def _locate(prepared: Prepared, clear: Array, sums: MomentSums) -> Array:

@@ -56,6 +56,8 @@ def rescue(problem: Problem, solution: Solution) -> Solution:
         return solution
     everything = np.ones(len(block), bool)
     start = pair_search.search(few, lead_with(blind, w[block]), everything, CHANCE_GAIN / few.n)
+    if entropies(some, start).sum() > entropies(some, w[block]).sum() + len(block) * CHANCE_GAIN / some.n:
+        return solution  # the sources are dependent, and what these gain the others lose
     return _turn_block(problem, some, solution, block, start)
 
 

@@ -98,5 +98,5 @@ def one_unit(problem: Problem, w: Array, row: int, n_iter: int = 0) -> tuple[boo
             problem.monitor.step(w, turn)
         # A later row takes up the turns of all before it, so each has only a part of the tolerance.
         if turn <= problem.tol / 4 or not problem.may_go_on(n_iter):
-            return turn > problem.tol, n_iter
+            return bool(problem.is_moving(turn)), n_iter
         point = descent.step(point, functools.partial(np.multiply, 1 / bend))

@@ -47,5 +47,5 @@ def iterate(
         is_quick = largest < earlier_turn / 4 or strength > 1.02 * earlier_strength
         is_worthwhile = persist or ((is_quick or (cold and n_iter < COLD_STEPS)) and n_iter < MOST_STEPS)
         if largest <= problem.tol or not is_worthwhile or not problem.may_go_on(n_iter):
-            return Solution.near(point, target, turn > problem.tol, n_iter)
+            return Solution.near(point, target, problem.is_moving(turn), n_iter)
         earlier_w, earlier_turn, earlier_strength, w = w, largest, strength, target

@@ -90,5 +90,5 @@ def maximize(problem: Problem, w: Array, choose_prior: Callable[[Point], Prior] 
         turn, n_iter = (step**2).sum(axis=1) / 2, n_iter + 1
         problem.monitor.step(point.w, turn.max())
         if turn.max() <= problem.tol or not problem.may_go_on(n_iter):
-            return Solution.near(point, point.w, turn > problem.tol, n_iter)
+            return Solution.near(point, point.w, problem.is_moving(turn), n_iter)
         point = descent.step(point, blocks.solve)

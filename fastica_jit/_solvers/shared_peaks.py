@@ -16,6 +16,8 @@ from .state import Solution
 DOMINANT = 0.25
 """The share of a source's variance that one row must hold."""
 ORDINARY_ROWS = 256
+INDEPENDENT = 0.5
+"""The share of the extremes that must each belong to one source. Those of dependent sources do not."""
 FEWEST_WITNESSES = 5
 MOST_WITNESSES = 32
 LEAST_LEAK = 0.1
@@ -42,6 +44,8 @@ def unmix(samples: Samples, solution: Solution) -> Solution:
     dominated = np.flatnonzero((y**2).max(axis=0) > DOMINANT * n)
     second, first = np.sort(sizes, axis=1)[:, -2:].T
     owners = np.where(first > 2 * second, sizes.argmax(axis=1), -1)
+    if np.mean(owners >= 0) < INDEPENDENT:
+        return solution
 
     mixing = np.eye(len(solution.w))
     for source in dominated.tolist():

@@ -1,6 +1,5 @@
 """Directions that stand out by their skewness, which no even contrast can see."""
 
-
 from .._contrasts import Skew
 from .._linalg import polar, turns
 from .._monitor import Monitor

@@ -31,6 +31,10 @@ class Problem:
     def significance(self, bend: Array) -> Array:
         return self.contrast.significance(bend, self.samples.n)
 
+    def is_moving(self, turn: Array) -> Array:
+        """NaN does not pass for convergence."""
+        return ~(turn <= self.tol)
+
     def may_go_on(self, n_iter: int) -> bool:
         return n_iter < self.max_iter and not self.monitor.stopped
 

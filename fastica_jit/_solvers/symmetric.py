@@ -52,7 +52,7 @@ def _quasi_newton(point: Point, signs: Array, most_sign_changes: int, n_before: 
         n_iter += 1
         problem.monitor.step(point.w, turn.max())
         if turn.max() <= problem.tol or not problem.may_go_on(n_iter):
-            return Solution.near(point, point.w, turn > problem.tol, n_iter)
+            return Solution.near(point, point.w, problem.is_moving(turn), n_iter)
         if (n_iter - n_before) % CURVATURE_EVERY == 1:
             hessian = _hessian_diagonal(point, signs)
         point = descent.step(point, hessian.__rtruediv__)

@@ -16,7 +16,7 @@ def symmetric(problem: Problem, w: Array) -> Solution:
         turn = turns(w, point.w)
         problem.monitor.step(w, turn.max())
         if turn.max() < problem.tol or not problem.may_go_on(n_iter):
-            return Solution.near(point, w, turn >= problem.tol, n_iter)
+            return Solution.near(point, w, ~(turn < problem.tol), n_iter)
 
 
 def deflation(problem: Problem, start: Array) -> Solution:
@@ -34,4 +34,4 @@ def deflation(problem: Problem, start: Array) -> Solution:
             if not problem.monitor.stopped:
                 problem.monitor.step(w, turn[row])
         longest = max(longest, n_iter)
-    return Solution.near(problem.at(w), w, turn >= problem.tol, longest)
+    return Solution.near(problem.at(w), w, ~(turn < problem.tol), longest)

@@ -92,7 +92,7 @@ def _natural_gradient(
         turn, n_iter = (here.gradient**2).sum(axis=1) / 2, n_iter + 1
         problem.monitor.step(point.w, turn.max())
         if turn.max() <= problem.tol or not problem.may_go_on(n_iter):
-            return Solution.near(point, point.w, turn > problem.tol, n_iter)
+            return Solution.near(point, point.w, problem.is_moving(turn), n_iter)
         trial = problem.at(point.w - rate * here.gradient @ point.w)
         overshot = np.vdot(likelihood.slope(trial, prior).gradient + here.gradient, here.gradient) < 0
         point, rate = (point, rate / 2) if overshot else (trial, min(1.05 * rate, 2.0))

@@ -28,7 +28,7 @@ def sweep_until_still(
         turn, n_iter = (angles**2 + angles.T**2).sum(axis=1) / 2, n_iter + 1
         monitor.step(w, turn.max())
         if turn.max() <= tol or n_iter >= max_iter or monitor.stopped:
-            return Solution(w, turn > tol, significance(w), n_iter)
+            return Solution(w, ~(turn <= tol), significance(w), n_iter)
 
 
 def diagonalize(

@@ -195,5 +195,5 @@ def _polish(
         if not monitor.stopped:
             monitor.step(np.vstack([found, here.w]), turn)
         if turn <= tol or n_iter >= max_iter or monitor.stopped:
-            return here, bool(turn > tol), n_iter
+            return here, not turn <= tol, n_iter
         here = descent.step(here, (1 / here.curvature).__mul__)
