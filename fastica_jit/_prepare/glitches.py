@@ -18,16 +18,20 @@ ORDINARY_SIGNAL = 10.0
 """The length that the ordinary signal may add to a row, in units of its mean."""
 RECURRING = 3
 """So many rows do not share a line by luck."""
-VARIED = 4.0
-"""A ratio of lengths. A fill value has one size, and a source has many."""
+COINCIDING = 4.0
+"""How much longer than any one spike a row can be in which two coincide."""
 OFF_SOURCE = 0.02
 """The share of a white row's length that may lie off its source: 8 degrees, for the trial's own error."""
 INDEPENDENT = 0.95
 """The share of the tail's length that lies along single sources, if these are independent."""
 IMPLAUSIBLE = 8.0
 """In nats: a power-law tail has such a freak in one data set of 3,000."""
-DROWNING = 100.0
-"""A source whose own peaks outweigh the rest so many times cannot be judged on the rest."""
+UNLIKELY = 3.0
+"""One in 20, which is enough to decide on a row that looks like a fault in one channel."""
+FIRM = 20.0
+"""The significance of a source that no second fit need confirm."""
+DROWNING = 10.0
+"""Rows that outweigh the rest so many times drown a source. Only the source's own peaks may do that."""
 
 
 def glitches_among(rows: Array, trial: Trial, whole: Prepared) -> Array:
@@ -46,7 +50,11 @@ def _judge(rows: Array, trial: Trial, whole: Prepared) -> Array:
     y = centred @ axes.matrix.T @ w.T
     shapes, patterns, energy = centred / axes.scale, w.conj() @ axes.inverse.T / axes.scale, np.abs(y) ** 2
 
-    is_fault = _are_channel_faults(shapes, patterns[energy.argmax(axis=1)], trial)
+    power = np.abs(shapes) ** 2
+    in_one_channel = _is_nearly_all(power.max(axis=1), power.sum(axis=1))
+    channels, owners = power[in_one_channel].argmax(axis=1), energy[in_one_channel].argmax(axis=1)
+    is_fault = in_one_channel & _channels_are_at_fault(channels, owners, patterns, trial)
+
     is_signal = np.zeros(len(rows), bool)
     is_signal[~is_fault] = _are_spikes(shapes[~is_fault], len(whole.axes.matrix))
     if not trial.has_light_tail:
@@ -55,67 +63,65 @@ def _judge(rows: Array, trial: Trial, whole: Prepared) -> Array:
         is_signal |= _are_extremes(energy, energy.sum(axis=1) + beyond, is_fault, trial)
     if is_signal.all():
         return ~is_signal
+    return ~is_signal & _cost_a_source(energy, is_signal, in_one_channel, trial, whole)
 
-    return ~is_signal & _cost_a_source(energy[~is_signal], energy[is_signal], trial, whole)
 
-
-def _cost_a_source(energy: Array, of_signal: Array, trial: Trial, whole: Prepared) -> bool:
-    """For rows with this `energy` in each component, beside others that are signal."""
+def _cost_a_source(
+    energy: Array, is_signal: Array, in_one_channel: Array, trial: Trial, whole: Prepared
+) -> bool:
+    """Whether the rows that are not signal would, given each one's energy in each component."""
     fades = trial.fade_in(whole)
     if fades.any():
         # A few rows are no source, so they may take only a component that is noise beyond doubt.
-        is_gaussian = trial.fit.gaussian if len(of_signal) else trial.is_featureless
-        may_drown = of_signal.sum(axis=0) > DROWNING * trial.n
-        return trial.loses_a_source(Trial.on(whole), is_gaussian, is_spared=may_drown | ~fades)
+        is_gaussian = trial.fit.gaussian if is_signal.any() else trial.is_featureless
+        is_spared = ~fades | (energy[is_signal].sum(axis=0) > DROWNING * trial.n)
+        if (in_one_channel & ~is_signal).any() and (trial.fit.significance[~is_spared] > FIRM).any():
+            return True
+        return trial.loses_a_source(Trial.on(whole), is_gaussian, is_spared)
     if len(whole.axes.matrix) > len(fades):  # they bring components of their own
         return False
     # Too short to take a component by their variance, they can still take one by their fourth powers.
-    lengths = energy.sum(axis=1)
-    is_among_sources = energy @ ~trial.fit.gaussian > (1 - INTACT) * lengths
+    lengths = energy[~is_signal].sum(axis=1)
+    is_among_sources = energy[~is_signal] @ ~trial.fit.gaussian > (1 - INTACT) * lengths
     return np.sum(lengths[is_among_sources] ** 2) > trial.n
 
 
-def _are_channel_faults(shapes: Array, nearest_patterns: Array, trial: Trial) -> Array:
-    """Rows that are wild in a single channel, unless they are the heavy tails of sources that live there."""
-    power = np.abs(shapes) ** 2
-    in_one_channel = _is_nearly_all(power.max(axis=1), power.sum(axis=1))
-    there = np.take_along_axis(unit_rows(nearest_patterns), power.argmax(axis=1)[:, None], axis=1)[:, 0]
-    is_spread = np.abs(there) ** 2 < INTACT
-    return in_one_channel & (trial.has_light_tail or (in_one_channel & is_spread).any())
+def _channels_are_at_fault(channels: Array, owners: Array, patterns: Array, trial: Trial) -> bool:
+    """For rows that are wild in just these `channels`. They may be the spikes of sources that live there."""
+    if trial.has_light_tail and (trial.fit.significance > FIRM).any():
+        return True
+    lives_in = np.abs(unit_rows(patterns)) ** 2 > INTACT
+    is_spread = ~lives_in.any(axis=1)[~trial.is_noise]
+    is_mixed = np.count_nonzero(is_spread) >= np.clip(len(is_spread) / 2, 1, RECURRING)
+    return is_mixed and not lives_in[owners, channels].all()
 
 
 def _are_spikes(shapes: Array, most_lines: int) -> Array:
     """Rows that repeat a few patterns over the channels, as those of sparse sources do."""
     lengths, is_open = _lengths(shapes), np.ones(len(shapes), bool)
-    is_spike, n_lines = ~is_open, 0
+    is_spike = ~is_open
     for _ in range(min(len(shapes), 2 * most_lines)):
         seed = np.argmax(lengths * is_open)
         along = np.abs(shapes @ shapes[seed].conj()) ** 2 / lengths[seed]
         on_line = is_open & _is_nearly_all(along, lengths)
         is_open &= ~on_line
         if np.count_nonzero(on_line) >= RECURRING:
-            is_spike, n_lines = is_spike | on_line, n_lines + 1
+            is_spike |= on_line
     if np.count_nonzero(is_spike) <= len(shapes) / 2:
         return np.zeros(len(shapes), bool)
-    shortest, longest = lengths[is_spike].min(), lengths[is_spike].max()
-    is_fill_value = n_lines == 1 and longest < VARIED * shortest
-    return (lengths < VARIED * longest) & ~is_fill_value  # with the rows in which spikes coincide
+    is_fill_value = _lengths(shapes[is_spike].mean(axis=0)) > INTACT * lengths[is_spike].mean()
+    return ~is_fill_value & (lengths < COINCIDING * lengths[is_spike].max())
 
 
 def _are_extremes(energy: Array, lengths: Array, is_fault: Array, trial: Trial) -> Array:
     """Rows that heavy tails explain: they lie along a source, or are freaks that are to be expected."""
-    allowed = OFF_SOURCE * lengths + ordinary_length(trial.n, energy.shape[1])
-    is_along = (
-        (lengths - energy.max(axis=1) <= allowed) & ~trial.fit.gaussian[energy.argmax(axis=1)] & ~is_fault
-    )
-    if _surprise(lengths[~is_along], trial) > IMPLAUSIBLE:
-        return is_along
     if trial.tail.max(axis=1).sum() < INDEPENDENT * trial.tail.sum():
-        return np.ones(
-            len(energy), bool
-        )  # the tail itself points anywhere, as that of dependent sources does
-    in_two_sources = np.sort(energy)[:, -2:].sum(axis=1) > INTACT * lengths  # which may peak together
-    return is_along | (in_two_sources & ~is_fault)
+        # The tail itself points anywhere, so a row's direction says nothing.
+        return _surprise(lengths, trial) < np.where(is_fault, UNLIKELY, IMPLAUSIBLE)
+    off_source = lengths - energy.max(axis=1)
+    is_along = ~is_fault & (off_source < OFF_SOURCE * lengths + ordinary_length(trial.n, energy.shape[1]))
+    in_two_sources = ~is_fault & (np.sort(energy)[:, -2:].sum(axis=1) > INTACT * lengths)
+    return is_along | (in_two_sources & (_surprise(lengths[~is_along], trial) < IMPLAUSIBLE))
 
 
 def _surprise(lengths: Array, trial: Trial) -> float:

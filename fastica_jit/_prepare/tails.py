@@ -111,7 +111,7 @@ def _beyond_valley(lengths: Array, fewest: int, most: int, ordinary: float) -> i
     start = is_valley.argmax()
     stop = start + np.append(is_valley[start:], False).argmin()
     tail = tails[start + np.argmax((lengths[lasts] / lengths[tails])[start:stop])]
-    return np.count_nonzero(lengths > max(CLEAR**0.5 * lengths[tail], ordinary))
+    return int(np.count_nonzero(lengths > max(CLEAR**0.5 * lengths[tail], ordinary)))
 
 
 def _locate(prepared: Prepared, clear: Array, sums: MomentSums) -> Array:

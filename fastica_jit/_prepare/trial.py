@@ -53,6 +53,10 @@ class Trial:
         return self.tail_lengths.max() < ordinary_length(self.n, len(self.fit.w))
 
     @property
+    def is_noise(self) -> Array:
+        return self.fit.gaussian & (autocorrelation(self.rest.opening @ self.fit.w.T) < COLOURED)
+
+    @property
     def is_featureless(self) -> Array:
         """Gaussian beyond doubt."""
         return self.fit.gaussian & (self.fit.significance < FEATURELESS * self.n**0.5)
@@ -61,7 +65,7 @@ class Trial:
         """Whether the `rival`, which has the rows, does. Those that `is_spared` marks do not count."""
         whole = rival.rest
         # A Gaussian source has no direction to miss, so only whitening or PCA can take it.
-        if (self.fade_in(whole) & is_gaussian & self._are_coloured()).any():
+        if (self.fade_in(whole) & is_gaussian & ~self.is_noise).any():
             return True
         own = self.fit.w
         found = rival.fit.w @ whole.axes.matrix @ self.rest.axes.inverse
@@ -76,15 +80,12 @@ class Trial:
         rivals = np.where(differs[:, None], found[nearest] * np.sign(agreement)[:, None], own)
         samples = self.rest.pack()
         by_chance = OVERFIT * len(own) * np.count_nonzero(differs) / self.n
-        return _dependence(samples, rivals) > _dependence(samples, own) + by_chance
+        return bool(_dependence(samples, rivals) > _dependence(samples, own) + by_chance)
 
     def fade_in(self, whole: Prepared) -> Array:
         """Which components the whitening of the `whole` squashes, or its PCA cuts away."""
         patterns = whole.axes.matrix @ self.rest.axes.inverse @ self.fit.w.conj().T
         return np.linalg.norm(patterns, axis=0) ** 2 < INTACT
-
-    def _are_coloured(self) -> Array:
-        return autocorrelation(self.rest.opening @ self.fit.w.T) > COLOURED
 
 
 def _dependence(samples: Samples, w: Array) -> float:

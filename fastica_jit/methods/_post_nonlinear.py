@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.interpolate import PchipInterpolator
 from scipy.optimize import minimize
 from scipy.special import ndtri
 
@@ -33,7 +34,8 @@ SMOOTHNESS = 5.0
 """In samples' worth of likelihood, per squared change of the log slope between pieces."""
 SCHEDULE = 2, 2, 3, 3, 3, 4, 4, 4
 """How many widths the scores may use in each round. Sharp scores too early would freeze the fit."""
-STEPS_PER_ROUND = 25
+STEPS_PER_ROUND = 25, 400
+"""The least and the most. Between them, four for each unit of the mixture's condition number."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,11 +144,18 @@ def _separate(rows: Array, generator: np.random.Generator, quiet: bool) -> ICARe
 
 
 def _normal_scores(x: Array) -> tuple[Array, Array]:
-    """Some of the distinct values, evenly spread on the normal scale, and their places on that scale."""
+    """Values and their places on the normal scale, along a smooth curve through the quantiles at the knots.
+
+    The correction could not undo the sampling noise of finer quantiles, which would bury a weak source.
+    """
     values, counts = np.unique(x, return_counts=True)
     normal = ndtri((np.cumsum(counts) - counts / 2) / len(x))
-    kept = np.unique(np.searchsorted(normal, np.linspace(normal[0], normal[-1], QUANTILES)))
-    return values[kept], normal[kept]
+    if len(values) < 2:
+        return values, normal
+    kept = np.unique([0, *np.searchsorted(normal[:-1], KNOTS), len(values) - 1])
+    places = np.linspace(normal[0], normal[-1], QUANTILES)
+    observed, first = np.unique(PchipInterpolator(normal[kept], values[kept])(places), return_index=True)
+    return observed, places[first]
 
 
 def _line(x: Array, xs: Array, ys: Array) -> Array:
@@ -173,6 +182,8 @@ class _Likelihood:
         self.share = self._by_piece(np.ones_like(self.along))
         # Evens out the curvature between the middle and the tails.
         self.unit = 1 / np.sqrt(self.share + 0.002)
+        # The unmixing is a multiple of this, which evens out the curvature between strong and weak sources.
+        self.frame = np.eye(self.p)
 
     def _by_piece(self, values: Array) -> Array:
         return (
@@ -193,7 +204,7 @@ class _Likelihood:
 
     def unpack(self, parameters: Array) -> tuple[Array, Array, Array]:
         scaled, w, offset = np.split(parameters.reshape(self.p, -1), [-self.p - 1, -1], axis=1)
-        return scaled * self.unit, w, offset
+        return scaled * self.unit, w @ self.frame, offset
 
     def loss(self, parameters: Array, scores: Table) -> tuple[float, Array]:
         log_slopes, w, offset = self.unpack(parameters)
@@ -214,7 +225,7 @@ class _Likelihood:
         ) - totals.cumsum(axis=1)
         by_slopes = np.exp(log_slopes) * (self._by_piece(back * self.along) + self.step * beyond) - self.share
         by_slopes -= 2 * roughness * np.diff(kinks, prepend=0, append=0)
-        by_w = g @ u.T / self.n - np.linalg.inv(w).T
+        by_w = (g @ u.T / self.n - np.linalg.inv(w).T) @ self.frame.T
         return loss, np.hstack([by_slopes * self.unit, by_w, g.mean(axis=1, keepdims=True)]).ravel()
 
 
@@ -226,8 +237,10 @@ def _fit_correction(gaussian: Array, w: Array) -> Array:
         y = w @ model.mixtures(log_slopes)
         mean, spread = y.mean(axis=1, keepdims=True), y.std(axis=1, keepdims=True)
         scores = fit_scores(as_samples(((y - mean) / spread).T), np.eye(model.p), WIDTHS[:n_widths]).table
-        start = np.hstack([log_slopes / model.unit, w / spread, -mean / spread]).ravel()
-        options, bounds = {"maxiter": STEPS_PER_ROUND}, np.column_stack([-limits, limits])
+        model.frame = w / spread
+        start = np.hstack([log_slopes / model.unit, np.eye(model.p), -mean / spread]).ravel()
+        steps = int(np.clip(4 * np.linalg.cond(model.frame), *STEPS_PER_ROUND))
+        options, bounds = {"maxiter": steps}, np.column_stack([-limits, limits])
         log_slopes, w, _ = model.unpack(
             minimize(model.loss, start, (scores,), jac=True, bounds=bounds, options=options).x
         )
