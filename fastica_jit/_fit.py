@@ -13,7 +13,7 @@ from ._backends.choose import open_source
 from ._backends.runtime import Memory, Runtime
 from ._backends.source import Source
 from ._backends.threads import serial_blas
-from ._gaussian import allow_for_memory
+from ._gaussian import allow_for_rows
 from ._linalg import leading_signs, unit_rows
 from ._monitor import Callback, Monitor
 from ._prepare.prepared import Prepared
@@ -99,7 +99,7 @@ def report(
     if not np.isfinite(w).all():
         raise FloatingPointError(f"The iteration of {method} overflowed, so there is no result.")
     if gaussian is None:
-        gaussian = look_gaussian(allow_for_memory(prepared, w, solution.significance))
+        gaussian = look_gaussian(allow_for_rows(prepared, w, solution.significance))
     mixing = axes.inverse @ (np.linalg.inv(w) if solution.white_mixing is None else solution.white_mixing)
     order, signs = arrange(axes, mixing)
     w, mixing = w[order] * signs.conj()[:, None], mixing[:, order] * signs

@@ -4,30 +4,33 @@ import numpy as np
 
 from ._linalg import autocorrelation, real_parts
 from ._prepare.prepared import Prepared
-from ._solvers.densities import CHANCE_INFORMATION, rough_information
+from ._solvers.densities import Shape
 from ._solvers.subsamples import about
 from ._types import Array
 
+ROWS_PER_COMPONENT = 2
+"""With fewer, each component can single out a row of any noise."""
 ALIKE = 0.4
 """Neighbours that correlate less inflate a variance by about 5% at most."""
-SERIES_ROWS = 4096
+SERIES_ROWS = 2048
 MOST_NUMBERS = 2**21
 """Wide data gets shorter series."""
-SPANS = 32
+SPANS = 64
 """A series measures a memory well if it is so many times as long."""
 THINNING = 8
 PLAIN_SHAPE = 1.0
 """A uniform density's information. Slow waves and steps have few independent rows, but no less than this."""
 
 
-def allow_for_memory(prepared: Prepared, w: Array, significance: Array) -> Array:
+def allow_for_rows(prepared: Prepared, w: Array, significance: Array) -> Array:
     """Each component's `significance`, which takes the rows for independent, cut down to what they show."""
+    if prepared.samples.n < ROWS_PER_COMPONENT * len(w):
+        return np.zeros(len(w))
     opening = prepared.opening @ w.T
-    if len(opening) and autocorrelation(opening).max() < ALIKE:
+    is_silent = np.array_equal(opening[:1], opening[-1:])
+    if not is_silent and autocorrelation(opening).max() < ALIKE:
         return significance
-    some = about(prepared.samples, SERIES_ROWS)
-    # Chance is allowed for already, since no significance is raised here.
-    information = rough_information(some, real_parts(w)) + CHANCE_INFORMATION / some.n
+    information = Shape.of(about(prepared.samples, SERIES_ROWS), real_parts(w)).by_density
     is_plain = information.reshape(len(w), -1).max(axis=1) > PLAIN_SHAPE
     return significance / np.where(is_plain, 1, _memory(prepared, w) ** 0.5)
 
@@ -52,7 +55,8 @@ def _inflation(series: Array) -> Array:
 
     The other statistics start at the same power, since the mean and variance are fixed (Lomnicki, 1961).
     """
-    centred = (series - series.mean(axis=0)).T
-    power = np.abs(np.fft.fft(centred, 2 * len(series))) ** 2
-    covariances = np.abs(np.fft.ifft(power))
-    return ((covariances / (covariances[:, :1] + 1e-300)) ** 4).sum(axis=1).clip(1)
+    centred = np.ascontiguousarray((series - series.mean(axis=0)).real.T, np.float32)
+    spectrum = np.fft.rfft(centred, 2 << (len(series) - 1).bit_length())  # padded, so that no lag wraps
+    covariances = np.fft.irfft(spectrum * spectrum.conj())
+    squares = (covariances / (covariances[:, :1] + 1e-30)) ** 2
+    return np.maximum(np.vecdot(squares, squares), 1)

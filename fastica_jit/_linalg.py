@@ -29,6 +29,10 @@ def lead_with(leaders: Array, basis: Array) -> Array:
     return gram_schmidt(np.vstack([overlap, np.eye(len(basis))[left]])) @ basis
 
 
+def squared_lengths(rows: Array) -> Array:
+    return np.vecdot(rows, rows).real
+
+
 def unit_rows(matrix: Array) -> Array:
     matrix = matrix / np.abs(matrix).max(axis=1, keepdims=True)  # squares of the raw entries may overflow
     return matrix / np.linalg.norm(matrix, axis=1, keepdims=True)
@@ -59,8 +63,7 @@ def one_in_each(stride: int, count: int) -> Array:
 def autocorrelation(series: Array) -> Array:
     """The size of the correlation between neighbouring rows, for each column. 0 if it does not vary."""
     centred = (series - series.sum(axis=0) / max(len(series), 1)).T
-    power = np.vecdot(centred, centred).real
-    return np.abs(np.vecdot(centred[:, 1:], centred[:, :-1])) / (power + 1e-300)
+    return np.abs(np.vecdot(centred[:, 1:], centred[:, :-1])) / (squared_lengths(centred) + 1e-300)
 
 
 def leading_signs(columns: Array) -> Array:

@@ -282,6 +282,8 @@ class Extremes(Request[Ranked]):
     """The `count` rows with the largest single entries, in their own order."""
 
     count: int
+    least: float = 0.0
+    """Rows with no entry so large need not be considered."""
 
     def evaluate(self, block: Block) -> Ranked:
         peaks = block.to_host(block.xp.max(block.xp.abs(block.rows), axis=1))
@@ -291,11 +293,12 @@ class Extremes(Request[Ranked]):
     def merge(self, earlier: Ranked, later: Ranked) -> Ranked:
         peaks, rows = map(np.concatenate, zip(earlier, later))
         chosen = self._largest(peaks)
-        return Ranked(peaks[chosen], rows[chosen])
+        return Ranked(peaks, rows) if chosen.all() else Ranked(peaks[chosen], rows[chosen])
 
     def _largest(self, peaks: Array) -> Array:
-        chosen = np.zeros(len(peaks), bool)
-        chosen[np.argpartition(-peaks, min(self.count, len(peaks)) - 1)[: self.count]] = True
+        chosen = peaks >= self.least
+        if np.count_nonzero(chosen) > self.count:
+            chosen[np.argpartition(-peaks, self.count)[self.count :]] = False
         return chosen
 
 

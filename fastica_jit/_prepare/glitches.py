@@ -1,21 +1,20 @@
 """Of the rows that stand clear, which are glitches: those that no source explains, if they would cost one."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from .._linalg import unit_rows
+from .._linalg import squared_lengths, unit_rows
 from .._types import Array
 from .prepared import Prepared
 from .tails import ordinary_length
 from .trial import INTACT, Trial
 
-MOST_NUMBERS, FEWEST_JUDGED = 2**18, 64
+MOST_NUMBERS, FEWEST_JUDGED = 2**16, 64
 """More rows than fit in these are judged together, by a sample."""
-OFF_LINE = 0.005
-"""The share of a row's length, before whitening, that may lie off a line besides the ordinary signal."""
-ORDINARY_SIGNAL = 10.0
-"""The length that the ordinary signal may add to a row, in units of its mean."""
+OFF_LINE, ORDINARY_SIGNAL = 0.005, 10.0
+"""A row lies on a line if no more is off it than this share of its length, and so many mean lengths."""
 RECURRING = 3
 """So many rows do not share a line by luck."""
 COINCIDING = 4.0
@@ -24,12 +23,10 @@ OFF_SOURCE = 0.02
 """The share of a white row's length that may lie off its source: 8 degrees, for the trial's own error."""
 INDEPENDENT = 0.95
 """The share of the tail's length that lies along single sources, if these are independent."""
-IMPLAUSIBLE = 8.0
-"""In nats: a power-law tail has such a freak in one data set of 3,000."""
-UNLIKELY = 3.0
-"""One in 20, which is enough to decide on a row that looks like a fault in one channel."""
+IMPLAUSIBLE, UNLIKELY = 8.0, 3.0
+"""In nats: once in 3,000 data sets, and once in 20. The second is enough for what looks like a fault."""
 FIRM = 20.0
-"""The significance of a source that no second fit need confirm."""
+"""The significance of a source that needs no second fit to confirm it."""
 DROWNING = 10.0
 """Rows that outweigh the rest so many times drown a source. Only the source's own peaks may do that."""
 
@@ -37,91 +34,92 @@ DROWNING = 10.0
 def glitches_among(rows: Array, trial: Trial, whole: Prepared) -> Array:
     """The `trial` was made without the `rows`, and `whole` is the same data with them."""
     stride = -(-len(rows) // max(MOST_NUMBERS // whole.recording.width, FEWEST_JUDGED))
-    is_glitch = _judge(rows[::stride], trial, whole)
+    suspects = _Suspects.at(rows[::stride], trial)
+    is_fault = _are_channel_faults(suspects, trial)
+    is_signal = _are_extremes(suspects, is_fault, trial)
+    is_signal[~is_fault] |= _are_spikes(suspects.shapes[~is_fault], len(whole.axes.matrix))
+    if is_signal.all() or not _cost_a_source(suspects, is_signal, trial, whole):
+        return rows[:0]
     if stride == 1:
-        return rows[is_glitch]
-    return rows if is_glitch.mean() > 0.5 else rows[:0]
+        return rows[~is_signal]
+    return rows if is_signal.mean() < 0.5 else rows[:0]
 
 
-def _judge(rows: Array, trial: Trial, whole: Prepared) -> Array:
-    axes, w = trial.rest.axes, trial.fit.w
-    with_rows = replace(trial.rest, recording=trial.rest.recording.without(rows[:0]))
-    centred = np.concatenate(list(with_rows.centred(rows)))
-    y = centred @ axes.matrix.T @ w.T
-    shapes, patterns, energy = centred / axes.scale, w.conj() @ axes.inverse.T / axes.scale, np.abs(y) ** 2
+@dataclass(frozen=True)
+class _Suspects:
+    shapes: Array
+    """The centred rows, on a scale where those of the rest have a mean length of 1."""
+    energy: Array
+    """In each of the trial's components."""
+    lengths: Array
+    """When white. What PCA has cut counts as if it lay along the weakest axis, whose place it may take."""
+    in_one_channel: Array
 
-    power = np.abs(shapes) ** 2
-    in_one_channel = _is_nearly_all(power.max(axis=1), power.sum(axis=1))
-    channels, owners = power[in_one_channel].argmax(axis=1), energy[in_one_channel].argmax(axis=1)
-    is_fault = in_one_channel & _channels_are_at_fault(channels, owners, patterns, trial)
-
-    is_signal = np.zeros(len(rows), bool)
-    is_signal[~is_fault] = _are_spikes(shapes[~is_fault], len(whole.axes.matrix))
-    if not trial.has_light_tail:
-        # What PCA has cut away counts as if it lay along the weakest axis, whose place it may take.
-        beyond = _lengths(shapes - y @ patterns) / axes.shares(axes.inverse).min()
-        is_signal |= _are_extremes(energy, energy.sum(axis=1) + beyond, is_fault, trial)
-    if is_signal.all():
-        return ~is_signal
-    return ~is_signal & _cost_a_source(energy, is_signal, in_one_channel, trial, whole)
+    @classmethod
+    def at(cls, rows: Array, trial: Trial) -> Self:
+        axes = trial.rest.axes
+        with_rows = replace(trial.rest, recording=trial.rest.recording.without(rows[:0]))
+        centred = np.concatenate(list(with_rows.centred(rows)))
+        y, shapes = centred @ axes.matrix.T @ trial.fit.w.T, centred / axes.scale
+        cut = squared_lengths(shapes - y @ trial.patterns) / axes.shares(axes.inverse).min()
+        in_one_channel = _is_on_line(np.abs(shapes).max(axis=1) ** 2, squared_lengths(shapes))
+        return cls(shapes, np.abs(y) ** 2, squared_lengths(y) + cut, in_one_channel)
 
 
-def _cost_a_source(
-    energy: Array, is_signal: Array, in_one_channel: Array, trial: Trial, whole: Prepared
-) -> bool:
-    """Whether the rows that are not signal would, given each one's energy in each component."""
-    fades = trial.fade_in(whole)
-    if fades.any():
-        # A few rows are no source, so they may take only a component that is noise beyond doubt.
-        is_gaussian = trial.fit.gaussian if is_signal.any() else trial.is_featureless
-        is_spared = ~fades | (energy[is_signal].sum(axis=0) > DROWNING * trial.n)
-        if (in_one_channel & ~is_signal).any() and (trial.fit.significance[~is_spared] > FIRM).any():
-            return True
-        return trial.loses_a_source(Trial.on(whole), is_gaussian, is_spared)
-    if len(whole.axes.matrix) > len(fades):  # they bring components of their own
-        return False
-    # Too short to take a component by their variance, they can still take one by their fourth powers.
-    lengths = energy[~is_signal].sum(axis=1)
-    is_among_sources = energy[~is_signal] @ ~trial.fit.gaussian > (1 - INTACT) * lengths
-    return np.sum(lengths[is_among_sources] ** 2) > trial.n
-
-
-def _channels_are_at_fault(channels: Array, owners: Array, patterns: Array, trial: Trial) -> bool:
-    """For rows that are wild in just these `channels`. They may be the spikes of sources that live there."""
+def _are_channel_faults(suspects: _Suspects, trial: Trial) -> Array:
+    """Rows that are wild in a single channel, unless sources with spikes or heavy tails may live there."""
+    in_one = suspects.in_one_channel
     if trial.has_light_tail and (trial.fit.significance > FIRM).any():
-        return True
-    lives_in = np.abs(unit_rows(patterns)) ** 2 > INTACT
-    is_spread = ~lives_in.any(axis=1)[~trial.is_noise]
-    is_mixed = np.count_nonzero(is_spread) >= np.clip(len(is_spread) / 2, 1, RECURRING)
-    return is_mixed and not lives_in[owners, channels].all()
+        return in_one
+    lives_in = np.abs(unit_rows(trial.patterns)) ** 2 > INTACT
+    is_spread = ~lives_in[~trial.is_noise].any(axis=1)
+    is_mixed = np.count_nonzero(is_spread) >= np.clip(is_spread.size / 2, 1, RECURRING)
+    is_at_home = lives_in[suspects.energy.argmax(axis=1), np.abs(suspects.shapes).argmax(axis=1)]
+    return in_one & (is_mixed and not is_at_home[in_one].all())
 
 
-def _are_spikes(shapes: Array, most_lines: int) -> Array:
-    """Rows that repeat a few patterns over the channels, as those of sparse sources do."""
-    lengths, is_open = _lengths(shapes), np.ones(len(shapes), bool)
-    is_spike = ~is_open
-    for _ in range(min(len(shapes), 2 * most_lines)):
-        seed = np.argmax(lengths * is_open)
-        along = np.abs(shapes @ shapes[seed].conj()) ** 2 / lengths[seed]
-        on_line = is_open & _is_nearly_all(along, lengths)
-        is_open &= ~on_line
-        if np.count_nonzero(on_line) >= RECURRING:
-            is_spike |= on_line
-    if np.count_nonzero(is_spike) <= len(shapes) / 2:
-        return np.zeros(len(shapes), bool)
-    is_fill_value = _lengths(shapes[is_spike].mean(axis=0)) > INTACT * lengths[is_spike].mean()
-    return ~is_fill_value & (lengths < COINCIDING * lengths[is_spike].max())
-
-
-def _are_extremes(energy: Array, lengths: Array, is_fault: Array, trial: Trial) -> Array:
-    """Rows that heavy tails explain: they lie along a source, or are freaks that are to be expected."""
+def _are_extremes(suspects: _Suspects, is_fault: Array, trial: Trial) -> Array:
+    """Rows that a heavy tail explains: they lie along a source, or are freaks that are to be expected."""
+    energy, lengths = suspects.energy, suspects.lengths
+    if trial.has_light_tail:
+        return np.zeros(len(lengths), bool)
     if trial.tail.max(axis=1).sum() < INDEPENDENT * trial.tail.sum():
         # The tail itself points anywhere, so a row's direction says nothing.
         return _surprise(lengths, trial) < np.where(is_fault, UNLIKELY, IMPLAUSIBLE)
-    off_source = lengths - energy.max(axis=1)
-    is_along = ~is_fault & (off_source < OFF_SOURCE * lengths + ordinary_length(trial.n, energy.shape[1]))
-    in_two_sources = ~is_fault & (np.sort(energy)[:, -2:].sum(axis=1) > INTACT * lengths)
-    return is_along | (in_two_sources & (_surprise(lengths[~is_along], trial) < IMPLAUSIBLE))
+    allowed = OFF_SOURCE * lengths + ordinary_length(trial.n, energy.shape[1])
+    return ~is_fault & (lengths - energy.max(axis=1) < allowed)
+
+
+def _are_spikes(shapes: Array, n_components: int) -> Array:
+    """Rows that repeat a few patterns over the channels, at several sizes, as those of sparse sources do."""
+    lengths = squared_lengths(shapes)
+    is_seen, is_spike = np.zeros((2, len(shapes)), bool)
+    for _ in range(min(len(shapes), 2 * n_components)):
+        longest = np.argmax(lengths * ~is_seen)
+        along = np.abs(shapes @ shapes[longest].conj()) ** 2 / lengths[longest]
+        on_line = ~is_seen & _is_on_line(along, lengths)
+        is_seen |= on_line
+        is_spike |= on_line & (np.count_nonzero(on_line) >= RECURRING)
+    if np.count_nonzero(is_spike) <= len(shapes) / 2:
+        return np.zeros(len(shapes), bool)
+    is_fill_value = squared_lengths(shapes[is_spike].mean(axis=0)) > INTACT * lengths[is_spike].mean()
+    return ~is_fill_value & (lengths < COINCIDING * lengths[is_spike].max())
+
+
+def _cost_a_source(suspects: _Suspects, is_signal: Array, trial: Trial, whole: Prepared) -> bool:
+    """Whether keeping the rows that are not signal would."""
+    fades, energy = trial.fade_in(whole), suspects.energy
+    if fades.any():
+        at_risk = fades & (energy[is_signal].sum(axis=0) < DROWNING * trial.n)
+        if suspects.in_one_channel[~is_signal].any() and (trial.fit.significance[at_risk] > FIRM).any():
+            return True
+        return trial.loses_to(Trial.on(whole), at_risk)
+    if len(whole.axes.matrix) > len(fades):  # they bring components of their own
+        return False
+    # Too short to take a component by their variance, they can still take one by their fourth powers.
+    lengths = energy.sum(axis=1)
+    is_among_sources = ~is_signal & (energy @ ~trial.fit.gaussian > (1 - INTACT) * lengths)
+    return np.sum(lengths[is_among_sources] ** 2) > trial.n
 
 
 def _surprise(lengths: Array, trial: Trial) -> float:
@@ -129,12 +127,9 @@ def _surprise(lengths: Array, trial: Trial) -> float:
     tail = np.maximum(trial.tail_lengths, 1)
     weight = np.mean(np.log(tail / tail.min()))
     excess = np.log(np.maximum(np.sort(lengths)[::-1] / tail.max(), 1))
-    return np.max(np.arange(1, len(lengths) + 1) * excess, initial=0) / (weight + 1e-6)
+    ranks = np.arange(1, len(lengths) + 1)
+    return np.max(ranks * excess, initial=0) / (weight + 1e-6)
 
 
-def _is_nearly_all(parts: Array, lengths: Array) -> Array:
-    return lengths - parts <= np.minimum(OFF_LINE * lengths + ORDINARY_SIGNAL, (1 - INTACT) * lengths)
-
-
-def _lengths(rows: Array) -> Array:
-    return np.vecdot(rows, rows).real
+def _is_on_line(along: Array, lengths: Array) -> Array:
+    return lengths - along <= np.minimum(OFF_LINE * lengths + ORDINARY_SIGNAL, (1 - INTACT) * lengths)

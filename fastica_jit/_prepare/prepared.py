@@ -11,7 +11,7 @@ from .._types import Array
 from .whitening import Axes
 
 OPENING_ROWS = 256
-NUMBERS_AT_ONCE = 2**18
+NUMBERS_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True, eq=False)

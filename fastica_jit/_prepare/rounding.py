@@ -9,7 +9,7 @@ EPS32 = float(np.finfo(np.float32).eps)
 MOST_ROUNDING = 0.02
 STRETCHES, STRETCH_ROWS = 32, 16
 """The rows that are examined: all over the file, which may begin with silence, and yet few reads."""
-MOST_NUMBERS = 2**19
+MOST_NUMBERS = 2**18
 """Very wide data gets shorter stretches."""
 TELLING = 16
 """So many distinct values do not lie on a grid, or in float32, by chance."""
@@ -48,7 +48,7 @@ def rounding_noise(recording: Recording, deviation: Array) -> Array:
 
 
 def _sample(recording: Recording) -> Array:
-    length = min(STRETCH_ROWS, max(2, MOST_NUMBERS // (STRETCHES * recording.width)))
+    length = min(STRETCH_ROWS, max(1, MOST_NUMBERS // (STRETCHES * recording.width)))
     starts = np.arange(STRETCHES) * recording.n_rows // STRETCHES
     index = np.unique(starts[:, None] + np.arange(length))
     return recording.take(index[index < recording.n_rows]).astype(np.float64)

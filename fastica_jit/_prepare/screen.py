@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from .._types import Array
+from .gaps import find_gaps, is_pause
 from .glitches import glitches_among
 from .prepared import Prepared
-from .runs import find_gaps, is_pause
 from .tails import find_clear_rows
 from .trial import Trial
 from .whitening import NoVariance
@@ -65,8 +65,8 @@ def _judge_gaps(without: Without, rest: Prepared, gaps: Array) -> Prepared:
     rival = Trial.on(whole)
     if is_pause(gaps, rival):
         return whole
-    trial = Trial.on(rest)
-    return rest if trial.loses_a_source(rival, trial.is_featureless, np.False_) else whole
+    every_source = np.ones(len(rest.axes.matrix), bool)
+    return rest if Trial.on(rest).loses_to(rival, every_source) else whole
 
 
 def _set_aside(without: Without, rest: Prepared, rows: Array) -> Prepared | None:

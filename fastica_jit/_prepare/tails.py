@@ -20,11 +20,14 @@ STRAGGLERS = 0.25
 TAIL_SHARE = 0.1
 """The share of the rows that is examined. Half as many can be found to stand clear."""
 FEWEST_EXAMINED, MOST_EXAMINED = 64, 2**14
-GROWTH = 8
+GLANCE_ROWS = 512
+GROWTH = 16
+"""The factor by which the rows set aside grow from one round to the next."""
 THINNING = 16
 """Where more rows may stand clear than are examined, they show in a subsample of one in so many."""
 SQUEEZED = 0.6
 """An interquartile range. White Laplace data has 1; less means that other rows hold most of the variance."""
+ROUNDING_MARGIN = 0.9
 LEAST_VARIANCE = 1e-5
 """What is left of a direction, as far as sums in float32 can tell."""
 
@@ -34,9 +37,7 @@ def find_clear_rows(prepared: Prepared) -> Array:
     if _may_have_any(prepared):
         for samples, fewest in _views(prepared.samples):
             sums = samples.reduce(Moments())
-            count = min(max(int(TAIL_SHARE * samples.n), FEWEST_EXAMINED), MOST_EXAMINED)
-            extremes = samples.reduce(Extremes(count)).rows.astype(np.float64)
-            if len(clear := _peel(extremes, sums, fewest)):
+            if len(clear := _peel(_extremes(samples), sums, fewest)):
                 return _locate(prepared, clear, sums)
     return np.empty(0, np.int64)
 
@@ -70,6 +71,14 @@ def _views(samples: Samples) -> Iterator[tuple[Samples, int]]:
             yield thinned, THINNING
 
 
+def _extremes(samples: Samples) -> Array:
+    count = min(max(int(TAIL_SHARE * samples.n), FEWEST_EXAMINED), MOST_EXAMINED)
+    # A glance at a few rows tells which need not be copied.
+    glance = samples.scatter(samples.n // GLANCE_ROWS) if samples.n > 8 * GLANCE_ROWS else None
+    least = glance.reduce(Extremes(int(1.5 * TAIL_SHARE * glance.n) + 1)).peaks.min() if glance else 0.0
+    return samples.reduce(Extremes(count, least)).rows
+
+
 def _peel(rows: Array, sums: MomentSums, fewest: int) -> Array:
     """Those of the `rows` that stand clear. Wild rows hide each other, so ever more are set aside."""
     width = rows.shape[1]
@@ -78,7 +87,7 @@ def _peel(rows: Array, sums: MomentSums, fewest: int) -> Array:
     aside = np.empty(0, int)
     while most >= fewest:
         centre, matrix = _whitening_without(rows[aside], sums)
-        energy = ((rows - centre) @ matrix) ** 2
+        energy = np.square((rows - centre.astype(rows.dtype)) @ matrix.astype(rows.dtype))
         lengths = among_the_others(energy.sum(axis=1), sums.n - len(aside))
         lengths[aside] = energy[aside].sum(axis=1)  # these had no part in it
         order = np.argsort(-lengths)
@@ -94,7 +103,7 @@ def _peel(rows: Array, sums: MomentSums, fewest: int) -> Array:
 
 def _whitening_without(rows: Array, sums: MomentSums) -> tuple[Array, Array]:
     """The mean, and the symmetric whitening matrix."""
-    n = sums.n - len(rows)
+    rows, n = rows.astype(np.float64), sums.n - len(rows)
     centre = (sums.total - rows.sum(axis=0)) / n
     covariance = (sums.products - rows.T @ rows) / n - np.outer(centre, centre)
     values, vectors = np.linalg.eigh(covariance)
@@ -121,4 +130,5 @@ def _locate(prepared: Prepared, clear: Array, sums: MomentSums) -> Array:
     axes = prepared.axes
     mean = real_pairs(axes.mean + axes.inverse @ centre.view(axes.mean.dtype))
     projection = Projection(mean, matrix @ axes.projection().matrix)
-    return np.concatenate(prepared.recording.reduce(Projected(projection, Beyond(0.9 * shortest))))
+    limit = max(ROUNDING_MARGIN * shortest, ordinary_length(sums.n, len(centre)))
+    return np.concatenate(prepared.recording.reduce(Projected(projection, Beyond(limit))))

@@ -11,7 +11,7 @@ from .._linalg import lead_with
 from .._passes import Samples
 from .._types import Array
 from . import pair_search, skewed, symmetric
-from .densities import REFIT_ROWS, SEARCH_ROWS, entropies, rough_information, shape_significance
+from .densities import REFIT_ROWS, SEARCH_ROWS, Shape, entropies, shape_significance
 from .scores import fit_scores
 from .state import Problem, Solution
 from .subsamples import Recombined, about
@@ -42,12 +42,13 @@ def rescue(problem: Problem, solution: Solution) -> Solution:
     w, gaussian = solution.w, solution.gaussian
     few = about(problem.samples, SEARCH_ROWS)
     some = about(problem.samples, REFIT_ROWS) if gaussian.any() else few
-    missed = (rough_information(some, w) > CLEARLY / 2 * known) & (known <= STRONG)
+    available = np.maximum(*Shape.of(some, w).beyond_chance())
+    missed = (available > CLEARLY / 2 * known) & (known <= STRONG)
     if not missed.any() and gaussian.sum() < 2:
         return solution
     # One Gaussian component is fixed by the others; several stay arbitrary unless rescued.
-    if gaussian.sum() == 1:
-        solution = replace(solution, significance=np.where(missed, np.inf, solution.significance))
+    if gaussian.sum() == 1 and missed[gaussian].all():
+        solution = replace(solution, significance=shape_significance(problem.samples, w))
 
     candidates = _with_skewed(some, w, known <= STRONG)
     blind = _blind_sources(problem, few, w, candidates, missed)

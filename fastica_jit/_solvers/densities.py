@@ -1,6 +1,7 @@
 """Entropy and Fisher information from kernel density estimates on histograms: one pass, and no sorting."""
 
 import functools
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -18,7 +19,10 @@ ROWS_AT_ONCE = 4096
 CHANCE_INFORMATION = 250.0
 """n times the information that Gaussian samples do not exceed. Stragglers in the tails make up most of it."""
 CHANCE_SKEWNESS = 60.0
-"""The same for the information in their skewness alone: 4.5 standard errors."""
+"""The same for the information in their skewness alone."""
+CHANCE_ERRORS = 4.5
+"""Each is as rare as so many standard errors."""
+BANDWIDTH = 0.25
 _POWERS = grid_points(np.arange(CELLS) + 0.5, CELLS) ** np.array([[3], [4]])
 
 
@@ -42,22 +46,33 @@ def entropies(samples: Samples, w: Array) -> Array:
     return np.concatenate(found)
 
 
-def rough_information(samples: Samples, w: Array, bandwidth: float = 0.25) -> Array:
-    """Each y_i's Fisher information beyond a Gaussian's and beyond chance. Smoothing lowers it."""
-    kernel, slope, _ = _smoother(bandwidth)
-    counts = samples.reduce(Histogram(w, CELLS))
-    fisher = ((counts @ slope) ** 2 / (counts @ kernel)).sum(axis=1) * (1 + bandwidth**2)
-    by_density = (fisher - CHANCE_INFORMATION) / samples.n - 1
-    # The best quadratic score shows less, but on far fewer rows.
-    third, fourth = _POWERS @ counts.T / samples.n
-    by_skewness = third**2 / np.maximum(fourth - 1, 2) - CHANCE_SKEWNESS / samples.n
-    return np.maximum(by_density, by_skewness)
+class Shape(NamedTuple):
+    """Two estimates of each y_i's Fisher information beyond a Gaussian's, with what chance adds to them."""
+
+    by_density: Array
+    """Of the smoothed histogram. Smoothing lowers it."""
+    by_skewness: Array
+    """Of the best quadratic score, which shows less but needs far fewer rows."""
+    n: int
+
+    @classmethod
+    def of(cls, samples: Samples, w: Array) -> Self:
+        kernel, slope, _ = _smoother(BANDWIDTH)
+        share = samples.reduce(Histogram(w, CELLS)) / samples.n
+        fisher = ((share @ slope) ** 2 / (share @ kernel)).sum(axis=1) * (1 + BANDWIDTH**2)
+        third, fourth = _POWERS @ share.T
+        return cls(fisher - 1, third**2 / np.maximum(fourth - 1, 2), samples.n)
+
+    def beyond_chance(self) -> tuple[Array, Array]:
+        return self.by_density - CHANCE_INFORMATION / self.n, self.by_skewness - CHANCE_SKEWNESS / self.n
 
 
 def shape_significance(samples: Samples, w: Array) -> Array:
     """How far each y_i is from Gaussian, by logcosh or by the shape of its density, in standard errors."""
-    by_logcosh = Problem(samples, LogCosh(), 0, 0, Monitor()).at(w).significance
-    information = rough_information(about(samples, REFIT_ROWS), w)
-    # n times the information is a chi-squared statistic. Halving its root allows for its many terms.
-    by_shape = np.sqrt(samples.n * np.maximum(information, 0) + CHANCE_INFORMATION) / 2
-    return np.maximum(by_logcosh, by_shape * (information > 0))
+    significance = Problem(samples, LogCosh(), 0, 0, Monitor()).at(w).significance
+    excesses = Shape.of(about(samples, REFIT_ROWS), w).beyond_chance()
+    for excess, chance in zip(excesses, (CHANCE_INFORMATION, CHANCE_SKEWNESS)):
+        # n times an information is a chi-squared statistic.
+        in_errors = CHANCE_ERRORS * np.sqrt(1 + samples.n * np.maximum(excess, 0) / chance)
+        significance = np.maximum(significance, in_errors * (excess > 0))
+    return significance

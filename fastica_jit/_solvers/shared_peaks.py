@@ -19,7 +19,7 @@ ORDINARY_ROWS = 256
 INDEPENDENT = 0.5
 """The share of the extremes that must each belong to one source. Those of dependent sources do not."""
 FEWEST_WITNESSES = 5
-MOST_WITNESSES = 32
+MOST_WITNESSES = 100
 LEAST_LEAK = 0.1
 """A smaller correlation costs under 1% of the variance, which is not worth giving up whiteness for."""
 MOST_LEAK = 10.0

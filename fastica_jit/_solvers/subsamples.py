@@ -53,14 +53,9 @@ def _representative(subsample: Samples | None) -> Samples | None:
     return rewhitened(subsample, 0.1) if subsample and subsample.n > 2 * subsample.width else None
 
 
-def _stride_for(samples: Samples, n_rows: int) -> int:
-    """The largest power of two that leaves n_rows."""
-    return 1 << max(0, (samples.n // n_rows).bit_length() - 1)
-
-
 def about(samples: Samples, n_rows: int) -> Samples:
-    """A scattered subsample of n_rows to twice that, if there is a good one; otherwise all rows."""
-    stride = _stride_for(samples, n_rows)
+    """A scattered subsample of n_rows or a few more, if there is a good one; otherwise all rows."""
+    stride = samples.n // n_rows
     while stride > 1:
         if found := _representative(samples.scatter(stride)):
             return found
@@ -70,7 +65,8 @@ def about(samples: Samples, n_rows: int) -> Samples:
 
 def ladder(samples: Samples) -> list[Samples]:
     """Smallest first; empty if the data is too short to gain from any."""
-    stride = _stride_for(samples, max(FEWEST_ROWS, ROWS_PER_COMPONENT * samples.width))
+    largest = samples.n // max(FEWEST_ROWS, ROWS_PER_COMPONENT * samples.width)
+    stride = 1 << max(0, largest.bit_length() - 1)
     strides = []
     while stride >= 4:
         strides.append(stride)

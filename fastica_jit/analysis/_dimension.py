@@ -8,7 +8,7 @@ from scipy.special import gammaln
 from .._backends.runtime import Memory
 from .._fastica import Plan
 from .._fit import opened
-from .._gaussian import allow_for_memory
+from .._gaussian import allow_for_rows
 from .._prepare.stage import prepare_up_to
 from .._solvers.state import look_gaussian
 from .._solvers.subsamples import Recombined
@@ -79,7 +79,7 @@ def estimate_n_components(
         k = minka or rank  # a flat spectrum may be white sources
         leading = np.eye(k, rank)
         solution = plan.solve(Recombined(samples, leading), axes.first(k), source.runtime.monitor)
-        gaussian = look_gaussian(allow_for_memory(prepared, solution.w @ leading, solution.significance))
+        gaussian = look_gaussian(allow_for_rows(prepared, solution.w @ leading, solution.significance))
     non_gaussian = int(np.count_nonzero(~gaussian))
     return Dimension(minka or (rank if non_gaussian else 0), mdl, non_gaussian, rank)
 

@@ -17,9 +17,9 @@ from .._prepare.whitening import Components
 from .._result import ICAResult
 from .._solvers import likelihood
 from .._solvers.densities import shape_significance
+from .._solvers.rough import rough_fastica
 from .._solvers.state import Point, Problem, Solution
 from .._types import Array, Data, Seed
-from ._shared import rough_fastica
 
 
 def infomax(

@@ -8,9 +8,9 @@ from .._linalg import turns, unit_rows
 from .._monitor import Monitor
 from .._passes import Samples
 from .._prepare.whitening import Axes
+from .._solvers.rough import rough_fastica
 from .._solvers.state import Problem
 from .._types import Array
-from ._shared import rough_fastica
 
 
 def estimate_noise(samples: Samples, axes: Axes, k: int, generator: np.random.Generator) -> Array:

@@ -14,11 +14,12 @@ from .._monitor import Callback
 from .._prepare.stage import prepare
 from .._result import ICAResult
 from .._solvers import fixed_point, saddles
+from .._solvers.rough import rough_fastica
 from .._solvers.state import Point, Problem, Solution
 from .._solvers.subsamples import Recombined
 from .._types import Array, Data, Seed
 from ._noise_levels import estimate_noise
-from ._shared import rough_fastica, within_limit
+from ._shared import within_limit
 
 MOST_COLUMNS = 1000
 

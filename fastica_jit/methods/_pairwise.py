@@ -12,10 +12,11 @@ from .._prepare.stage import prepare
 from .._prepare.whitening import Components
 from .._solvers import pair_search
 from .._solvers.densities import SEARCH_ROWS, shape_significance
+from .._solvers.rough import rough_fastica
 from .._solvers.state import Solution, look_gaussian
 from .._solvers.subsamples import about
 from .._types import Array
-from ._shared import disjoint_pairs, rough_fastica, turn_pairs, within_limit
+from ._shared import disjoint_pairs, turn_pairs, within_limit
 
 Dependence = Callable[[Array, Array], Array]
 """Takes a pair of components (2, n) and some angles, and gives a cost for each angle."""

@@ -9,7 +9,7 @@ from .. import _checks
 from .._backends.runtime import Memory
 from .._contrasts import Contrast, Cube, Exp, LogCosh, Skew, gaussian_moments
 from .._fit import opened, report, signed
-from .._gaussian import allow_for_memory
+from .._gaussian import allow_for_rows
 from .._linalg import unit_rows
 from .._monitor import Callback, Monitor
 from .._passes import Samples, Score
@@ -17,10 +17,10 @@ from .._prepare.prepared import Prepared
 from .._prepare.stage import prepare
 from .._result import ICAResult
 from .._solvers.lbfgs import Descent, Slope
+from .._solvers.rough import rough_fastica
 from .._solvers.state import Solution, found_by_chance
 from .._solvers.subsamples import about
 from .._types import Array, Data, Seed
-from ._shared import rough_fastica
 
 TERMS: dict[str, tuple[Contrast, ...]] = {
     "logcosh": (LogCosh(),),
@@ -99,7 +99,7 @@ def projection_pursuit(
         )
         # Each direction was the best in all that its predecessors left.
         chance = found_by_chance(rank - np.arange(len(values)))
-        gaussian = allow_for_memory(prepared, solution.w, solution.significance) < chance
+        gaussian = allow_for_rows(prepared, solution.w, solution.significance) < chance
         result = report(
             source, prepared, solution, f"projection_pursuit {index}", arrange=signed, gaussian=gaussian
         )

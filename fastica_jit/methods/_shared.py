@@ -4,23 +4,14 @@ import numpy as np
 
 from .._backends.memory import Rows
 from .._backends.runtime import Runtime
-from .._contrasts import LogCosh
 from .._linalg import all_pairs
-from .._monitor import Monitor
 from .._passes import Projection, Recording, Samples
-from .._solvers import rotation
-from .._solvers.state import Problem, Solution
 from .._types import Array
 
 
 def within_limit(method: str, what: str, size: int, limit: int, advice: str) -> None:
     if size > limit:
         raise ValueError(f"{method} takes at most {limit:,} {what}, not {size:,}. {advice}")
-
-
-def rough_fastica(samples: Samples, start: Array) -> Solution:
-    """A quick start for a method that has local optima. Its steps are not reported."""
-    return rotation.solve(Problem(samples, LogCosh(), 1e-4, 60, Monitor()), start, "symmetric", cold=True)
 
 
 def spread_rows(recording: Recording, most: int, generator: np.random.Generator) -> Array:
