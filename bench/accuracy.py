@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 
 from fastica_jit import fastica, methods
-from tests.mixtures import mixing, mixture, recovery
+from tests.mixtures import mixing, mixture, recovery, sources
 
 from . import densities, report
 from .cases import PEERS
@@ -63,7 +63,7 @@ def other_densities():
 
 def false_solutions():
     def rate(name, algorithm, n):
-        trials = (mixture(seed, n, 2 + seed % 3) for seed in range(2000))
+        trials = (mixture((SEED, seed), n, 2 + seed % 3) for seed in range(2000))
         fit = functools.partial(PEERS[name][1], algorithm=algorithm)
         worst = [recovery(S, X @ fit(X, seed=seed).T) for seed, (X, S, _) in enumerate(trials)]
         return " / ".join(f"{np.mean(np.less(worst, least)):.2%}" for least in (0.9, 0.95))
@@ -78,30 +78,58 @@ def false_solutions():
     )
 
 
-def heavy_tails():
+def untidy_data():
     def spikes(rng, shape):
         return rng.standard_t(2, shape) * (rng.random(shape) < 0.02) + 0.01 * rng.standard_normal(shape)
 
-    def rate(estimate, draw, shape, glitch):
+    def on_off(rng, shape):
+        return 1.0 * (rng.random(shape) < rng.uniform(0.1, 0.3))
+
+    def glitches(count):
+        def spoil(rng, X):
+            X[rng.choice(len(X), count), rng.integers(X.shape[1], size=count)] += 1000 * X.std()
+
+        return spoil
+
+    def stuck(rng, X):
+        X[1000 : 1000 + rng.integers(16, 1500), 0] = -9999
+
+    def rate(estimate, draw, shape, spoil, runs):
         rng, failures = np.random.default_rng(SEED), 0
-        for _ in range(2000):
+        for _ in range(runs):
             S = draw(rng, shape)
             X = S @ mixing(rng, shape[1]).T
-            X[0, 0] += glitch * X.std()
-            clean = np.s_[bool(glitch) :]
-            failures += recovery(S[clean], X[clean] @ estimate(X).T) < 0.95
-        return f"{failures / 2000:.2%}"
+            spoilt = X.copy()
+            spoil(rng, spoilt)
+            clean = (spoilt == X).all(axis=1)
+            failures += recovery(S[clean], X[clean] @ estimate(spoilt).T) < 0.95
+        return f"{failures / runs:.2%}"
 
     cauchy, rows = np.random.Generator.standard_cauchy, []
-    for name, draw, n, k, glitch in [
-        ("Cauchy", cauchy, 4000, 6, 0),
-        ("Cauchy", cauchy, 500, 4, 0),
-        ("spikes", spikes, 4000, 6, 0),
-        ("spikes, and a glitch of 1,000 sd", spikes, 4000, 6, 1000),
+    for name, draw, n, k, spoil, runs in [
+        ("Cauchy", cauchy, 4000, 6, glitches(0), 2000),
+        ("Cauchy", cauchy, 500, 4, glitches(0), 2000),
+        ("spikes", spikes, 4000, 6, glitches(0), 2000),
+        ("spikes, and a glitch", spikes, 4000, 6, glitches(1), 2000),
+        ("Laplace and uniform, and 100 glitches", _ordinary, 4000, 6, glitches(100), 500),
+        ("the same, and a channel stuck for 16 to 1,500 rows", _ordinary, 4000, 6, stuck, 500),
+        ("on for 10 to 30% of the time", on_off, 4000, 6, glitches(0), 500),
+        (
+            "Poisson counts of mean 2",
+            lambda rng, shape: 1.0 * rng.poisson(2, shape),
+            4000,
+            6,
+            glitches(0),
+            500,
+        ),
     ]:
-        rates = [rate(ESTIMATORS[each], draw, (n, k), glitch) for each in ('`"auto"`', "scikit-learn")]
-        rows.append([name, f"{k} x {n:,}", *rates])
-    return table(["Sources", "Sources x samples", "fastica_jit", "scikit-learn"], rows)
+        rates = [rate(ESTIMATORS[each], draw, (n, k), spoil, runs) for each in ('`"auto"`', "scikit-learn")]
+        rows.append([name, f"{k} x {n:,}", f"{runs:,}", *rates])
+    return table(["Sources", "Sources x samples", "runs", "fastica_jit", "scikit-learn"], rows)
+
+
+def _ordinary(rng, shape):
+    return sources(rng, *shape)
 
 
 def pairwise_methods():
@@ -116,5 +144,5 @@ def pairwise_methods():
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     report.main(
-        [published_densities, other_densities, false_solutions, heavy_tails, pairwise_methods], __doc__
+        [published_densities, other_densities, false_solutions, untidy_data, pairwise_methods], __doc__
     )

@@ -107,13 +107,13 @@ class ICAResult:
     n_passes : float
         Reads of the data, in fractions for subsamples.
     explained_variance_ratio : ndarray of shape (k,)
-        Each component's share of the variance. Components are sorted by it. The shares of
-        correlated components overlap, so their sum can pass 1.
+        Each component's share of the variance. Components are sorted by it, unless they follow an
+        earlier result. The shares of correlated components overlap, so their sum can pass 1.
     gaussian : ndarray of bool, shape (k,)
-        Components that the data cannot tell from Gaussian noise. If there are several, they are
-        an arbitrary basis of their subspace.
+        Components that the method cannot tell from Gaussian noise, be it white or slow. If there
+        are several, they are an arbitrary basis of their subspace.
     outliers : ndarray of int
-        Rows that the fit left out as glitches.
+        Rows that the fit left out as gaps or glitches.
     history : ndarray
         The measure of convergence after each step.
     extraction_order : ndarray of int, shape (k,)
@@ -220,7 +220,10 @@ class ICAResult:
     def remove(
         self, X: Data, components: Any, out: Data = None, *, workers: int | None = None, memory: Memory = None
     ) -> Data:
-        """X without some components. The mean, and whatever PCA left out, is kept.
+        """X without some components. Whatever PCA left out is kept.
+
+        So is `mean`. If X's own mean differs, the part of the difference that lies along these
+        components is removed with them.
 
         Parameters
         ----------

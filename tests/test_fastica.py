@@ -7,6 +7,11 @@ from sklearn.decomposition import FastICA
 
 from fastica_jit import ConvergenceWarning, Exp, LogCosh, amari_distance, fastica, orthogonalize, whitening
 from fastica_jit import fixed_point_update as update
+from fastica_jit._fit import opened, report
+from fastica_jit._monitor import Monitor
+from fastica_jit._prepare.stage import prepare
+from fastica_jit._solvers import likelihood
+from fastica_jit._solvers.state import Problem
 
 from .mixtures import assert_same_fit, mixing, mixture, recovery, white
 
@@ -126,6 +131,37 @@ def test_an_earlier_result_is_a_warm_start(algorithm):
     again = fastica(X, algorithm=algorithm, w_init=first)
     assert again.n_iter == 1
     assert_same_fit(again, first)
+
+
+@both_modes
+@pytest.mark.parametrize("is_complex", [False, True])
+def test_sliding_windows_keep_order_and_sign(algorithm, is_complex):
+    X = white(n=20_000, k=4)  # all equally strong, so that a sort by variance is a toss-up
+    if is_complex:
+        X = 1j ** np.random.default_rng(0).integers(4, size=X.shape) @ np.linalg.qr(X[:4] + 1j * X[4:8])[0]
+    earlier = fastica(X[:3000], algorithm=algorithm)
+    for start in range(1000, 17_000, 1000):
+        later = fastica(X[start : start + 3000], algorithm=algorithm, w_init=earlier)
+        assert (later.unmixing @ earlier.mixing).diagonal().real.min() > 0.9
+        earlier = later
+
+
+@pytest.mark.parametrize("k", [2, 3, 6])
+def test_a_random_start_is_not_taken_for_a_mixing_matrix(k):
+    X, S, _ = mixture(k=k)
+    for start in np.eye(k), *np.random.default_rng(0).standard_normal((100, k, k)):
+        assert recovery(S, fastica(X, w_init=start).transform(X)) > 0.99
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_result_is_never_non_finite():
+    with opened(mixture()[0]) as source:
+        prepared = prepare(source, None, screen=False)
+        problem = Problem(prepared.samples, LogCosh(), 1e-8, 5, Monitor())
+        lost = likelihood.maximize(problem, np.full((6, 6), np.nan))
+        assert lost.unsettled.all()
+        with pytest.raises(FloatingPointError, match="overflowed"):
+            report(source, prepared, lost, "infomax")
 
 
 @pytest.mark.parametrize("options", [{}, {"method": "zca"}, {"regularization": 0.3}])

@@ -71,6 +71,14 @@ def test_rank_leaves_out_rounding_noise(change):
     assert (error <= 5e-3 * X.std(axis=0) + 1e-12).all()
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("step", [1e-8, 0.1, 0.195e-6, np.linspace(0.3, 3, 7)], ids=str)
+@pytest.mark.parametrize("silence", [0, 200, 9000])
+def test_a_converter_s_grid_at_any_step(step, silence, dtype):
+    counts = np.pad(np.rint(2000 * reference(mixture(p=7, k=7)[0])), ((silence, 0), (0, 0)))
+    assert whitening(((counts + 0.37) * step).astype(dtype)).rank == 6
+
+
 def test_a_faint_direction_is_real():
     X, S, _ = mixture(condition=1e6)
     assert recovery(S, fastica(X).transform(X)) > 0.99
@@ -82,6 +90,36 @@ def test_reduction_keeps_both_units():
     X = np.hstack([S[:, :2] @ mixing(rng, 2, 5).T * 1e-4, S[:, 2:] @ mixing(rng, 2, 5).T * 1e-12])
     X += 0.01 * X.std(axis=0) * rng.standard_normal(X.shape)
     assert recovery(S, fastica(X, 4).transform(X)) > 0.99
+
+
+@pytest.mark.parametrize("level", [1e-4, 1e-30])
+@pytest.mark.parametrize("count", [1, 5])
+def test_nearly_dead_channels_are_not_a_unit(count, level):
+    X, S, _ = mixture(k=5, p=16)
+    X[:, :count] = level * np.random.default_rng(0).standard_normal((len(X), count))
+    assert recovery(S, fastica(X, 5).transform(X)) > 0.99
+
+
+def test_one_live_channel_is_a_unit():
+    S = sources(np.random.default_rng(0), k=3)
+    X = S @ [[1, 1, 2, 1e-9], [1, -1, 0, 0], [0, 0, 0, 1e-9]]
+    X[:, :3] += 0.01 * np.random.default_rng(1).standard_normal((len(X), 3))
+    assert recovery(S, fastica(X, 3).transform(X)) > 0.99
+
+
+@given(st.integers(0, 10_000), st.integers(2, 6), st.sampled_from([np.float32, np.float64]))
+def test_each_recording_is_centred_on_its_own_mean(seed, count, dtype):
+    rng, X = np.random.default_rng(seed), mixture(seed, k=3)[0]
+    centred = [part - part.mean(axis=0) for part in np.array_split(X, count)]
+    # The last column tells the sessions apart, and holds nothing else.
+    sessions = [np.pad(part, ((0, 0), (0, 1))) + 100 * rng.standard_normal(4) for part in centred]
+    sessions = [part.astype(dtype) for part in sessions]
+    result, joined = fastica(sessions), np.vstack(centred)
+    assert (
+        result.rank == 3
+        and recovery(fastica(joined).transform(joined), joined @ result.unmixing[:, :3].T) > 0.9999
+    )
+    assert_allclose(result.mean, np.vstack(sessions).mean(axis=0, dtype=float), atol=1e-9)
 
 
 def test_a_silent_or_wild_start_does_not_mislead_the_pilot():
@@ -111,124 +149,6 @@ def test_masked_rows_are_left_out(masked):
     assert_array_equal(result.transform(np.ma.masked_invalid(X)).mask.all(axis=1), np.isnan(X[:, 1]))
 
 
-@pytest.mark.parametrize("fun", ["auto", "cube"])
-@pytest.mark.parametrize(
-    "glitches",
-    [
-        {(9, 2): 500},
-        {(0, ...): 1e12},
-        {(5, 0): 1e7, (700, 3): -2e3, (3999, 3): 300},
-        {(row, 4): -9999 for row in range(100, 3100, 100)},
-    ],
-    ids=["one", "all channels", "of many sizes", "dropouts"],
-)
-def test_glitches_are_left_out(glitches, fun):
-    X = mixture()[0]
-    rows = [row for row, _ in glitches]
-    for place, value in glitches.items():
-        X[place] = value
-    result = fastica(X, 6, fun=fun)
-    assert_array_equal(result.outliers, rows)
-    assert_same_fit(result, fastica(np.delete(X, rows, axis=0), fun=fun))
-
-
-HEAVY = {
-    "Cauchy": lambda rng: rng.standard_cauchy((4000, 5)),
-    "spikes": lambda rng: rng.standard_normal((4000, 5)) * (rng.random((4000, 5)) < 0.004),
-    "spikes in noise": lambda rng: HEAVY["spikes"](rng) + 1e-3 * rng.standard_normal((4000, 5)),
-    "one burst": lambda rng: (
-        sources(rng, 150_000, 5) * np.where(np.arange(150_000)[:, None] // 300 == 402, 1, [0, 1, 1, 1, 1])
-    ),
-}
-
-
-@pytest.mark.parametrize("kind", HEAVY)
-@pytest.mark.parametrize("algorithm", ["symmetric", "deflation"])
-def test_heavy_tails_are_kept(kind, algorithm):
-    for seed in range(5):
-        rng = np.random.default_rng(seed)
-        S = HEAVY[kind](rng)
-        X = S @ mixing(rng, 5).T
-        assert recovery(S, fastica(X, algorithm=algorithm).transform(X)) > 0.95
-
-
-@pytest.mark.parametrize("algorithm", ["symmetric", "deflation"])
-@pytest.mark.parametrize("noise", [1e-2, 1e-4])
-def test_spikes_over_a_noise_floor_are_not_glitches(algorithm, noise):
-    # Without the spikes, too little is left to tell where the sources lie.
-    for seed in range(40):
-        rng = np.random.default_rng(seed)
-        S = rng.standard_t(2, (4000, 6)) * (rng.random((4000, 6)) < 0.02)
-        X = (S + noise * rng.standard_normal(S.shape)) @ mixing(rng, 6).T
-        result = fastica(X, algorithm=algorithm)
-        assert recovery(S, result.transform(X)) > 0.95 and len(result.outliers) < 40, seed
-
-
-SPARSE = {
-    "spikes": lambda rng: rng.standard_normal((4000, 6)) * (rng.random((4000, 6)) < 0.01),
-    "counts": lambda rng: rng.poisson(0.02, (4000, 6)),
-    "counts in noise": lambda rng: SPARSE["counts"](rng) + 0.01 * rng.standard_normal((4000, 6)),
-    "bursts": lambda rng: (
-        rng.standard_normal((4000, 6)) * ((rng.random((100, 6)) < 0.05).repeat(40, 0) + 0.01)
-    ),
-}
-
-
-@pytest.mark.parametrize("kind", SPARSE)
-def test_a_glitch_among_sparse_sources(kind):
-    for seed in range(10):
-        rng = np.random.default_rng(seed)
-        S = SPARSE[kind](rng)
-        X = S @ mixing(rng, 6).T
-        X[0, 3] = 1000 * X.std()
-        result = fastica(X)
-        assert 0 in result.outliers and recovery(S[1:], result.transform(X[1:])) > 0.95, seed
-
-
-def test_dropouts_among_faint_sources_are_glitches():
-    for seed in range(20):
-        rng = np.random.default_rng(seed)
-        X = rng.logistic(size=(4000, 6)) @ mixing(rng, 6).T
-        X[::200, 2] = -9999
-        assert_array_equal(fastica(X).outliers, np.arange(0, 4000, 200))
-
-
-@pytest.mark.parametrize(
-    "options",
-    [{}, {"algorithm": "deflation"}, {"fun": "adaptive"}],
-    ids=["symmetric", "deflation", "adaptive"],
-)
-def test_two_sources_that_peak_in_one_row(options):
-    for seed in range(10):
-        rng = np.random.default_rng(seed)
-        S = rng.standard_cauchy((4000, 4)).clip(-1000, 1000)
-        S[77, :2] = 100_000, 3000
-        X = S @ mixing(rng, 4).T
-        result = fastica(X, **options)
-        Y = result.transform(X)
-        assert recovery(S, Y) > 0.99, seed
-        assert_allclose(np.delete(Y, result.outliers, axis=0).std(axis=0), 1, rtol=1e-6)
-        assert_allclose(result.inverse_transform(Y), X, atol=1e-6)
-
-
-def test_a_shared_peak_under_a_periodic_mask():
-    rng = np.random.default_rng(0)
-    S = rng.standard_cauchy((4096, 4)).clip(-1000, 1000)
-    S[77, :2] = 100_000, 3000
-    X = np.ma.array(S @ mixing(rng, 4).T)
-    X[::2] = np.ma.masked
-    assert recovery(S[1::2], fastica(X).transform(X.data[1::2])) > 0.99
-
-
-def test_heavy_tails_that_peak_apart_stay_uncorrelated():
-    for seed in range(10):
-        rng = np.random.default_rng(seed)
-        S = rng.standard_cauchy((4000, 4)).clip(-300, 300)
-        S[77, 0], S[99, 1] = 100_000, 3000
-        w = fastica(S @ mixing(rng, 4).T).w
-        assert_allclose(w @ w.T, np.eye(4), atol=1e-9)
-
-
 def spoiled(X, value):
     X = X.copy()
     X[2345, 4] = value
@@ -249,6 +169,13 @@ REFUSALS = [
     (lambda X: [[1, 2], [3]], {}, "rectangular"),
     (lambda X: iter(X), {}, "one-shot"),
     (lambda X: [X, X[:, :5]], {}, r"X\[1\] has 5 columns"),
+    (lambda X: list(X.reshape(40, 100, 6).swapaxes(1, 2)), {}, r"channels first.*epoch\.T"),
+    (lambda X: [X[:100].T, X[:200].T], {}, "channels first: transpose each"),
+    (lambda X: [X[:99], spoiled(X, np.nan)], {}, "NaN at row 2,444"),
+    (np.copy, {"screen": "no"}, "screen must be True or False"),
+    (np.copy, {"w_init": mixture()[2]}, "looks like a mixing matrix"),
+    (np.copy, {"n_components": 4, "w_init": np.eye(6, 4)}, "like a mixing matrix of X"),
+    (np.copy, {"n_components": 4, "w_init": np.eye(4, 6)}, "like an unmixing matrix"),
     (lambda X: pd.DataFrame(X).assign(day=pd.Timestamp(0)), {}, '"day"'),
     (lambda X: "recording.npy", {}, "not str"),
     (lambda X: X * 1e-308, {}, "Scale it up"),

@@ -13,7 +13,18 @@ from fastica_jit._backends.source import RowMap
 from fastica_jit._contrasts import Cube, Skew, Table, grid_points
 from fastica_jit._kernels.jacobi import sweep_row
 from fastica_jit._linalg import complex_products, real_form
-from fastica_jit._passes import Block, ComplexScore, Curvature, Fourth, Histogram, Moments, Projection, Score
+from fastica_jit._passes import (
+    Block,
+    ComplexScore,
+    Curvature,
+    Extremes,
+    Fourth,
+    Histogram,
+    Mean,
+    Moments,
+    Projection,
+    Score,
+)
 
 SIZES = [(2, 1), (511, 3), (512, 4), (513, 7), (1024, 8), (1500, 9), (2049, 17), (9001, 33)]
 LAYOUTS = {
@@ -56,6 +67,35 @@ def test_moments(layout, dtype):
         x = (X - shift) * scale
         for actual, expected in zip(sums, (n, x.sum(axis=0), x.T @ x, np.abs(x).max(axis=0))):
             assert_close(actual, expected, np.float64)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_level_groups(layout):
+    for n, p in SIZES:
+        X = 1.0 * (np.random.default_rng(n).random((n, p)) < 0.1)
+        expected = sum((np.ptp(X[at : at + 8], axis=0) == 0 for at in range(0, n - 7, 8)), np.zeros(p))
+        request = Moments(np.zeros(p), np.ones(p))
+        assert_array_equal(Rows(LAYOUTS[layout](X), Runtime()).reduce(request).level, expected)
+        assert_array_equal(request.evaluate(Block(np, X, np.arange(n))).level, expected)
+
+
+@given(st.integers(1, 3000), st.integers(1, 4000), st.sampled_from([0.0, 2.0]))
+def test_extremes_and_means_over_many_blocks(n, count, least):
+    X = draw(n, 3)[0]
+    rows, peaks = Rows(X, Runtime(memory=2**17)), np.abs(X).max(axis=1)
+    largest = np.sort(np.argsort(-peaks)[:count])
+    assert_array_equal(rows.reduce(Extremes(count, least)).rows, X[largest[peaks[largest] >= least]])
+    assert_allclose(rows.reduce(Mean()).mean, X.mean(axis=0), atol=1e-14)
+
+
+@given(st.integers(20, 3000), st.integers(1, 20))
+def test_a_scattered_sample_has_a_row_from_each_stretch(n, stride):
+    numbered = np.ma.array(np.arange(2 * n, dtype=float)[:, None] // 2)
+    numbered[::2] = np.ma.masked  # which leaves the tiles part empty
+    scattered = tiles_of(numbered).scatter(stride)
+    stretches = scattered.reduce(Extremes(n)).rows[:, 0] // stride
+    assert_array_equal(stretches, np.arange(scattered.n))
+    assert n // stride <= scattered.n <= -(-n // stride)
 
 
 @each_dtype

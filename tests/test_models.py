@@ -95,10 +95,18 @@ def test_post_nonlinear_on_new_data(kinds):
         assert_allclose(result.inverse_transform(found), X[5000:], rtol=1e-6, atol=1e-6)
 
 
+@pytest.mark.parametrize("kind", ["tanh", "exponential"])
+def test_post_nonlinear_with_a_weak_source(kind):
+    U, S, _ = mixture(n=5000, k=3, condition=50)
+    X = DISTORTIONS[kind](U / U.std(axis=0))
+    assert recovery(S, methods.post_nonlinear_ica(X).transform(X)) > 0.95
+
+
 def test_hand_written_gradients():
     rng = np.random.default_rng(0)
     z, share = rng.standard_normal((200, 2)), rng.dirichlet(np.ones(16))
     likelihood = _post_nonlinear._Likelihood(z)
+    likelihood.frame = rng.standard_normal((2, 2))
 
     def binary(x):
         value, by_rates, by_flips = _binary._loss(share, x[:-1], x[-1])

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.io import wavfile
 
-from fastica_jit import fastica, whitening
+from fastica_jit import fastica, methods, whitening
 
 from .mixtures import mixing, recovery
 from .recordings import data_path, eeglab, foetal_ecg
@@ -21,6 +21,13 @@ def test_blinks_get_a_component_and_can_be_removed(algorithm):
     assert correlation.max() > 0.9
     cleaned = result.remove(X, correlation.argmax())
     assert np.abs(cleaned[:, 0] - cleaned[:, 1]).max() < 0.3 * np.abs(blinks).max()
+
+
+@pytest.mark.parametrize("fit", [fastica, methods.infomax])
+def test_rescaling_a_channel_changes_no_source(fit):
+    X = np.diff(eeglab(), axis=0)
+    scaled = X * np.where(np.arange(32) == 4, 3, 1)
+    assert recovery(fit(X).transform(X), fit(scaled).transform(scaled)) > 0.99
 
 
 @both_modes

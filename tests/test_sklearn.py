@@ -10,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from fastica_jit import fastica
 from fastica_jit.sklearn import FastICA
 
 from .mixtures import mixture, recovery, white
@@ -56,6 +57,25 @@ def test_rank_is_respected():
     assert FastICA().fit(X).components_.shape == (6, 9)
     with pytest.warns(UserWarning, match="set to 6"):
         FastICA(8).fit(X)
+
+
+def test_reduction_is_ordinary_pca_whatever_the_units():
+    X = mixture(k=4)[0] * [1, 1, 1e4, 1e4]
+    ours, theirs = FastICA(2, random_state=0).fit(X), decomposition.PCA(2).fit(X)
+    assert_allclose(ours.inverse_transform(ours.transform(X)), theirs.inverse_transform(theirs.transform(X)))
+
+
+def test_sources_are_white_even_if_they_peak_together():
+    S = np.random.default_rng(0).standard_cauchy((4000, 4)).clip(-1000, 1000)
+    S[77, :2] = 100_000, 3000
+    assert "oblique" in fastica(S).method
+    assert_allclose(np.cov(FastICA(random_state=0).fit_transform(S).T, bias=True), np.eye(4), atol=1e-9)
+
+
+@pytest.mark.parametrize("start", [np.eye(6)[::-1], np.random.default_rng(0).standard_normal((6, 6))])
+def test_a_full_start_on_rank_deficient_data(start):
+    X, S, _ = mixture(k=4, p=6)
+    assert recovery(S, FastICA(w_init=start).fit_transform(X)) > 0.99
 
 
 def test_white_data_of_any_scale_and_a_start_in_its_coordinates():

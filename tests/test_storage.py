@@ -61,7 +61,8 @@ def test_stores_give_the_answer_of_memory(X, kind, memory, tmp_path):
 def test_a_list_of_recordings(X, memory):
     parts = [X[:1001], Watched(X[1001:200_000]), X[:0], np.asfortranarray(X[200_000:])]
     result = fastica(parts, memory=memory)
-    assert_same_fit(result, fastica(X), 2e-5)
+    centred = [part - part.mean(axis=0, dtype=float) for part in np.split(X, [1001, 200_000])]
+    assert_same_fit(result, fastica(np.vstack(centred)), 2e-5)
     sources = result.transform(parts)
     assert [len(part) for part in sources] == [part.shape[0] for part in parts]
     assert_allclose(np.vstack(sources), result.transform(X), atol=1e-6)

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import signal
 from sklearn.decomposition._pca import _assess_dimension
 
-from fastica_jit import fastica
+from fastica_jit import ConvergenceWarning, fastica, methods
 from fastica_jit.analysis import estimate_n_components, expected_error, stability
 from fastica_jit.analysis._dimension import _laplace
 
@@ -58,6 +59,40 @@ def test_eight_sources_in_32_channels(n_gaussian, noise):
 
 def test_noise_alone_has_no_components():
     assert estimate_n_components(np.random.default_rng(0).standard_normal((3000, 10))).n_components == 0
+
+
+@pytest.mark.parametrize("shape", [(20, 500), (63, 2308), (120, 100)])
+def test_wide_noise_has_no_components(shape):
+    found = estimate_n_components(np.random.default_rng(0).standard_normal(shape))
+    assert (found.n_components, found.mdl, found.non_gaussian) == (0, 0, 0)
+
+
+@pytest.mark.parametrize("fit", [fastica, methods.infomax, methods.jade])
+@pytest.mark.parametrize("poles", [[1, -0.99], [1, -1.9, 0.98]], ids=["slow", "narrow-band"])
+@pytest.mark.parametrize("k", [1, 2, 5])
+def test_coloured_noise_is_gaussian(fit, poles, k):
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        noise = signal.lfilter([1], poles, rng.standard_normal((20_000, k)), axis=0)
+        S = np.column_stack([noise / noise.std(), rng.laplace(size=20_000)])
+        X = S @ mixing(rng, k + 1).T
+        result = fit(X)
+        assert (
+            result.gaussian.sum() == k and recovery(S[:, k:], result.transform(X)[:, ~result.gaussian]) > 0.9
+        )
+
+
+@pytest.mark.parametrize("fit", [fastica, methods.jade, methods.cubica])
+def test_slow_waves_are_not_gaussian(fit):
+    t = np.arange(300) / 30
+    assert not fit(
+        np.column_stack([np.sin(3.1 * t), np.sign(np.sin(7.5 * t)), np.sin(12.9 * t)])
+    ).gaussian.any()
+
+
+def test_as_many_components_as_rows_show_nothing():
+    with pytest.warns(ConvergenceWarning, match="enough samples"):
+        fastica(np.random.default_rng(0).standard_normal((63, 60)))
 
 
 def test_minka_s_evidence_equals_scikit_learn_s():

@@ -18,6 +18,8 @@ from .subsamples import Recombined, about
 
 STRONG = 1.0
 """Information above which logcosh needs no second look. It has 0.5 on a Laplace source, 1.4 on a uniform."""
+DISCRETE = 5.0
+"""The information in a smoothed histogram that has separate peaks. It cannot pass 16."""
 CLEARLY = 8.0
 SUBSTANTIAL = 0.03
 """Logcosh is blind where a fitted score's information is SUBSTANTIAL, and CLEARLY greater than its own."""
@@ -37,13 +39,13 @@ def information(bend: Array, dg: Array) -> Array:
 def rescue(problem: Problem, solution: Solution) -> Solution:
     """Turn the components that hold such sources among themselves, by their fitted scores."""
     known = information(solution.bend, solution.dg)
-    if not problem.may_go_on(solution.n_iter) or known.min() > STRONG:
+    if not problem.may_go_on(solution.n_iter):
         return solution
     w, gaussian = solution.w, solution.gaussian
     few = about(problem.samples, SEARCH_ROWS)
     some = about(problem.samples, REFIT_ROWS) if gaussian.any() else few
-    available = np.maximum(*Shape.of(some, w).beyond_chance())
-    missed = (available > CLEARLY / 2 * known) & (known <= STRONG)
+    shape = Shape.of(some, w)
+    missed = _may_mislead(known, shape) & (np.maximum(*shape.beyond_chance()) > CLEARLY / 2 * known)
     if not missed.any() and gaussian.sum() < 2:
         return solution
     # One Gaussian component is fixed by the others; several stay arbitrary unless rescued.
@@ -82,7 +84,13 @@ def _blind_sources(problem: Problem, few: Samples, w: Array, candidates: Array, 
     # Judged on all rows: in a short stretch of a real recording, anything may look remarkable.
     point = problem.at(changed)
     known, fitted = information(point.bend, point.dg), fit_scores(problem.samples, changed).information
-    return changed[fitted > np.maximum(CLEARLY * known, SUBSTANTIAL)]
+    may_mislead = _may_mislead(known, Shape.of(few, changed))
+    return changed[may_mislead & (fitted > np.maximum(CLEARLY * known, SUBSTANTIAL))]
+
+
+def _may_mislead(known: Array, shape: Shape) -> Array:
+    """Logcosh can be precise about a discrete source, and yet prefer an even mixture of two."""
+    return (known <= STRONG) | (shape.by_density > DISCRETE)
 
 
 def _turn_block(problem: Problem, some: Samples, solution: Solution, block: Array, rows: Array) -> Solution:
