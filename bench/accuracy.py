@@ -111,8 +111,8 @@ def untidy_data():
         ("Cauchy", cauchy, 500, 4, glitches(0), 2000),
         ("spikes", spikes, 4000, 6, glitches(0), 2000),
         ("spikes, and a glitch", spikes, 4000, 6, glitches(1), 2000),
-        ("Laplace and uniform, and 100 glitches", _ordinary, 4000, 6, glitches(100), 500),
-        ("the same, and a channel stuck for 16 to 1,500 rows", _ordinary, 4000, 6, stuck, 500),
+        ("Laplace and uniform, with 100 glitches", _ordinary, 4000, 6, glitches(100), 500),
+        ("Laplace and uniform, with 16 to 1,500 stuck rows", _ordinary, 4000, 6, stuck, 500),
         ("on for 10 to 30% of the time", on_off, 4000, 6, glitches(0), 500),
         (
             "Poisson counts of mean 2",
