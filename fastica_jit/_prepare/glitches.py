@@ -18,7 +18,7 @@ OFF_LINE, ORDINARY_SIGNAL = 0.005, 10.0
 RECURRING = 3
 """So many rows do not share a line by luck."""
 COINCIDING = 4.0
-"""How much longer than any one spike a row can be in which two coincide."""
+"""Rows up to so many times as long as a spike are among the spikes, as where two coincide."""
 OFF_SOURCE = 0.02
 """The share of a white row's length that may lie off its source: 8 degrees, for the trial's own error."""
 INDEPENDENT = 0.95
@@ -37,7 +37,8 @@ def glitches_among(rows: Array, trial: Trial, whole: Prepared) -> Array:
     suspects = _Suspects.at(rows[::stride], trial)
     is_fault = _are_channel_faults(suspects, trial)
     is_signal = _are_extremes(suspects, is_fault, trial)
-    is_signal[~is_fault] |= _are_spikes(suspects.shapes[~is_fault], len(whole.axes.matrix))
+    longest_spike = _longest_spike(suspects.shapes[~is_fault], len(whole.axes.matrix))
+    is_signal |= squared_lengths(suspects.shapes) < COINCIDING * longest_spike
     if is_signal.all() or not _cost_a_source(suspects, is_signal, trial, whole):
         return rows[:0]
     if stride == 1:
@@ -90,20 +91,22 @@ def _are_extremes(suspects: _Suspects, is_fault: Array, trial: Trial) -> Array:
     return ~is_fault & (lengths - energy.max(axis=1) < allowed)
 
 
-def _are_spikes(shapes: Array, n_components: int) -> Array:
-    """Rows that repeat a few patterns over the channels, at several sizes, as those of sparse sources do."""
+def _longest_spike(shapes: Array, n_components: int) -> float:
+    """Spikes are rows that repeat a few patterns over the channels, as those of sparse sources do. 0 if none."""
     lengths = squared_lengths(shapes)
-    is_seen, is_spike = np.zeros((2, len(shapes)), bool)
-    for _ in range(min(len(shapes), 2 * n_components)):
-        longest = np.argmax(lengths * ~is_seen)
-        along = np.abs(shapes @ shapes[longest].conj()) ** 2 / lengths[longest]
-        on_line = ~is_seen & _is_on_line(along, lengths)
-        is_seen |= on_line
-        is_spike |= on_line & (np.count_nonzero(on_line) >= RECURRING)
+    unseen, is_spike = np.argsort(lengths), np.zeros(len(shapes), bool)
+    for _ in range(2 * n_components):
+        if not len(unseen):
+            break
+        typical = unseen[len(unseen) // 2]
+        along = np.abs(shapes[unseen] @ shapes[typical].conj()) ** 2 / lengths[typical]
+        on_line = _is_on_line(along, lengths[unseen])
+        is_spike[unseen[on_line]] = np.count_nonzero(on_line) >= RECURRING
+        unseen = unseen[~on_line]
     if np.count_nonzero(is_spike) <= len(shapes) / 2:
-        return np.zeros(len(shapes), bool)
+        return 0.0
     is_fill_value = squared_lengths(shapes[is_spike].mean(axis=0)) > INTACT * lengths[is_spike].mean()
-    return ~is_fill_value & (lengths < COINCIDING * lengths[is_spike].max())
+    return 0.0 if is_fill_value else lengths[is_spike].max()
 
 
 def _cost_a_source(suspects: _Suspects, is_signal: Array, trial: Trial, whole: Prepared) -> bool:

@@ -5,10 +5,11 @@ gradually, however heavy it is. Rows stand clear if there is a valley between th
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._linalg import real_pairs
+from .._linalg import real_pairs, squared_lengths
 from .._passes import Beyond, Extremes, Moments, MomentSums, Projected, Projection, Samples
 from .._types import Array
 from .prepared import Prepared
@@ -21,13 +22,15 @@ TAIL_SHARE = 0.1
 """The share of the rows that is examined. Half as many can be found to stand clear."""
 FEWEST_EXAMINED, MOST_EXAMINED = 64, 2**14
 GLANCE_ROWS = 512
+"""These tell roughly where the tail begins, so that the other rows need not be copied."""
 GROWTH = 16
 """The factor by which the rows set aside grow from one round to the next."""
 THINNING = 16
 """Where more rows may stand clear than are examined, they show in a subsample of one in so many."""
 SQUEEZED = 0.6
 """An interquartile range. White Laplace data has 1; less means that other rows hold most of the variance."""
-ROUNDING_MARGIN = 0.9
+MARGIN = 0.9
+"""A fence stands a little before its rows, whose lengths are found again in another precision."""
 LEAST_VARIANCE = 1e-5
 """What is left of a direction, as far as sums in float32 can tell."""
 
@@ -36,9 +39,8 @@ def find_clear_rows(prepared: Prepared) -> Array:
     """The numbers of the rows beyond the outermost valley, if there is one."""
     if _may_have_any(prepared):
         for samples, fewest in _views(prepared.samples):
-            sums = samples.reduce(Moments())
-            if len(clear := _peel(_extremes(samples), sums, fewest)):
-                return _locate(prepared, clear, sums)
+            if fence := _peel(_extremes(samples), samples.reduce(Moments()), fewest):
+                return fence.rows_beyond(prepared)
     return np.empty(0, np.int64)
 
 
@@ -50,6 +52,29 @@ def ordinary_length(n: int, width: int) -> float:
 def among_the_others(lengths: Array, n: int) -> Array:
     """The lengths of some of n white rows, with each one's own part in the whitening taken out."""
     return lengths / np.maximum(1 - (1 + lengths) / n, LEAST_VARIANCE)
+
+
+class _Fence(NamedTuple):
+    """White rows z lie beyond it if the length of matrix @ (z - centre) exceeds the limit."""
+
+    centre: Array
+    matrix: Array
+    limit: float
+
+    @classmethod
+    def before(cls, rows: Array, sums: MomentSums) -> Self | None:
+        """None if others like them are still hidden, so that they look ordinary among those."""
+        centre, matrix = _whitening_without(rows, sums)
+        lengths = squared_lengths((rows - centre) @ matrix)
+        limit = max(MARGIN * lengths.min(), ordinary_length(sums.n, len(centre)))
+        return cls(centre, matrix, limit) if MARGIN * lengths.max() >= limit else None
+
+    def rows_beyond(self, prepared: Prepared) -> Array:
+        """Their numbers, which the samples do not keep. One pass."""
+        axes = prepared.axes
+        mean = real_pairs(axes.mean + axes.inverse @ self.centre.view(axes.mean.dtype))
+        projection = Projection(mean, self.matrix @ axes.projection().matrix)
+        return np.concatenate(prepared.recording.reduce(Projected(projection, Beyond(self.limit))))
 
 
 def _may_have_any(prepared: Prepared) -> bool:
@@ -73,15 +98,18 @@ def _views(samples: Samples) -> Iterator[tuple[Samples, int]]:
 
 def _extremes(samples: Samples) -> Array:
     count = min(max(int(TAIL_SHARE * samples.n), FEWEST_EXAMINED), MOST_EXAMINED)
-    # A glance at a few rows tells which need not be copied.
     glance = samples.scatter(samples.n // GLANCE_ROWS) if samples.n > 8 * GLANCE_ROWS else None
     least = glance.reduce(Extremes(int(1.5 * TAIL_SHARE * glance.n) + 1)).peaks.min() if glance else 0.0
     return samples.reduce(Extremes(count, least)).rows
 
 
-def _peel(rows: Array, sums: MomentSums, fewest: int) -> Array:
-    """Those of the `rows` that stand clear. Wild rows hide each other, so ever more are set aside."""
+def _peel(rows: Array, sums: MomentSums, fewest: int) -> _Fence | None:
+    """A fence around all but those of the `rows` that stand clear, if any do.
+
+    Wild rows hide each other, so ever more are set aside.
+    """
     width = rows.shape[1]
+    ordinary = ordinary_length(sums.n, width)
     # With fewer rows left than this, every one of them would have a direction to itself.
     most = min(len(rows) // 2, (sums.n - width) // 4)
     aside = np.empty(0, int)
@@ -91,14 +119,14 @@ def _peel(rows: Array, sums: MomentSums, fewest: int) -> Array:
         lengths = among_the_others(energy.sum(axis=1), sums.n - len(aside))
         lengths[aside] = energy[aside].sum(axis=1)  # these had no part in it
         order = np.argsort(-lengths)
-        count = _beyond_valley(
-            np.maximum(lengths[order], width), fewest, most, ordinary_length(sums.n, width)
-        )
-        if count or len(aside) == most:
-            return rows[order[:count]]
+        count = _beyond_valley(np.maximum(lengths[order], width), fewest, most, ordinary)
+        if count and (fence := _Fence.before(rows[order[:count]], sums)):
+            return fence
+        if len(aside) == most:
+            break
         # Many rows along one axis are each no longer than ordinary ones, but they still have higher peaks.
         aside = np.argsort(-energy.max(axis=1))[: min(GROWTH * max(len(aside), 1), most)]
-    return rows[:0]
+    return None
 
 
 def _whitening_without(rows: Array, sums: MomentSums) -> tuple[Array, Array]:
@@ -121,14 +149,3 @@ def _beyond_valley(lengths: Array, fewest: int, most: int, ordinary: float) -> i
     stop = start + np.append(is_valley[start:], False).argmin()
     tail = tails[start + np.argmax((lengths[lasts] / lengths[tails])[start:stop])]
     return int(np.count_nonzero(lengths > max(CLEAR**0.5 * lengths[tail], ordinary)))
-
-
-def _locate(prepared: Prepared, clear: Array, sums: MomentSums) -> Array:
-    """The numbers of all rows that are as far out as the white rows `clear`. One pass."""
-    centre, matrix = _whitening_without(clear, sums)
-    shortest = np.min(np.sum(((clear - centre) @ matrix.T) ** 2, axis=1))
-    axes = prepared.axes
-    mean = real_pairs(axes.mean + axes.inverse @ centre.view(axes.mean.dtype))
-    projection = Projection(mean, matrix @ axes.projection().matrix)
-    limit = max(ROUNDING_MARGIN * shortest, ordinary_length(sums.n, len(centre)))
-    return np.concatenate(prepared.recording.reduce(Projected(projection, Beyond(limit))))

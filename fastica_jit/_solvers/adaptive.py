@@ -1,4 +1,4 @@
-"""ICA with score functions fitted to the data: for every component, or only where logcosh is blind."""
+"""fun="adaptive": maximum likelihood, with each component's score function fitted to the data."""
 
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ REFITS = 3
 
 
 def refine(problem: Problem, start: Solution) -> Solution:
-    """fun="adaptive", from the logcosh solution."""
+    """From the logcosh solution."""
     everything = np.ones(len(start.w), bool)
     if not problem.may_go_on(start.n_iter):
         return replace(start, unsettled=everything)
