@@ -86,6 +86,21 @@ def test_more_glitches_than_are_examined(monkeypatch):
     assert_array_equal(fastica(X).outliers, np.arange(0, len(X), 100))
 
 
+def test_scattered_rows_of_a_fill_value_are_no_sparse_source():
+    X = mixture()[0] + 200
+    X[::100] = 0
+    assert_array_equal(fastica(X).outliers, np.arange(0, len(X), 100))
+
+
+@pytest.mark.filterwarnings("ignore:No component can be told")
+def test_sources_too_short_to_prove_themselves_are_not_noise():
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        X = rng.laplace(size=(120, 3)) @ mixing(rng, 3).T
+        X[0] = 1e6 * rng.standard_normal(3)
+        assert fastica(X).outliers.tolist() == [0], seed
+
+
 def test_garbage_of_any_size_with_stragglers():
     for seed in range(5):
         X, S, _ = mixture(seed, 20_000)
@@ -127,10 +142,12 @@ def test_a_glitch_stays_if_it_has_a_component_to_spare():
         assert recovery(S[501:], result.transform(X[501:])) > 0.99
 
 
-def test_a_glitch_that_would_displace_an_axis_of_wide_data():
-    X, S, _ = mixture(n=400, k=3, p=3000, condition=2)
-    X += 0.003 * np.random.default_rng(0).standard_normal(X.shape)
-    X[0, 7] += 30
+@pytest.mark.parametrize("tail", [3, 6])
+def test_a_glitch_that_would_displace_an_axis_of_wide_data(tail):
+    rng = np.random.default_rng(0)
+    S, A = rng.standard_t(tail, (1000, 3)), mixing(rng, 4, 1500, condition=2)
+    X = S @ A[:, :3].T + 0.003 * rng.standard_normal((1000, 1500))
+    X[0] += 5000 * np.linalg.qr(A)[0][:, 3]  # nothing of it shows in the other rows' axes
     result = fastica(X, 3)
     assert result.outliers.tolist() == [0] and recovery(S[1:], result.transform(X[1:])) > 0.95
 
@@ -188,6 +205,13 @@ def test_a_gap_that_costs_nothing_stays(length):
     X = np.random.default_rng(0).laplace(size=(20_000, 4)) @ mixing(np.random.default_rng(1), 4)
     X[:length] = 0
     assert not len(fastica(X).outliers)
+
+
+def test_a_negligible_gap_needs_no_trial():
+    X = recordings.eeglab().copy()
+    X[:40] = 0
+    result = fastica(X)
+    assert not len(result.outliers) and result.n_passes < fastica(X, screen=False).n_passes + 15
 
 
 def test_pauses_between_bursts_are_no_gaps():

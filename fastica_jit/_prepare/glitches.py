@@ -27,8 +27,6 @@ IMPLAUSIBLE, UNLIKELY = 8.0, 3.0
 """In nats: once in 3,000 data sets, and once in 20. The second is enough for what looks like a fault."""
 FIRM = 20.0
 """The significance of a source that needs no second fit to confirm it."""
-DROWNING = 10.0
-"""Rows that outweigh the rest so many times drown a source. Only the source's own peaks may do that."""
 
 
 def glitches_among(rows: Array, trial: Trial, whole: Prepared) -> Array:
@@ -92,7 +90,7 @@ def _are_extremes(suspects: _Suspects, is_fault: Array, trial: Trial) -> Array:
 
 
 def _longest_spike(shapes: Array, n_components: int) -> float:
-    """Spikes are rows that repeat a few patterns over the channels, as those of sparse sources do. 0 if none."""
+    """Spikes repeat a few patterns over the channels, as a sparse source's rows do. 0 if there are none."""
     lengths = squared_lengths(shapes)
     unseen, is_spike = np.argsort(lengths), np.zeros(len(shapes), bool)
     for _ in range(2 * n_components):
@@ -113,10 +111,9 @@ def _cost_a_source(suspects: _Suspects, is_signal: Array, trial: Trial, whole: P
     """Whether keeping the rows that are not signal would."""
     fades, energy = trial.fade_in(whole), suspects.energy
     if fades.any():
-        at_risk = fades & (energy[is_signal].sum(axis=0) < DROWNING * trial.n)
-        if suspects.in_one_channel[~is_signal].any() and (trial.fit.significance[at_risk] > FIRM).any():
+        if suspects.in_one_channel[~is_signal].any() and (trial.fit.significance[fades] > FIRM).any():
             return True
-        return trial.loses_to(Trial.on(whole), at_risk)
+        return trial.loses_to(Trial.on(whole), fades)
     if len(whole.axes.matrix) > len(fades):  # they bring components of their own
         return False
     # Too short to take a component by their variance, they can still take one by their fourth powers.
