@@ -42,8 +42,8 @@ def rescue(problem: Problem, solution: Solution) -> Solution:
     if not problem.may_go_on(solution.n_iter):
         return solution
     w, gaussian = solution.w, solution.gaussian
-    few = about(problem.samples, SEARCH_ROWS)
-    some = about(problem.samples, REFIT_ROWS) if gaussian.any() else few
+    is_short = problem.samples.n < 4 * SEARCH_ROWS  # then copying some rows costs more than reading all
+    some = about(problem.samples, REFIT_ROWS if gaussian.any() or is_short else SEARCH_ROWS)
     shape = Shape.of(some, w)
     missed = _may_mislead(known, shape) & (np.maximum(*shape.beyond_chance()) > CLEARLY / 2 * known)
     if not missed.any() and gaussian.sum() < 2:
@@ -52,6 +52,7 @@ def rescue(problem: Problem, solution: Solution) -> Solution:
     if gaussian.sum() == 1 and missed[gaussian].all():
         solution = replace(solution, significance=shape_significance(problem.samples, w))
 
+    few = about(problem.samples, SEARCH_ROWS)
     candidates = _with_skewed(some, w, known <= STRONG)
     blind = _blind_sources(problem, few, w, candidates, missed)
     block = np.flatnonzero((((blind @ w.T) ** 2).sum(axis=0) > INVOLVED) | gaussian)
