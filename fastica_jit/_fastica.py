@@ -57,6 +57,8 @@ class Plan:
         _contrasts.gaussian_spread(self.contrast)  # tries a user's function before any long work
         if w_init is not None and not isinstance(w_init, ICAResult):
             w_init = _checks.matrix("w_init", w_init)
+            if w_init.shape[0] == w_init.shape[1]:  # any other shape is refused once the rank is known
+                _checks.independent_rows("w_init", w_init)
         self.w_init, self.label = w_init, f"{algorithm} {self.contrast.label}"
         self.dtype = precision_for(tol) if self.contrast.survives_float32 and not textbook else np.float64
 
@@ -126,9 +128,9 @@ class Plan:
     def _arrangement(self) -> Arrangement:
         if self.textbook:
             return as_found
-        return (
-            functools.partial(following, self.w_init) if isinstance(self.w_init, ICAResult) else by_variance
-        )
+        if isinstance(self.w_init, ICAResult):
+            return functools.partial(following, self.w_init)
+        return by_variance
 
     def _start(self, axes: Axes) -> Array:
         w_init, (k, p) = self.w_init, axes.matrix.shape
@@ -148,7 +150,6 @@ class Plan:
             )
         if np.iscomplexobj(w_init) and not np.iscomplexobj(axes.mean):
             raise TypeError("w_init is complex, but X is real.")
-        _checks.independent_rows("w_init", w_init)
         return w_init.astype(axes.mean.dtype)
 
 
@@ -158,7 +159,6 @@ def _check_is_no_mixing(w_init: Array, axes: Axes) -> None:
     if w_init.shape != (p, k):
         return
     if k == p:
-        _checks.independent_rows("w_init", w_init)
         by_chance = min(NEARLY_ORTHOGONAL, ONE_IN_A_MILLION ** (2 / max(k * (k - 1), 1)))
         if not _obliqueness(axes.matrix @ w_init) < min(by_chance, _obliqueness(w_init) / 3):
             return

@@ -176,7 +176,6 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def _white_start(self, w_init: Array, axes: Axes) -> Array:
         """scikit-learn's start has a row and a column for each principal axis, whatever the rank."""
-        _checks.independent_rows("w_init", w_init)
         rank = len(axes.matrix)
         # Without whitening, it is in X's own coordinates.
         start = w_init[:, :rank] if self.whiten else w_init @ polar(axes.inverse)

@@ -260,6 +260,16 @@ def test_back_ends_agree(untidy, hold):
     assert recovery(S[2400:], result.transform(X[2400:])) > 0.99
 
 
+@pytest.mark.parametrize("rows", [range(100, 101), range(100, 1000)], ids=str)
+def test_a_huge_fill_value_does_not_spoil_a_session_s_mean(rows):
+    X, S, _ = mixture(n=6000)
+    first = X[:3000] + 40
+    first[rows, 2] = 1e36
+    result = fastica([first, X[3000:]])
+    assert_array_equal(result.outliers, rows)
+    assert recovery(S, result.transform(X)) > 0.99
+
+
 LINEAR = ["infomax", "jade", "cubica", "sobi", "projection_pursuit", "radical", "kernel_ica"]
 OUTLIERS_OF = {
     "fastica": lambda X, **options: fastica(X, **options).outliers,

@@ -88,9 +88,7 @@ def _converted(X: Any, name: str, dtype: type | None) -> Any:
 
 def check_shape(X: Any, name: str) -> None:
     if len(X.shape) != 2:
-        advice = {3: " For epochs, pass a list of 2-D arrays, each (samples, channels)."}.get(
-            len(X.shape), ""
-        )
+        advice = " For epochs, pass a list of 2-D arrays like that." if len(X.shape) == 3 else ""
         raise ValueError(
             f"{name} must be 2-D, with samples as rows and channels as columns, "
             f"but its shape is {tuple(X.shape)}.{advice}"

@@ -26,7 +26,7 @@ SAMPLE_ROWS = 2048
 
 def find_gaps(prepared: Prepared) -> Array:
     """The rows in which all channels stand still, or one does that moves for most of the time."""
-    recording = prepared.recording
+    recording = prepared.recording.as_stored()  # a mean that holds a huge fill value rounds the others away
     is_constant = np.repeat(~prepared.axes.inverse.any(axis=1), recording.width // recording.n_columns)
     n, blank, stuck, repeats = recording.reduce(_CountRuns())
     filled = n - blank

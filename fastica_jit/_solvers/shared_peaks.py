@@ -33,8 +33,9 @@ def unmix(samples: Samples, solution: Solution) -> Solution:
     w, n = solution.w, samples.n
     if samples.reach < DOMINANT * n or len(w) < 2 or solution.unsettled.any():
         return solution
-    some = samples.scatter(max(1, n // ORDINARY_ROWS)) or samples
-    ordinary = some.reduce(Extremes(2 * ORDINARY_ROWS)).rows @ w.T
+    if not (some := samples.scatter(max(1, n // ORDINARY_ROWS))):
+        return solution
+    ordinary = some.reduce(Extremes(some.n)).rows @ w.T
     centre = np.median(ordinary, axis=0)  # the mean follows the peaks
     ordinary = ordinary - centre
     spread = np.median(np.abs(ordinary), axis=0) + 1e-6
