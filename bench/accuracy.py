@@ -6,9 +6,10 @@ import warnings
 import numpy as np
 
 from fastica_jit import fastica, methods
-from tests.mixtures import mixing, mixture, recovery, sources
+from testbed import densities
+from testbed.mixtures import mixing, mixture, recovery, sources
 
-from . import densities, report
+from . import report
 from .cases import PEERS
 from .report import table
 

@@ -10,8 +10,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 from fastica_jit import amari_distance, fastica
-from tests import recordings
-from tests.mixtures import mixture
+from testbed import recordings
+from testbed.mixtures import mixture
 
 from . import report
 from .cases import CASES, HEADLINE, KERNEL_CASES, PEERS, SMALL, is_installed, run_in_r, seconds

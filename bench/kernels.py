@@ -4,12 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastica_jit._backends.memory import Rows
-from fastica_jit._backends.runtime import Runtime
-from fastica_jit._backends.source import RowMap
+from fastica_jit._backends.arrays import ArrayRecording
 from fastica_jit._contrasts import NAMED
-from fastica_jit._passes import Moments, Projection, Score
-from tests.mixtures import orthonormal
+from fastica_jit._core.component_requests import Score
+from fastica_jit._core.moment_requests import Survey
+from fastica_jit._core.recording import RowMap
+from fastica_jit._core.request import Projection
+from fastica_jit._runtime.runtime import Runtime
+from testbed.mixtures import orthonormal
 
 
 class Kernel(NamedTuple):
@@ -24,7 +26,11 @@ class Kernel(NamedTuple):
 def kernels(n, k):
     rng = np.random.default_rng(0)
     X, w, zero = rng.laplace(size=(n, k)), orthonormal(rng, k), np.zeros(k)
-    rows, single, product = Rows(X, Runtime()), Projection(zero, w, np.float32, benign=True), 2 * n * k * k
+    rows, single, product = (
+        ArrayRecording(X, Runtime()),
+        Projection(zero, w, np.float32, benign=True),
+        2 * n * k * k,
+    )
 
     def numpy_moments():
         centred = X - X.mean(axis=0)
@@ -52,7 +58,7 @@ def kernels(n, k):
     transform = RowMap(Projection(zero, w), k, X.dtype)
     return {
         "covariance": Kernel(
-            lambda: rows.reduce(Moments(zero, zero + 1)), numpy_moments, product // 2, np.float64, X.nbytes
+            lambda: rows.reduce(Survey(zero, zero + 1)), numpy_moments, product // 2, np.float64, X.nbytes
         ),
         "whitening": Kernel(
             lambda: rows.pack(single),

@@ -9,8 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from fastica_jit import LogCosh, amari_distance, fastica
-from fastica_jit._passes import Projection, Score
-from tests.mixtures import mixing, mixture, recovery, sources
+from fastica_jit._backends.opening import opened
+from fastica_jit._core.component_requests import Score
+from fastica_jit._core.request import Projection
+from fastica_jit._runtime.runtime import Runtime
+from testbed.mixtures import mixing, mixture, recovery, sources
 
 from . import report
 from .cases import seconds
@@ -145,11 +148,9 @@ def cluster():
     import dask.array as da
     from distributed import Client, LocalCluster
 
-    from fastica_jit._fit import opened
-
     X, request = mixture(n=2_000_000, k=64)[0], Score(np.eye(64), LogCosh())
     identity, times = Projection(np.zeros(64), np.eye(64), np.float32), {}
-    with opened(X, workers=1) as source:
+    with opened(X, Runtime(workers=1)) as source:
         tiles = source.pack(identity)
         per_row, answer = seconds(lambda: tiles.reduce(request))
         per_row /= len(X)
@@ -161,7 +162,7 @@ def cluster():
     ):
         for parts in 16, 128:
             lazy = da.random.default_rng(0).laplace(size=(parts * 16_384, 64), chunks=(16_384, 64))
-            with opened(lazy) as source:
+            with opened(lazy, Runtime()) as source:
                 remote = source.pack(identity)
                 times[parts] = (
                     seconds(lambda remote=remote: remote.reduce(request))[0] - per_row * len(lazy) / 2

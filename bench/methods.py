@@ -11,10 +11,10 @@ from scipy import signal
 
 from fastica_jit import amari_distance, analysis, fastica, methods, whitening
 from fastica_jit.mne import fit_ica
-from tests import recordings
-from tests.mixtures import mixing, mixture, or_mixture, recovery
+from testbed import densities, likelihood, recordings
+from testbed.mixtures import mixing, mixture, or_mixture, recovery
 
-from . import densities, likelihood, report
+from . import report
 from .cases import PEERS, is_installed, run_in_r, seconds
 from .report import duration, ratio, table
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_info
 
-from fastica_jit._backends.machine import usable_cores
 from fastica_jit._kernels.layout import VECTOR_BYTES
+from fastica_jit._runtime.machine import usable_cores
 
 ROOT = Path(__file__).parent.parent
 

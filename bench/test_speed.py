@@ -3,7 +3,7 @@
 import pytest
 
 from fastica_jit import amari_distance
-from tests.mixtures import mixture
+from testbed.mixtures import mixture
 
 from .cases import CASES, KERNEL_CASES, PEERS, SMALL
 from .kernels import kernels

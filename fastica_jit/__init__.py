@@ -4,13 +4,14 @@ Start with `fastica`. The submodules `methods`, `analysis`, `plot`, `sklearn` an
 only on request.
 """
 
-from ._api import fastica
-from ._backends.choose import transposed
-from ._checks import ConvergenceWarning
+from ._api.fastica import fastica
+from ._api.steps import amari_distance, covariance, fixed_point_update, orthogonalize, whitening
+from ._backends.stores import transposed
 from ._contrasts import Exp, LogCosh
-from ._monitor import Iteration
-from ._result import ICAResult, Whitening, load
-from ._steps import amari_distance, covariance, fixed_point_update, orthogonalize, whitening
+from ._core.checks import ConvergenceWarning
+from ._result import ICAResult, Whitening
+from ._result.archive import load
+from ._solvers.driver import Iteration
 
 __version__ = "0.1.0"
 __all__ = [

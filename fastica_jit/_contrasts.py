@@ -1,59 +1,21 @@
-"""Contrast functions G with g = G' and g', written for any array namespace `xp`."""
+"""The contrasts that `fun` can name, written for any array namespace `xp`.
 
-import functools
+Pickles name this module, so it stays where it is.
+"""
+
 import math
 import numbers
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from ._types import Array
+from ._core.contrast import Contrast
+from ._core.types import Array
 
-TINY = 1e-20
-"""Keeps a complex modulus from 0."""
-GRID_KNEE = 2.0
-"""Histograms and tables divide y / (GRID_KNEE + |y|) evenly: fine near 0, and no y falls outside."""
-
-
-def grid_cell(xp: Any, y: Any, n_cells: int) -> Any:
-    """The index of the cell that holds y."""
-    position = (y / (xp.abs(y) + GRID_KNEE) + 1) * (n_cells / 2)
-    return xp.astype(xp.clip(position, 0.0, n_cells - 1.0), xp.int64)
-
-
-def grid_points(positions: Array, n_cells: int) -> Array:
-    """The y at positions along the grid: whole numbers are edges of cells, and halves their middles."""
-    u = 2 * positions / n_cells - 1
-    return GRID_KNEE * u / (1 - np.abs(u))
-
-
-class Contrast(ABC):
-    longest_step: ClassVar[float] = 0.5
-    """In radians: how far a quasi-Newton step may turn a pair of components."""
-
-    @abstractmethod
-    def terms(self, xp: Any, y: Any) -> tuple[Any, Any, Any]:
-        """g(y), g'(y) and G(y) for y of shape (components, samples)."""
-
-    @property
-    def label(self) -> str:
-        return type(self).__name__.lower()
-
-    def significance(self, bend: Array, n: int) -> Array:
-        """E[g'(y) - y g(y)] over n samples, in units of its standard error for Gaussian y."""
-        return np.abs(bend) * (n**0.5 / gaussian_spread(self))
-
-    def strength(self, bend: Array) -> Array:
-        """How far from Gaussian a component is, given its E[g'(y) - y g(y)]."""
-        return bend**2
-
-    @property
-    def survives_float32(self) -> bool:
-        """False if g may be so nearly linear that float32 would round away the rest."""
-        return True
+LEAST_A_IN_FLOAT32 = 0.5
+"""With a smaller a, g is so nearly linear that float32 rounds away too much of the rest."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +37,7 @@ class _Scaled(Contrast):
 
     @property
     def survives_float32(self) -> bool:
-        return self.a >= 0.5
+        return self.a >= LEAST_A_IN_FLOAT32
 
 
 class LogCosh(_Scaled):
@@ -136,41 +98,6 @@ class Skew(Contrast):
 
 
 @dataclass(frozen=True, eq=False)
-class Table(Contrast):
-    """A contrast of its own for each component, with g piecewise linear on the grid."""
-
-    pieces: Array
-    """(components, cells, 4): in each cell, G(y) = p0 + p1 y + p2 y^2 / 2. The fourth entry pads."""
-    longest_step = 0.05  # a fitted score may have a valley for each state of a source
-
-    def significance(self, bend: Array, n: int) -> Array:
-        # For a fitted score, n * bend is a chi-squared statistic. The divisor allows for the fitting.
-        return np.sqrt(n * np.maximum(bend, 0)) / 1.5
-
-    @classmethod
-    def through(cls, g: Array) -> "Table":
-        """The table through the values g (components, cells - 1) at the inner edges of the cells."""
-        n_cells = g.shape[1] + 1
-        edges = grid_points(np.arange(1, n_cells), n_cells)
-        value = np.cumsum(np.pad((g[:, 1:] + g[:, :-1]) / 2 * np.diff(edges), ((0, 0), (1, 0))), axis=1)
-        value -= value[:, [n_cells // 2 - 1]]
-        # A cell is anchored at its left edge. In the two unbounded cells g stays level.
-        anchor = np.maximum(np.arange(n_cells) - 1, 0)
-        y, slope = edges[anchor], np.pad(np.diff(g) / np.diff(edges), ((0, 0), (1, 1)))
-        offset = g[:, anchor] - slope * y
-        level = value[:, anchor] - (offset + slope * y / 2) * y
-        return cls(np.ascontiguousarray(np.stack([level, offset, slope, np.zeros_like(level)], axis=-1)))
-
-    def terms(self, xp: Any, y: Any) -> tuple[Any, Any, Any]:
-        rows, n_cells, _ = self.pieces.shape
-        starts = xp.asarray(n_cells * np.arange(rows)[:, None], device=y.device)
-        flat = xp.reshape(grid_cell(xp, y, n_cells) + starts, (-1,))
-        pieces = xp.asarray(self.pieces.reshape(-1, 4), dtype=y.dtype, device=y.device)
-        level, offset, slope = (xp.reshape(xp.take(pieces[:, i], flat), y.shape) for i in range(3))
-        return offset + slope * y, slope, level + (offset + slope * y / 2) * y
-
-
-@dataclass(frozen=True, eq=False)
 class Custom(Contrast):
     """The user's own: `function(y)` returns (g, g') or (g, g', G). An unknown G is NaN."""
 
@@ -186,10 +113,10 @@ class Custom(Contrast):
         if not (isinstance(answer, tuple | list) and len(answer) in (2, 3)):
             raise TypeError("fun(y) must return the pair (g(y), g'(y)), with G(y) as an optional third item.")
         g, dg, *value = answer
-        shapes = tuple(getattr(g, "shape", ())), tuple(getattr(dg, "shape", ()))
-        if shapes[0] != y.shape or shapes[1] not in (y.shape, y.shape[:1]):
+        g_shape, dg_shape = (tuple(getattr(term, "shape", ())) for term in (g, dg))
+        if g_shape != y.shape or dg_shape not in (y.shape, y.shape[:1]):
             raise ValueError(
-                f"For y of shape {tuple(y.shape)}, fun(y) returned shapes {shapes[0]} and {shapes[1]}. "
+                f"For y of shape {tuple(y.shape)}, fun(y) returned shapes {g_shape} and {dg_shape}. "
                 "g must have y's shape; g' the same, or be averaged over the last axis."
             )
         if not (xp.all(xp.isfinite(g)) and xp.all(xp.isfinite(dg))):
@@ -198,17 +125,7 @@ class Custom(Contrast):
         return g, dg, value[0] if value else xp.full_like(y, math.nan)
 
 
-def modulus_terms(contrast: Contrast, xp: Any, real: Any, imag: Any) -> tuple[Any, Any, Any]:
-    """For G(|y|) of complex y: the factor h that makes the score h y, and its two Wirtinger derivatives.
-
-    The derivative by y is the second item. That by conj(y) is the third item times y^2.
-    """
-    square = real * real + imag * imag + TINY
-    g, dg, _ = contrast.terms(xp, xp.sqrt(square))
-    h = g / xp.sqrt(square)
-    return h, (dg + h) / 2, (dg - h) / (2 * square)
-
-
+BUILT_IN: tuple[Any, ...] = LogCosh, Exp, Cube, Skew
 NAMED: dict[str, Contrast] = {
     "auto": LogCosh(),
     "logcosh": LogCosh(),
@@ -222,7 +139,7 @@ NAMED: dict[str, Contrast] = {
 Fun = str | Contrast | Callable[[Any], Any]
 
 
-def resolve(fun: Fun) -> Contrast:
+def contrast_of(fun: Fun) -> Contrast:
     """The contrast that the `fun` option names."""
     if isinstance(fun, Contrast):
         return fun
@@ -236,32 +153,3 @@ def resolve(fun: Fun) -> Contrast:
         f"fun={fun!r} is unknown. Use one of {', '.join(map(repr, NAMED))} ('logcosh' has g = tanh, "
         "'exp' is also known as gauss and 'cube' as pow3), LogCosh(a), Exp(a) or a function."
     )
-
-
-def labelled(label: str) -> Contrast | None:
-    """The built-in contrast that has this label."""
-    name, _, a = label.rstrip(")").partition("(")
-    return {"logcosh": LogCosh, "exp": Exp}[name](float(a)) if a else NAMED.get(name)
-
-
-def gaussian_moments(function: Callable[[Array], Array]) -> tuple[float, float]:
-    """The mean of function(y) for Gaussian y, and the variance that is left when y is standardised."""
-    y = np.linspace(-8, 8, 1600)
-    weight = np.exp(-y * y / 2) / np.exp(-y * y / 2).sum()
-    rest = values = function(y[:, None])[:, 0]  # one y per row, in case g' comes averaged along rows
-    for pinned in np.ones_like(y), y, (y * y - 1) / math.sqrt(2):
-        rest = rest - (weight @ (rest * pinned)) * pinned
-    if not weight @ rest**2 > 1e-22 * (weight @ values**2):
-        raise ValueError("fun is linear, to within rounding, so it cannot tell one direction from another.")
-    return weight @ values, weight @ rest**2
-
-
-@functools.lru_cache(maxsize=32)
-def gaussian_spread(contrast: Contrast) -> float:
-    """sqrt(n) times the standard deviation of mean(g'(y) - y g(y)), for standardised Gaussian y."""
-
-    def bend(y: Array) -> Array:
-        g, dg, _ = contrast.terms(np, y)
-        return dg - y * g
-
-    return math.sqrt(gaussian_moments(bend)[1])

@@ -8,12 +8,11 @@ from typing import Any
 import mne
 import numpy as np
 
-from ._api import fastica
-from ._backends.threads import serial_blas
-from ._prepare.whitening import Components
+from ._api.fastica import fastica
+from ._api.steps import covariance, whitening
+from ._core.types import Array, Components
 from ._result import ICAResult
-from ._steps import covariance, whitening
-from ._types import Array
+from ._runtime.blas import serial_blas
 
 __all__ = ["fit_ica"]
 
@@ -69,19 +68,16 @@ def fit_ica(
         scale = _scale_by_type(info, spread.diagonal())
         data = data / scale
 
-        result = fastica(
-            data.T, _maxfilter_rank(info, data) if n_components is None else n_components, **options
-        )
+        wanted = _maxfilter_rank(info, data) if n_components is None else n_components
+        result = fastica(data.T, wanted, **options)
         if result.n_components < 2:
             raise ValueError("MNE's ICA needs at least 2 components, but this fit has 1.")
         ica = mne.preprocessing.ICA(allow_ref_meg="ref_meg" in info.get_channel_types())
         ica.n_components = None if n_components is None else result.n_components
-        ica.info, ica.ch_names, ica.pre_whitener_, ica.n_samples_ = (
-            info,
-            info["ch_names"],
-            scale,
-            data.shape[1],
-        )
+        ica.info = info
+        ica.ch_names = info["ch_names"]
+        ica.pre_whitener_ = scale
+        ica.n_samples_ = data.shape[1]
         ica.current_fit = "raw" if isinstance(inst, mne.io.BaseRaw) else "epochs"
         ica.reject_ = copy.deepcopy(getattr(inst, "reject", None))
         _set_decomposition(ica, result, spread / scale / scale.T)
@@ -135,11 +131,15 @@ def _maxfilter_rank(info: Any, data: Array) -> int | None:
 def _set_decomposition(ica: Any, result: ICAResult, spread: Array) -> None:
     """MNE's `apply` needs a complete orthonormal basis whose first k rows span the components."""
     k = result.n_components
-    basis, blocks = np.linalg.qr(result.mixing, mode="complete")[0], []
+    basis, _ = np.linalg.qr(result.mixing, mode="complete")
+    blocks = []
     for part in basis[:, :k], basis[:, k:]:
-        blocks.append(part @ np.linalg.eigh(part.T @ spread @ part)[1][:, ::-1])
-    ica.pca_mean_, ica.pca_components_ = result.mean, np.hstack(blocks).T
+        _, turn = np.linalg.eigh(part.T @ spread @ part)
+        blocks.append(part @ turn[:, ::-1])
+    ica.pca_mean_ = result.mean
+    ica.pca_components_ = np.hstack(blocks).T
     ica.pca_explained_variance_ = np.abs(np.vecdot(ica.pca_components_ @ spread, ica.pca_components_))
     ica.mixing_matrix_ = ica.pca_components_[:k] @ result.mixing
     ica.unmixing_matrix_ = np.linalg.inv(ica.mixing_matrix_)
-    ica.n_components_, ica.n_iter_ = k, result.n_iter
+    ica.n_components_ = k
+    ica.n_iter_ = result.n_iter

@@ -12,18 +12,22 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from . import _checks
-from ._backends.output import map_rows
+from ._api.plan import method_for, solver_for
+from ._api.starts import checked_matrix, in_numbers_of
+from ._backends.mapping import ColumnMap, Columns
+from ._backends.opening import opened_real
 from ._contrasts import Fun, LogCosh
-from ._fastica import Plan
-from ._fit import ALL_GAUSSIAN, opened, report
-from ._linalg import polar
-from ._passes import Projection
-from ._prepare.stage import prepare_up_to
+from ._core import checks
+from ._core.linalg import polar
+from ._core.request import Projection
+from ._core.types import Algorithm, Array
+from ._prepare.axes import Axes
+from ._prepare.stage import precision_for, prepare_up_to
 from ._prepare.units import one_unit
-from ._prepare.whitening import Axes
 from ._result import ICAResult
-from ._types import Algorithm, Array
+from ._result.report import ALL_GAUSSIAN, assemble
+from ._runtime.runtime import Runtime
+from ._solvers.driver import Driver
 
 __all__ = ["FastICA", "fastica"]
 
@@ -134,7 +138,8 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         X = self._validated(X, reset=False)
         mean = self.mean_ if self.whiten else np.zeros(X.shape[1])
         build = functools.partial(Projection, mean.astype(np.float64), self.components_.astype(np.float64))
-        return map_rows(X, build, self.components_.shape[::-1])
+        k, p = self.components_.shape
+        return ColumnMap(build, Columns(p), Columns(k))(X)
 
     def inverse_transform(self, X: Any, copy: bool = True) -> Array:
         """Sources mixed back, of shape (n_samples, n_features)."""
@@ -149,11 +154,11 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return np.ma.MaskedArray(values, X.mask) if np.ma.isMA(X) else values
 
     def _separate(self, X: Any) -> ICAResult:
-        _checks.choice("algorithm", self.algorithm, ("parallel", "deflation"))
-        _checks.choice("whiten_solver", self.whiten_solver, ("svd", "eigh"))
+        checks.choice("algorithm", self.algorithm, ("parallel", "deflation"))
+        checks.choice("whiten_solver", self.whiten_solver, ("svd", "eigh"))
         if self.whiten is not False:
-            _checks.choice("whiten", self.whiten, ("unit-variance", "arbitrary-variance"))
-        wanted = None if self.n_components is None else _checks.count("n_components", self.n_components)
+            checks.choice("whiten", self.whiten, ("unit-variance", "arbitrary-variance"))
+        wanted = None if self.n_components is None else checks.count("n_components", self.n_components)
         if wanted and not self.whiten:
             wanted = None
             warnings.warn("Ignoring n_components with whiten=False.", stacklevel=3)
@@ -162,25 +167,29 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             raise ValueError(f"w_init has invalid shape -- should be {(k, k)}")
 
         algorithm: Algorithm = "symmetric" if self.algorithm == "parallel" else "deflation"
-        seed = check_random_state(self.random_state)
-        plan = Plan(algorithm, self._contrast(), self.w_init, self.tol, self.max_iter, rng=seed)
-        with opened(X) as source:
-            prepared = prepare_up_to(source, wanted and k, self.screen, plan.dtype, one_unit)
-            if plan.w_init is not None:
-                plan.w_init = self._white_start(plan.w_init, prepared.axes)
-            solution = plan.solve(prepared.samples, prepared.axes, source.runtime.monitor)
-            result = report(source, prepared, solution, plan.label, quiet=True)
+        solver = solver_for(algorithm, self._contrast())
+        w_init = None if self.w_init is None else checked_matrix(self.w_init)
+        generator = checks.generator(check_random_state(self.random_state))
+        runtime = Runtime(progress=None)
+        driver = Driver(self.tol, self.max_iter, progress=runtime.progress)
+        with opened_real(X, runtime) as recording:
+            precision = precision_for(self.tol, solver.contrast)
+            prepared = prepare_up_to(recording, k if wanted else None, self.screen, precision, one_unit)
+            solution = solver.solve(prepared.samples, self._start(w_init, prepared.axes, generator), driver)
+            result = assemble(prepared, solution, driver.course, method_for(algorithm, solver.contrast))
         if wanted and result.n_components < wanted:
             warnings.warn(f"n_components is too large: it will be set to {result.n_components}", stacklevel=3)
         return result
 
-    def _white_start(self, w_init: Array, axes: Axes) -> Array:
-        """scikit-learn's start has a row and a column for each principal axis, whatever the rank."""
+    def _start(self, w_init: Array | None, axes: Axes, generator: np.random.Generator) -> Array:
+        """scikit-learn's w_init has a row and a column for each principal axis, whatever the rank."""
+        if w_init is None:
+            return axes.random_start(generator)
         rank = len(axes.matrix)
         # Without whitening, it is in X's own coordinates.
         start = w_init[:, :rank] if self.whiten else w_init @ polar(axes.inverse)
-        independent = scipy.linalg.qr(start.T, mode="r", pivoting=True)[1][:rank]
-        return start[np.sort(independent)]
+        _, pivots = scipy.linalg.qr(start.T, mode="r", pivoting=True)
+        return in_numbers_of(axes, start[np.sort(pivots[:rank])])
 
     def _contrast(self) -> Fun:
         arguments = self.fun_args or {}
@@ -246,9 +255,10 @@ def fastica(
     ((3, 3), (3, 3), (5000, 3))
     """
     model = FastICA(n_components, **options).set_output(transform="default").fit(X)
-    results = [
-        getattr(model, "whitening_", None),
-        model._unmixing,
-        model.transform(X) if compute_sources else None,
-    ]
-    return results + [getattr(model, "mean_", None)] * return_X_mean + [model.n_iter_] * return_n_iter
+    sources = model.transform(X) if compute_sources else None
+    results = [getattr(model, "whitening_", None), model._unmixing, sources]
+    if return_X_mean:
+        results.append(getattr(model, "mean_", None))
+    if return_n_iter:
+        results.append(model.n_iter_)
+    return results

@@ -6,13 +6,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import logsumexp
 
-from bench import densities
 from fastica_jit import amari_distance, fastica
+from fastica_jit._runtime.runtime import Runtime
 from fastica_jit._solvers.scores import fit_scores
-from fastica_jit.methods._shared import as_samples
-
-from . import recordings
-from .mixtures import assert_same_fit, mixing, mixture, recovery, sources
+from fastica_jit.methods._rows import as_samples
+from testbed import densities, recordings
+from testbed.mixtures import assert_same_fit, mixing, mixture, recovery, sources
 
 BLIND_SPOTS = {
     "on-off": lambda rng, shape: 1.0 * (rng.random(shape) < 0.3),
@@ -83,7 +82,10 @@ def test_every_fitted_score_is_that_of_a_density_that_fits(seed, kind, blur):
     rng = np.random.default_rng(seed)
     y = rng.standard_t(2, 3000) if kind == "heavy" else NEARLY_BLIND[kind](rng, 3000)
     y = stats.zscore(y + blur * rng.standard_normal(3000))[None]
-    table, grid = fit_scores(as_samples(y.T), np.eye(1)).table, np.linspace(-200, 200, 400_001)[None]
+    table, grid = (
+        fit_scores(as_samples(y.T, Runtime()), np.eye(1)).table,
+        np.linspace(-200, 200, 400_001)[None],
+    )
     assert (table.terms(np, np.array([[-1e6, -200, 200, 1e6]]))[0] * [-1, -1, 1, 1] > 0).all()
     cross_entropy = table.terms(np, y)[2].mean() + logsumexp(-table.terms(np, grid)[2], b=1e-3)
     assert cross_entropy < stats.norm.entropy() + 0.15

@@ -5,9 +5,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastica_jit import fastica
 from fastica_jit.analysis import correlate, match
-
-from .mixtures import mixture
-from .recordings import eeglab
+from testbed.mixtures import mixture
+from testbed.recordings import eeglab
 
 
 @pytest.mark.parametrize("k", [2, 3, 20])

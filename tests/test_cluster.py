@@ -9,8 +9,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastica_jit import fastica
-
-from .mixtures import assert_same_fit, mixture
+from testbed.mixtures import assert_same_fit, mixture
 
 
 @pytest.mark.parametrize("chunks", [-1, (7001, 4), (333, 6), ((10, 0, 59_990), (1, 5))])

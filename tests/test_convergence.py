@@ -3,13 +3,13 @@ import pytest
 
 from fastica_jit import ConvergenceWarning, fastica, fixed_point_update, orthogonalize, whitening
 from fastica_jit._contrasts import Cube
-from fastica_jit._monitor import Monitor
+from fastica_jit._runtime.runtime import Runtime
 from fastica_jit._solvers import deflation
-from fastica_jit._solvers.state import Problem
-from fastica_jit.methods._shared import as_samples
-
-from . import recordings
-from .mixtures import mixing, mixture, recovery, sources
+from fastica_jit._solvers.driver import Driver
+from fastica_jit._solvers.objective import Objective
+from fastica_jit.methods._rows import as_samples
+from testbed import recordings
+from testbed.mixtures import mixing, mixture, recovery, sources
 
 both_modes = pytest.mark.parametrize("algorithm", ["symmetric", "deflation"])
 
@@ -39,7 +39,9 @@ def test_a_row_that_plain_steps_would_leave_gives_way():
     weak = rng.triangular(-(6**0.5), 0, 6**0.5, len(flat)) * np.sqrt(0.6 + 0.4 * flat**2)
     S = np.column_stack([weak, flat])
     Z = whitening(S, method="zca").transform(S)
-    found = deflation.converge(Problem(as_samples(Z), Cube(), 1e-8, 1000, Monitor()), np.eye(2))
+    found = deflation.extract_in_order(
+        Objective(as_samples(Z, Runtime()), Cube()), np.eye(2), Driver(1e-8, 1000)
+    )
     assert not found.unsettled.any() and abs(found.w[0, 1]) > 0.999
     assert np.abs(np.vecdot(after_plain_steps(Z, found.w, "deflation", "cube"), found.w)).min() > 0.99999
 

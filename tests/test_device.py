@@ -7,8 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastica_jit import fastica
 from fastica_jit._backends import device
-
-from .mixtures import assert_same_fit, mixture
+from testbed.mixtures import assert_same_fit, mixture
 
 
 @pytest.fixture(params=["strict", "torch on the CPU", "torch", "cupy"])

@@ -1,27 +1,31 @@
 """Living inside other people's programs."""
 
+import functools
 import io
+import operator
 import os
 import shutil
 import signal
 import subprocess
 import sys
 import textwrap
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import joblib
 import numpy as np
+import psutil
 import pytest
 from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastica_jit
-from fastica_jit import _monitor, fastica
-from fastica_jit._backends import machine
-
-from .mixtures import mixture
+from fastica_jit import fastica
+from fastica_jit._runtime import blas, machine, threads
+from testbed.mixtures import mixture
 
 PRELUDE = """
 import numpy as np, fastica_jit
@@ -67,15 +71,120 @@ def test_under_joblib():
 
 
 def test_thread_limits_are_honoured():
-    script = "from fastica_jit._backends.machine import usable_cores; print(usable_cores())"
+    script = "from fastica_jit._runtime.machine import usable_cores; print(usable_cores())"
     assert finish(start(script, NUMBA_NUM_THREADS="1")) == "1\n"
 
 
-def test_a_container_bounds_the_memory(monkeypatch, tmp_path):
-    (tmp_path / "memory.max").write_text("5000000\n")
-    (tmp_path / "memory.stat").write_text("anon 1000000\nfile 3000000\n")
-    monkeypatch.setattr(machine, "_control_groups", lambda: [str(tmp_path)])
-    assert machine.free_memory() == 4_000_000
+@pytest.mark.skipif(not psutil.LINUX, reason="needs control groups")
+@pytest.mark.parametrize(
+    ("listing", "folder", "name"),
+    [("0::/job/step", "job", "memory.max"), ("4:memory:/job/step", "memory/job", "memory.limit_in_bytes")],
+)
+def test_a_container_bounds_the_memory(monkeypatch, tmp_path, listing, folder, name):
+    limit = psutil.Process().memory_info().rss + 50_000_000
+    group = f"sys/fs/cgroup/{folder}"
+    for path, text in (
+        ("proc/self/cgroup", listing),
+        (f"{group}/{name}", limit),
+        (f"{group}/step/{name}", "max"),
+    ):
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(f"{text}\n")
+    limits = machine._container_limits(tmp_path)
+    monkeypatch.setattr(machine, "_container_limits", lambda: limits)
+    assert limits == [limit] and 40_000_000 < machine.free_memory() < limit
+
+
+def test_free_memory_and_cores_come_from_the_libraries(monkeypatch):
+    monkeypatch.setattr(psutil, "LINUX", False)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=64 * 2**30))
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 1)
+    assert (machine.free_memory(), machine.usable_cores()) == (64 * 2**30, 1)
+
+
+def test_overlapping_fits_hold_every_blas_and_then_give_it_back():
+    script = """
+        import threading, threadpoolctl
+        def counts():
+            return {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"}
+        before, seen = counts(), []
+        first_in, second_in, first_out = (threading.Event() for _ in range(3))
+        def in_first(step):
+            first_in.set()
+            second_in.wait()
+        def in_second(step):
+            second_in.set()
+            first_out.wait()
+            import scipy.linalg
+            seen.append(counts())
+        def second():
+            first_in.wait()
+            fastica_jit.fastica(X, callback=in_second)
+        other = threading.Thread(target=second)
+        other.start()
+        fastica_jit.fastica(X, callback=in_first)
+        first_out.set()
+        other.join()
+        print(seen[0], counts() == before)
+    """
+    assert finish(start(script, OPENBLAS_NUM_THREADS="2")) == "{1} True\n"
+
+
+def test_a_blas_that_counts_per_thread_is_held_in_every_thread(monkeypatch):
+    class Library(threading.local):
+        internal_api, num_threads = "mkl", 8
+
+        def set_num_threads(self, count):
+            self.num_threads = count
+
+    library, seen = Library(), {}
+    monkeypatch.setattr(blas, "_libraries", lambda: [library])
+    monkeypatch.setattr(threads, "_pool", functools.cache(threads._pool.__wrapped__))
+
+    def contrast(y):
+        time.sleep(0.001)  # so that the other thread gets a task too
+        seen[threading.get_ident()] = library.num_threads
+        return np.tanh(y), 1 - np.tanh(y) ** 2
+
+    fastica(mixture(n=100_000)[0], fun=contrast, workers=2)
+    assert len(seen) > 1 and set(seen.values()) == {1} and library.num_threads == 8
+
+
+def test_a_slow_task_does_not_let_answers_pile_up():
+    started, seen = [], []
+
+    def work(task):
+        started.append(task)
+        if task == 0:
+            time.sleep(0.1)
+            seen.extend(started)
+        return [task]
+
+    assert threads.fold(work, range(50), operator.add, workers=3, most_unmerged=4) == list(range(50))
+    assert max(seen) < 4
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
+def test_ctrl_c_does_not_wait_for_a_decomposition():
+    script = """
+        import signal, threading, time
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        may_end, has_ended = threading.Event(), threading.Event()
+        def eigh(matrix):  # like LAPACK, it hears no signal
+            blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            time.sleep(0.1)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            may_end.wait(10)
+            has_ended.set()
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+        np.linalg.eigh = eigh
+        try:
+            fastica_jit.fastica(np.random.default_rng(0).random((800, 700)))
+        except KeyboardInterrupt:
+            print(has_ended.is_set())
+        may_end.set()
+    """
+    assert finish(start(script)) == "False\n"
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -97,6 +206,23 @@ def test_processes_share_a_cold_cache_and_an_edit_renews_it(copied):
     with (copied / "fastica_jit/_kernels/elementary.py").open("a") as callee:
         callee.write("# edited\n")
     assert "saved" in finish(start("fastica_jit.covariance(X)", copied, NUMBA_DEBUG_CACHE="1"))
+
+
+def test_an_edited_constant_leaves_no_stale_kernel(copied):
+    script = """
+        from fastica_jit._backends.arrays import ArrayRecording
+        from fastica_jit._core.block import Block
+        from fastica_jit._core.component_requests import Histogram
+        from fastica_jit._core.request import Projection
+        from fastica_jit._runtime.runtime import Runtime
+        request = Histogram(np.eye(8), 16)
+        compiled = ArrayRecording(X, Runtime()).pack(Projection(np.zeros(8), np.eye(8))).reduce(request)
+        assert np.array_equal(compiled, request.evaluate(Block(X, np.arange(len(X)))))
+        print(compiled[0, 8])
+    """
+    before, grid = finish(start(script, copied)), copied / "fastica_jit/_core/grid.py"
+    grid.write_text(grid.read_text().replace("GRID_KNEE = 2.0", "GRID_KNEE = 0.25"))
+    assert finish(start(script, copied)) != before
 
 
 def test_with_nowhere_to_write(copied):
@@ -158,6 +284,6 @@ def test_progress(monkeypatch, is_terminal, quiet_seconds, progress, is_shown):
     screen = io.StringIO()
     screen.isatty = lambda: is_terminal
     monkeypatch.setattr(sys, "stderr", screen)
-    monkeypatch.setattr(_monitor, "QUIET_SECONDS", quiet_seconds)
+    monkeypatch.setattr("fastica_jit._runtime.progress.QUIET_SECONDS", quiet_seconds)
     fastica(mixture()[0], progress=progress)
     assert ("passes" in screen.getvalue()) == is_shown

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy.io import wavfile
 
-from .mixtures import recovery
-from .recordings import data_path
+from testbed.mixtures import recovery
+from testbed.recordings import data_path
 
 
 @pytest.fixture

@@ -7,13 +7,15 @@ from sklearn.decomposition import FastICA
 
 from fastica_jit import ConvergenceWarning, Exp, LogCosh, amari_distance, fastica, orthogonalize, whitening
 from fastica_jit import fixed_point_update as update
-from fastica_jit._fit import opened, report
-from fastica_jit._monitor import Monitor
+from fastica_jit._backends.opening import opened
 from fastica_jit._prepare.stage import prepare
-from fastica_jit._solvers import likelihood
-from fastica_jit._solvers.state import Problem
-
-from .mixtures import assert_same_fit, mixing, mixture, recovery, white
+from fastica_jit._result.report import Method, report
+from fastica_jit._runtime.runtime import Runtime
+from fastica_jit._solvers.driver import Driver
+from fastica_jit._solvers.likelihood import Likelihood
+from fastica_jit._solvers.objective import Objective
+from fastica_jit._solvers.quasi_newton import descent
+from testbed.mixtures import assert_same_fit, mixing, mixture, recovery, white
 
 both_modes = pytest.mark.parametrize("algorithm", ["symmetric", "deflation"])
 
@@ -155,13 +157,13 @@ def test_a_random_start_is_not_taken_for_a_mixing_matrix(k):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_result_is_never_non_finite():
-    with opened(mixture()[0]) as source:
-        prepared = prepare(source, None, screen=False)
-        problem = Problem(prepared.samples, LogCosh(), 1e-8, 5, Monitor())
-        lost = likelihood.maximize(problem, np.full((6, 6), np.nan))
+    with opened(mixture()[0], Runtime()) as recording:
+        prepared, driver = prepare(recording, None, screen=False), Driver(1e-8, 5)
+        objective = Objective(prepared.samples, LogCosh())
+        lost = driver.run(descent(Likelihood(objective), objective.at(np.full((6, 6), np.nan))))
         assert lost.unsettled.all()
         with pytest.raises(FloatingPointError, match="overflowed"):
-            report(source, prepared, lost, "infomax")
+            report(prepared, lost, driver.course, Method("infomax"))
 
 
 @pytest.mark.parametrize("options", [{}, {"method": "zca"}, {"regularization": 0.3}])

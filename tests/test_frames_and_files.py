@@ -7,8 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastica_jit import fastica, load
-
-from .mixtures import mixture
+from testbed.mixtures import mixture
 
 
 @pytest.fixture
@@ -91,7 +90,9 @@ def test_damaged_foreign_and_newer_files(frame, tmp_path):
         ({"a": np.eye(2)}, "not a fastica_jit file"),
         (entries | {"mean": np.zeros(9)}, "damaged"),
         (entries | {"w": np.array([print], object)}, "damaged"),
-        (entries | {"version": 2}, "newer"),
+        (entries | {"version": 3}, "newer"),
+        (entries | {"class": "LaterResult"}, "Upgrade"),
+        (entries | {"class": "LogCosh"}, "do not make a result"),
     ]:
         np.savez(path, **changed)
         with pytest.raises(ValueError, match=message):

@@ -7,9 +7,8 @@ from sklearn.datasets import load_breast_cancer, load_digits
 
 from fastica_jit import fastica
 from fastica_jit.sklearn import FastICA
-
-from . import recordings
-from .mixtures import mixing, recovery, sources
+from testbed import recordings
+from testbed.mixtures import mixing, recovery, sources
 
 pytestmark = pytest.mark.filterwarnings("error")
 

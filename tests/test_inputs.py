@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastica_jit import LogCosh, fastica, whitening
-
-from .mixtures import assert_same_fit, mixing, mixture, recovery, sources
+from testbed.mixtures import assert_same_fit, mixing, mixture, recovery, sources
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -7,24 +7,18 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastica_jit import Exp, LogCosh, covariance, fixed_point_update
-from fastica_jit._backends.memory import Rows
-from fastica_jit._backends.runtime import Runtime
-from fastica_jit._backends.source import RowMap
-from fastica_jit._contrasts import Cube, Skew, Table, grid_points
+from fastica_jit._backends.arrays import ArrayRecording
+from fastica_jit._contrasts import Cube, Skew
+from fastica_jit._core.block import Block
+from fastica_jit._core.component_requests import ComplexScore, Curvature, Histogram, Score
+from fastica_jit._core.grid import Table, grid_points
+from fastica_jit._core.linalg import complex_products, real_form
+from fastica_jit._core.moment_requests import Fourth, Mean, Moments, Survey
+from fastica_jit._core.recording import RowMap
+from fastica_jit._core.request import Projection
+from fastica_jit._core.row_requests import Extremes
 from fastica_jit._kernels.jacobi import sweep_row
-from fastica_jit._linalg import complex_products, real_form
-from fastica_jit._passes import (
-    Block,
-    ComplexScore,
-    Curvature,
-    Extremes,
-    Fourth,
-    Histogram,
-    Mean,
-    Moments,
-    Projection,
-    Score,
-)
+from fastica_jit._runtime.runtime import Runtime
 
 SIZES = [(2, 1), (511, 3), (512, 4), (513, 7), (1024, 8), (1500, 9), (2049, 17), (9001, 33)]
 LAYOUTS = {
@@ -51,7 +45,9 @@ def draw(n, p, dtype=np.float64):
 
 
 def tiles_of(Z):
-    return Rows(Z, Runtime()).pack(Projection(np.zeros(Z.shape[1]), np.eye(Z.shape[1]), Z.dtype.type))
+    return ArrayRecording(Z, Runtime()).pack(
+        Projection(np.zeros(Z.shape[1]), np.eye(Z.shape[1]), Z.dtype.type)
+    )
 
 
 def assert_close(actual, expected, dtype):
@@ -60,10 +56,10 @@ def assert_close(actual, expected, dtype):
 
 @each_dtype
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_moments(layout, dtype):
+def test_survey(layout, dtype):
     for n, p in SIZES:
         X, (shift, scale, *_) = draw(n, p, dtype)
-        sums = Rows(LAYOUTS[layout](X), Runtime()).reduce(Moments(shift, scale))
+        sums = ArrayRecording(LAYOUTS[layout](X), Runtime()).reduce(Survey(shift, scale))
         x = (X - shift) * scale
         for actual, expected in zip(sums, (n, x.sum(axis=0), x.T @ x, np.abs(x).max(axis=0))):
             assert_close(actual, expected, np.float64)
@@ -74,15 +70,15 @@ def test_level_groups(layout):
     for n, p in SIZES:
         X = 1.0 * (np.random.default_rng(n).random((n, p)) < 0.1)
         expected = sum((np.ptp(X[at : at + 8], axis=0) == 0 for at in range(0, n - 7, 8)), np.zeros(p))
-        request = Moments(np.zeros(p), np.ones(p))
-        assert_array_equal(Rows(LAYOUTS[layout](X), Runtime()).reduce(request).level, expected)
-        assert_array_equal(request.evaluate(Block(np, X, np.arange(n))).level, expected)
+        request = Survey(np.zeros(p), np.ones(p))
+        assert_array_equal(ArrayRecording(LAYOUTS[layout](X), Runtime()).reduce(request).level, expected)
+        assert_array_equal(request.evaluate(Block(X, np.arange(n))).level, expected)
 
 
 @given(st.integers(1, 3000), st.integers(1, 4000), st.sampled_from([0.0, 2.0]))
 def test_extremes_and_means_over_many_blocks(n, count, least):
     X = draw(n, 3)[0]
-    rows, peaks = Rows(X, Runtime(memory=2**17)), np.abs(X).max(axis=1)
+    rows, peaks = ArrayRecording(X, Runtime(memory=2**17)), np.abs(X).max(axis=1)
     largest = np.sort(np.argsort(-peaks)[:count])
     assert_array_equal(rows.reduce(Extremes(count, least)).rows, X[largest[peaks[largest] >= least]])
     assert_allclose(rows.reduce(Mean()).mean, X.mean(axis=0), atol=1e-14)
@@ -104,13 +100,17 @@ def test_a_scattered_sample_has_a_row_from_each_stretch(n, stride):
 def test_packing_and_projection(layout, benign, dtype):
     for n, p in SIZES:
         X, matrix = draw(n, p, dtype)
-        rows, projection = Rows(LAYOUTS[layout](X), Runtime()), Projection(matrix[0], matrix, dtype, benign)
+        rows, projection = (
+            ArrayRecording(LAYOUTS[layout](X), Runtime()),
+            Projection(matrix[0], matrix, dtype, benign),
+        )
         Z, tiles = (X - matrix[0]) @ matrix.T, rows.pack(projection)
         unpacked = np.vstack([tile[:, :512].T for tile in tiles.data])
         assert_close(unpacked[:n], Z, dtype)
         assert not unpacked[n:].any()
         assert_close(tiles.reach, (Z * Z).sum(axis=1).max(), dtype)
-        assert_close(tiles.reduce(Moments()).products, Z.T @ Z, dtype)
+        for actual, expected in zip(tiles.reduce(Moments()), (n, Z.sum(axis=0), Z.T @ Z)):
+            assert_close(actual / n, expected / n, dtype)
         assert_close(rows.apply(RowMap(projection, len(matrix), np.dtype(dtype))), Z, dtype)
 
 
@@ -122,7 +122,7 @@ def test_score_and_curvature(contrast, dtype):
         y, tiles = w @ Z.T, tiles_of(Z)
         g, dg, value = FORMULAS[contrast](y)
         request, summed = Score(w, contrast), max(n, 512)  # the zeros that fill a tile are rounded too
-        for sums in tiles.reduce(request), request.evaluate(Block(np, Z, np.arange(n))):
+        for sums in tiles.reduce(request), request.evaluate(Block(Z, np.arange(n))):
             for actual, expected in zip(sums, (n, g @ Z, dg.sum(axis=1), value.sum(axis=1))):
                 assert_close(actual / summed, expected / summed, dtype)
         assert_close(tiles.reduce(Curvature(w, contrast)), dg @ (y * y).T, dtype)
@@ -136,7 +136,7 @@ def test_tabulated_score(dtype):
         table = np.tanh(np.linspace(0.5, 2, len(w))[:, None] * knots)
         g = np.array([np.interp(y, knots, row) for y, row in zip(w @ Z.T, table)])
         request = Score(w, Table.through(table))
-        sums, plain = tiles_of(Z).reduce(request), request.evaluate(Block(np, Z.astype(float), np.arange(n)))
+        sums, plain = tiles_of(Z).reduce(request), request.evaluate(Block(Z.astype(float), np.arange(n)))
         assert_close(sums.gz, g @ Z, dtype)
         assert_allclose(sums.dg / n, plain.dg / n, atol=1e-3)
         assert_close(sums.value / n, plain.value / n, dtype)
@@ -152,7 +152,7 @@ def test_histogram(dtype):
         counts = tiles_of(Z).reduce(Histogram(w, 64))
         assert_array_equal(counts.sum(axis=1), n)
         assert np.abs(counts - expected).sum() <= (4 if dtype == np.float32 else 0)  # rounding at an edge
-        assert_array_equal(Histogram(w, 64).evaluate(Block(np, Z.astype(float), np.arange(n))), expected)
+        assert_array_equal(Histogram(w, 64).evaluate(Block(Z.astype(float), np.arange(n))), expected)
 
 
 @pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 1e-6), (np.float64, 2e-14)])
@@ -189,7 +189,7 @@ def test_fourth_moments(dtype):
         i, j = np.tril_indices(p)
         q = np.hstack([Z[:, i] * Z[:, j], Z]).astype(float)
         assert_close(tiles_of(Z).reduce(Fourth(p)), q.T @ q, dtype)
-        assert_close(Fourth(p).evaluate(Block(np, Z, np.arange(n))), q.T @ q, dtype)
+        assert_close(Fourth(p).evaluate(Block(Z, np.arange(n))), q.T @ q, dtype)
 
 
 @each_dtype
@@ -202,7 +202,7 @@ def test_complex_score(contrast, dtype):
         g, dg, _ = FORMULAS[contrast](np.abs(y))
         h = g / np.abs(y)
         cross = ((dg - h) / 2 * np.sign(y) ** 2).sum(axis=1)
-        for sums in tiles_of(pairs).reduce(request), request.evaluate(Block(np, pairs, np.arange(n))):
+        for sums in tiles_of(pairs).reduce(request), request.evaluate(Block(pairs, np.arange(n))):
             assert_close(complex_products(sums.gz)[0] / n, (h * y) @ Z.conj() / n, dtype)
             assert_close(
                 sums.slopes / n, np.array([(dg + h).sum(axis=1) / 2, cross.real, cross.imag]) / n, dtype

@@ -6,15 +6,14 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import signal, stats
 
-from bench import densities, likelihood
 from fastica_jit import amari_distance, covariance, fastica, load, methods, whitening
-from fastica_jit._backends.runtime import Runtime
-from fastica_jit._backends.storage import Stored
+from fastica_jit._backends.storage import StoredRecording
+from fastica_jit._runtime.runtime import Runtime
 from fastica_jit.methods._kernel_ica import gram_factor
 from fastica_jit.methods._sobi import Lagged
+from testbed import densities, likelihood, recordings
+from testbed.mixtures import assert_same_fit, mixing, mixture, recovery
 
-from . import recordings
-from .mixtures import assert_same_fit, mixing, mixture, recovery
 from .test_frames_and_files import assert_equal_records
 
 STREAMING = ["infomax", "jade", "cubica", "sobi", "projection_pursuit"]
@@ -121,7 +120,7 @@ def test_lags_cross_blocks_but_not_recordings_or_gaps():
     rng, lags = np.random.default_rng(0), (1, 3, 700)
     parts = [np.ma.array(rng.standard_normal((n, 3))) for n in (2, 9000, 701, 4000)]
     parts[1][[5, 511, 512, 4000], 1] = parts[3][1000:2500] = np.ma.masked
-    source = Stored(parts, Runtime(memory=2**18))
+    source = StoredRecording(parts, Runtime(memory=2**18))
     sums = source.reduce(Lagged(lags, source.seams))
     present = [~np.ma.getmaskarray(part).any(axis=1) for part in parts]
     filled = [part.data * mask[:, None] for part, mask in zip(parts, present)]

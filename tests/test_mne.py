@@ -7,9 +7,8 @@ from numpy.testing import assert_allclose
 
 from fastica_jit.mne import fit_ica
 from fastica_jit.sklearn import FastICA
-
-from .mixtures import mixture, recovery
-from .recordings import data_path, eeglab_raw
+from testbed.mixtures import mixture, recovery
+from testbed.recordings import data_path, eeglab_raw
 
 pytestmark = pytest.mark.filterwarnings("default::RuntimeWarning")  # MNE's advice comes as these
 

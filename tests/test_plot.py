@@ -4,8 +4,7 @@ import pandas as pd
 import pytest
 
 from fastica_jit import analysis, fastica, plot
-
-from .mixtures import mixture
+from testbed.mixtures import mixture
 
 PLOTS = {
     "sources": lambda result, X, ax: plot.sources(result, X, sfreq=100, ax=ax),

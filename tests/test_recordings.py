@@ -5,9 +5,8 @@ from numpy.testing import assert_allclose
 from scipy.io import wavfile
 
 from fastica_jit import fastica, methods, whitening
-
-from .mixtures import mixing, recovery
-from .recordings import data_path, eeglab, foetal_ecg
+from testbed.mixtures import mixing, recovery
+from testbed.recordings import data_path, eeglab, foetal_ecg
 
 both_modes = pytest.mark.parametrize("algorithm", ["symmetric", "deflation"])
 too_short_to_tell = pytest.mark.filterwarnings("ignore:No component can be told")

@@ -11,9 +11,8 @@ from scipy import signal
 from fastica_jit import amari_distance, analysis, fastica, methods
 from fastica_jit._prepare import gaps, tails
 from fastica_jit.sklearn import FastICA
-
-from . import recordings
-from .mixtures import assert_same_fit, mixing, mixture, recovery
+from testbed import recordings
+from testbed.mixtures import assert_same_fit, mixing, mixture, recovery
 
 
 @pytest.mark.parametrize("fun", ["auto", "cube"])

@@ -12,8 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastica_jit import fastica
 from fastica_jit.sklearn import FastICA
-
-from .mixtures import mixture, recovery, white
+from testbed.mixtures import mixture, recovery, white
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from fastica_jit import amari_distance, orthogonalize, whitening
-
-from .mixtures import mixture
+from testbed.mixtures import mixture
 
 
 def test_pca_whitening_is_the_eigendecomposition():

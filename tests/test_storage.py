@@ -9,8 +9,7 @@ import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastica_jit import fastica, transposed
-
-from .mixtures import assert_same_fit, mixture
+from testbed.mixtures import assert_same_fit, mixture
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,7 @@ from sklearn.decomposition._pca import _assess_dimension
 from fastica_jit import ConvergenceWarning, fastica, methods
 from fastica_jit.analysis import estimate_n_components, expected_error, stability
 from fastica_jit.analysis._dimension import _laplace
-
-from .mixtures import mixing, mixture, recovery, sources
+from testbed.mixtures import mixing, mixture, recovery, sources
 
 
 @pytest.mark.parametrize(

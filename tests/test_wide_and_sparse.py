@@ -6,8 +6,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose
 
 from fastica_jit import covariance, fastica, whitening
-
-from .mixtures import assert_same_fit, mixture, recovery
+from testbed.mixtures import assert_same_fit, mixture, recovery
 
 
 def counts(n, p, k=4):

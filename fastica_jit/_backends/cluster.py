@@ -3,75 +3,82 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dask
 import dask.array
 import numpy as np
 
-from .._passes import Projection, Request, Samples, Sums
-from .._types import Array, Data
-from .memory import Rows
-from .runtime import Runtime
-from .source import RowMap, Source
-from .threads import join
+from .._core.recording import Recording, RowMap
+from .._core.request import Projection, Request, Sums
+from .._core.samples import Samples
+from .._core.types import Array, Data
+from .._runtime.runtime import Runtime
+from .._runtime.threads import join
+from .arrays import ArrayRecording
 from .tiles import Tiles
 
-PARTITION_BYTES = range(8 * 2**20, 128 * 2**20)
+FEWEST_BYTES, MOST_BYTES = 8 * 2**20, 128 * 2**20
 """Smaller chunks are joined, since each task costs the scheduler a millisecond; larger ones are split."""
 FAN_IN = 16
 
 
-class Distributed(Source):
+class DaskRecording(Recording):
     def __init__(self, array: Any, runtime: Runtime) -> None:
         if np.isnan(array.shape).any():
             array = array.copy().compute_chunk_sizes()
         super().__init__(array.shape, array.dtype, runtime)
-        self.array = array.rechunk((_partition(array.chunks[0], self.width * self.dtype.itemsize), -1))
+        row_bytes = max(1, self.width * self.dtype.itemsize)
+        self.is_sparse = hasattr(dask.array.utils.meta_from_array(array), "tocsr")
+        if self.is_sparse:
+            array = _densified(array, row_bytes)
+        self.array = array.rechunk((_partition(array.chunks[0], row_bytes), -1))
         self.firsts = np.cumsum([0, *self.array.chunks[0]]).tolist()
 
-    def _parts(self) -> list[Any]:
-        blocks = self.array.to_delayed().ravel()
-        return [dask.delayed(_rows)(block, first, self.omitted) for block, first in zip(blocks, self.firsts)]
-
     def reduce(self, request: Request[Sums]) -> Sums:
-        sums = _gather(functools.partial(_reduce, request, 1), self._parts(), request.merge)
-        self.runtime.monitor.count(self.n_rows)
+        sums = _gather(operator.methodcaller("reduce", request), self._parts(), request.merge)
+        self.runtime.progress.count(self.n_rows)
         return sums
 
     def take(self, index: Array) -> Array:
-        rows = Rows(self.array[index].compute(), self.runtime)
+        rows = ArrayRecording(self.array[index].compute(), self.runtime)
         return rows.take(np.flatnonzero(~self._is_omitted(index)))
 
     def pack(self, projection: Projection) -> Samples:
-        pack = dask.delayed(functools.partial(Rows.to_tiles, projection=projection))
-        parts = list(dask.persist(*map(pack, self._parts())))
-        self.runtime.monitor.count(self.n_rows)
-        return _RemoteTiles(parts, len(projection.matrix), self.runtime)
+        parts = _persist(functools.partial(ArrayRecording.to_tiles, projection=projection), self._parts())
+        self.runtime.progress.count(self.n_rows)
+        return DaskSamples(parts, len(projection.matrix), self.runtime)
 
     def apply(self, mapping: RowMap, out: Data = None) -> Data:
         firsts = self.firsts
 
         def apply(block: Any, block_id: tuple[int, ...]) -> Array:
-            return Rows(block, Runtime(workers=1), firsts[block_id[0]]).apply(mapping)
+            return ArrayRecording(block, Runtime(workers=1), firsts[block_id[0]]).apply(mapping)
 
         meta = np.empty((0, 0), mapping.dtype)
         lazy = self.array.map_blocks(apply, chunks=(self.array.chunks[0], (mapping.width,)), meta=meta)
         if out is None:
             return lazy
         # Written from here: a worker in another process would fill its own copy of `out`.
-        for start in range(0, len(firsts) - 1, FAN_IN):
-            for first, values in zip(
-                firsts[start:], dask.compute(*lazy.to_delayed().ravel()[start:][:FAN_IN])
-            ):
+        parts, budget = lazy.to_delayed().ravel(), self.runtime.budget
+        part_bytes = max(lazy.chunks[0]) * mapping.width * mapping.dtype.itemsize
+        budget.require(2 * part_bytes, "Fetching one partition of the result")
+        at_once = min(FAN_IN, budget.room // (2 * part_bytes))
+        for start in range(0, len(parts), at_once):
+            for first, values in zip(firsts[start:], dask.compute(*parts[start : start + at_once])):
                 out[first : first + len(values)] = np.ma.filled(values, np.nan)
         return out
 
+    def _parts(self) -> list[Any]:
+        blocks = self.array.to_delayed().ravel()
+        return [dask.delayed(_part)(block, first, self.omitted) for block, first in zip(blocks, self.firsts)]
+
 
 @dataclass(eq=False)
-class _RemoteTiles(Samples):
+class DaskSamples(Samples):
     """If a worker dies, Dask packs its parts again from the original array."""
 
     parts: list[Any]
@@ -80,32 +87,50 @@ class _RemoteTiles(Samples):
     stride: int = 1
 
     def __post_init__(self) -> None:
-        self.n, self.reach = _gather(functools.partial(_size, self.stride), self.parts, _merge_sizes)
+        self.n, self._reach = _gather(functools.partial(_extent, self.stride), self.parts, _merge_extents)
+
+    @property
+    def reach(self) -> float:
+        return self._reach
 
     def reduce(self, request: Request[Sums]) -> Sums:
         sums = _gather(functools.partial(_reduce, request, self.stride), self.parts, request.merge)
-        self.runtime.monitor.count(self.n)
+        self.runtime.progress.count(self.n)
         return sums
 
     def thin(self, stride: int) -> Samples:
-        return _RemoteTiles(self.parts, self.width, self.runtime, self.stride * stride)
+        return replace(self, stride=self.stride * stride)
 
     def scatter(self, stride: int) -> Samples:
-        scatter = dask.delayed(functools.partial(_scatter, self.stride, stride), traverse=False)
-        return _RemoteTiles(list(dask.persist(*map(scatter, self.parts))), self.width, self.runtime)
+        parts = _persist(functools.partial(_scatter, self.stride, stride), self.parts)
+        return DaskSamples(parts, self.width, self.runtime)
+
+
+def _densified(array: Any, row_bytes: int) -> Any:
+    """Sparse chunks, cut short enough to be made dense one at a time."""
+    most = max(1, FEWEST_BYTES // row_bytes)
+    by_rows = array.map_blocks(operator.methodcaller("tocsr"), dtype=array.dtype)
+    pieces = by_rows.rechunk({0: _cut(array.chunks[0], most)})
+    return pieces.map_blocks(operator.methodcaller("toarray"), meta=np.empty((0, 0), array.dtype))
 
 
 def _partition(chunks: tuple[int, ...], row_bytes: int) -> tuple[int, ...]:
-    fewest, most = (
-        max(1, size // max(row_bytes, 1)) for size in (PARTITION_BYTES.start, PARTITION_BYTES.stop)
-    )
-    fewest = min(fewest, max(1, sum(chunks) // FAN_IN))
+    fewest = max(1, min(FEWEST_BYTES // row_bytes, sum(chunks) // FAN_IN))
     lengths = [0]
     for length in chunks:
         if lengths[-1] >= fewest and length:
             lengths.append(0)
         lengths[-1] += length
-    return tuple(min(most, length - start) for length in lengths for start in range(0, length, most)) or (0,)
+    return _cut(lengths, max(1, MOST_BYTES // row_bytes))
+
+
+def _cut(lengths: Sequence[int], most: int) -> tuple[int, ...]:
+    pieces = [min(most, length - start) for length in lengths for start in range(0, length, most)]
+    return tuple(pieces or [0])
+
+
+def _persist(work: Callable[[Any], Tiles], parts: list[Any]) -> list[Any]:
+    return list(dask.persist(*map(dask.delayed(work, traverse=False), parts)))
 
 
 def _gather(work: Callable[[Any], Any], parts: list[Any], merge: Callable[[Any, Any], Any]) -> Any:
@@ -121,22 +146,22 @@ def _merge_all(merge: Callable[[Any, Any], Any], *sums: Any) -> Any:
     return functools.reduce(functools.partial(join, merge), sums)
 
 
-def _rows(block: Any, first: int, omitted: Array) -> Rows:
-    return Rows(block, Runtime(workers=1), first).without(omitted)
+def _part(block: Any, first: int, omitted: Array) -> ArrayRecording:
+    return ArrayRecording(block, Runtime(workers=1), first).without(omitted)
 
 
-def _reduce(request: Request[Sums], stride: int, part: Any) -> Sums | None:
-    part = part.thin(stride) if stride > 1 else part
-    return None if isinstance(part, Tiles) and not part.n else part.reduce(request)
+def _reduce(request: Request[Sums], stride: int, tiles: Tiles) -> Sums | None:
+    tiles = tiles.thin(stride)
+    return tiles.reduce(request) if tiles.n else None
 
 
 def _scatter(thinning: int, stride: int, tiles: Tiles) -> Tiles:
     return tiles.thin(thinning).scatter(stride)
 
 
-def _size(stride: int, tiles: Tiles) -> tuple[int, float]:
+def _extent(stride: int, tiles: Tiles) -> tuple[int, float]:
     return tiles.thin(stride).n, tiles.reach
 
 
-def _merge_sizes(earlier: tuple[int, float], later: tuple[int, float]) -> tuple[int, float]:
+def _merge_extents(earlier: tuple[int, float], later: tuple[int, float]) -> tuple[int, float]:
     return earlier[0] + later[0], max(earlier[1], later[1])

@@ -3,58 +3,53 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from .._passes import Block, Moments, MomentSums, Power, Projected, Projection, Request, Sums
-from .._types import Array
-from .memory import Rows
+from .._core.block import Block
+from .._core.moment_requests import ColumnSurvey, Power, SurveySums, Weighted
+from .._core.request import Projected, Projection, Request, Sums
+from .._core.types import Array
+from .._kernels.registry import row_pass
+from .arrays import ArrayRecording
+
+LONG_TASKS = 8
+"""Every task returns sums as wide as the matrix, so it is given so many times the usual numbers."""
 
 
-class Densified:
-    """A CSR matrix as a store of dense blocks, for where the sparse products below do not apply."""
-
-    def __init__(self, matrix: Any) -> None:
-        self.matrix, self.shape, self.dtype = matrix, matrix.shape, matrix.dtype
-
-    def __getitem__(self, rows: slice) -> Array:
-        return self.matrix[rows].toarray()
-
-
-class SparseRows(Rows):
+class SparseRecording(ArrayRecording):
     """`array` is in CSR format."""
 
-    def reduce(self, request: Request[Sums]) -> Sums:
-        if isinstance(request, Power):
-            scaled = np.ascontiguousarray(request.scale[:, None] * request.basis)
-            return self._each_block(functools.partial(_power, request, scaled), request.merge, 0)
-        if isinstance(request, Moments) and request.diagonal:
-            return self._each_block(functools.partial(_column_moments, request), request.merge, 0)
-        if isinstance(request, Projected):
-            projection, inner = request.projection, request.request
-            return self._each_block(
-                lambda block: inner.evaluate(block.holding(self._map(projection, block))),
-                request.merge,
-                request.height,
-            )
-        evaluate = self._evaluator(request)
-        return self._each_block(
-            lambda block: evaluate(block.holding(block.rows.toarray())), request.merge, self.width
-        )
+    is_sparse = True
 
     def take(self, index: Array) -> Array:
         return self._live(self.array[index], index).rows.toarray()
 
+    def _evaluator(self, request: Request[Sums]) -> Callable[[Block], Any]:
+        if sparse_pass := SPARSE_PASSES.get(type(request)):
+            return functools.partial(sparse_pass, request)
+        evaluate = row_pass(request, self.width)
+        return lambda block: functools.reduce(request.merge, map(evaluate, self._dense_pieces(block)))
+
+    def _projector(self, function: Callable[[Block], Any]) -> None:
+        return None
+
     def _map(self, function: Callable[[Block], Any], block: Block) -> Array:
         if isinstance(function, Projection):
-            return (block.rows @ function.matrix.T - function.matrix @ function.mean).astype(function.dtype)
-        return function(block.holding(block.rows.toarray()))
+            return _project(function, block)
+        return np.concatenate([function(piece) for piece in self._dense_pieces(block)])
+
+    def _dense_pieces(self, block: Block) -> Iterator[Block]:
+        step = max(1, self.runtime.task_numbers // self.width)
+        for start in range(0, max(len(block.index), 1), step):
+            piece = slice(start, start + step)
+            yield Block(block.rows[piece].toarray(), block.index[piece])
 
     def _numbers_per_row(self) -> int:
-        # Every task returns sums as wide as the matrix, so tasks are made long.
-        return max(1, self.array.nnz // (8 * self.n_rows))
+        lengthening = 1 if self.runtime.budget.limit else LONG_TASKS
+        return max(1, self.array.nnz // (lengthening * self.n_rows))
 
     def _as_floats(self, rows: Any) -> Any:
         rows = rows.astype(np.float64)  # a copy, so the caller's matrix keeps its duplicates
@@ -62,20 +57,49 @@ class SparseRows(Rows):
         return rows
 
 
-def _power(request: Power, scaled_basis: Array, block: Block) -> Array:
-    y = block.rows @ scaled_basis - request.shift @ scaled_basis
-    return (block.rows.T @ y - np.outer(request.shift, y.sum(axis=0))) * request.scale[:, None]
+def _project(projection: Projection, block: Block) -> Array:
+    z = block.rows @ projection.matrix.T - projection.matrix @ projection.mean
+    return z.astype(projection.precision, copy=False)
 
 
-def _column_moments(request: Moments, block: Block) -> MomentSums:
-    assert request.shift is not None and request.scale is not None
-    (n, width), columns = block.rows.shape, block.rows.indices
-    stored, zero = (
-        (block.rows.data - request.shift[columns]) * request.scale[columns],
-        -request.shift * request.scale,
-    )
+def _projected(request: Projected[Sums], block: Block) -> Sums:
+    return request.request.evaluate(block.holding(_project(request.projection, block)))
+
+
+def _power(request: Power, block: Block) -> Array:
+    basis = np.multiply(request.scale[:, None], request.basis, order="C")
+    return _times(request, block, block.rows @ basis - request.shift @ basis)
+
+
+def _weighted(request: Weighted, block: Block) -> Array:
+    return _times(request, block, request.weights[block.index])
+
+
+def _times(request: Power | Weighted, block: Block, y: Array) -> Array:
+    """x' y, for x = (row - shift) * scale."""
+    product = block.rows.T @ y
+    product -= np.outer(request.shift, y.sum(axis=0))
+    product *= request.scale[:, None]
+    return product
+
+
+def _column_survey(request: ColumnSurvey, block: Block) -> SurveySums:
+    n, width = block.rows.shape
+    columns = block.rows.indices
+    stored = (block.rows.data - request.shift[columns]) * request.scale[columns]
+    zero = -request.shift * request.scale
     n_zeros = n - np.bincount(columns, minlength=width)
+    total = np.bincount(columns, stored, width) + n_zeros * zero
+    squares = np.bincount(columns, stored**2, width) + n_zeros * zero**2
     peak = np.where(n_zeros, np.abs(zero), 0)
     np.maximum.at(peak, columns, np.abs(stored))
-    total, squares = (np.bincount(columns, stored**power, width) + n_zeros * zero**power for power in (1, 2))
-    return MomentSums(n, total, squares, peak)
+    return SurveySums(n, total, squares, peak, level=np.zeros(width))  # a run of zeros is no gap here
+
+
+SPARSE_PASSES: dict[type, Callable[[Any, Block], Any]] = {
+    ColumnSurvey: _column_survey,
+    Power: _power,
+    Projected: _projected,
+    Weighted: _weighted,
+}
+"""The requests that wide data needs. Any other gets dense blocks, a few rows at a time."""

@@ -3,74 +3,100 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._kernels.layout import TILE, empty_tiles
-from .._passes import Block, Projected, Projection, Request, Samples, Sums
-from .._types import Array
-from .source import Source
-from .tiles import Tiles, count_tiles, size_of_tiles
+from .._core.block import Block
+from .._core.recording import Recording
+from .._core.request import Projected, Projection, Request, Sums
+from .._core.samples import Samples
+from .._core.types import Array
+from .._kernels.layout import TILE, size_of_tiles
+from .._runtime.runtime import Runtime
+from .numbering import Numbering
+from .tiles import Filled, TileArray, Tiles
+
+THINNING = 4
+"""The sample holds every so-manieth tile, or a power of that."""
 
 
-class _Surveyed(NamedTuple):
-    n: int
-    reach: float
-
-
-@dataclass(frozen=True)
-class _Survey(Request[_Surveyed]):
-    """Count the rows, find the longest, and copy every `stride`-th tile into `sample`."""
-
-    stride: int
-    sample: Array
-    kept: Array
-
-    def evaluate(self, block: Block) -> _Surveyed:
-        tile, lane = np.divmod(block.index, TILE)
-        wanted = tile % self.stride == 0
-        places = tile[wanted] // self.stride, lane[wanted]
-        self.sample[places[0], :, places[1]] = block.rows[wanted]
-        self.kept[places] = True
-        return _Surveyed(len(block.index), float(np.einsum("ij,ij->i", block.rows, block.rows).max()))
-
-    def merge(self, earlier: _Surveyed, later: _Surveyed) -> _Surveyed:
-        return _Surveyed(earlier.n + later.n, max(earlier.reach, later.reach))
+def can_keep(n_tiles: int, projection: Projection, runtime: Runtime) -> bool:
+    """Whether so many tiles fit in their half of the budget."""
+    return runtime.budget.fits(2 * size_of_tiles(n_tiles, len(projection.matrix), projection.precision))
 
 
 @dataclass(eq=False)
-class Streamed(Samples):
-    source: Source
+class StreamedSamples(Samples):
+    recording: Recording
     projection: Projection
     sample: Tiles
     stride: int
     n: int
-    width: int
-    reach: float
+
+    def __post_init__(self) -> None:
+        self.width, self.runtime = self.sample.width, self.sample.runtime
 
     @classmethod
-    def of(cls, source: Source, projection: Projection) -> Streamed:
+    def of(cls, recording: Recording, projection: Projection) -> Self:
         """Make the one pass that draws as dense a sample as the budget has room for."""
-        width, stride = len(projection.matrix), 4
-        while (n_tiles := count_tiles(-(-source.n_rows // stride))) > 1:
-            if source.runtime.fits(2 * size_of_tiles(n_tiles, width, projection.dtype)):
+        stride = THINNING
+        while (n_tiles := -(-recording.n_rows // (TILE * stride))) > 1:
+            if can_keep(n_tiles, projection, recording.runtime):
                 break
-            stride *= 4
-        data, kept = empty_tiles(n_tiles, width, dtype=projection.dtype), np.zeros((n_tiles, TILE), bool)
-        data[:] = 0
-        n, reach = source.reduce(Projected(projection, _Survey(stride, data, kept)))
-        counts = kept.sum(axis=1)
-        for tile in np.flatnonzero(counts < TILE):  # close the gaps that masked rows leave
-            data[tile, :, :TILE] = data[tile][:, np.argsort(~kept[tile], kind="stable")]
-        sample = Tiles(data, counts, np.arange(n_tiles), reach, source.runtime)
-        return cls(source, projection, sample, stride, n, width, reach)
+            stride *= THINNING
+        array = TileArray.empty(n_tiles, len(projection.matrix), projection.precision)
+        draw = _Draw(stride, array.data, np.zeros((n_tiles, TILE), bool))
+        n, reach = recording.reduce(Projected(projection, draw))
+        filled = Filled(reach, draw.close_gaps(array))
+        return cls(recording, projection, Tiles(array, filled, recording.runtime), stride, n)
+
+    @property
+    def reach(self) -> float:
+        return self.sample.reach
 
     def reduce(self, request: Request[Sums]) -> Sums:
-        return self.source.reduce(Projected(self.projection, request))
+        return self.recording.reduce(Projected(self.projection, request))
 
     def thin(self, stride: int) -> Samples | None:
         return self.sample.thin(stride // self.stride) if stride >= self.stride else None
 
     def scatter(self, stride: int) -> Samples | None:
         return self.sample.scatter(stride // self.stride) if stride >= self.stride else None
+
+
+class _Extent(NamedTuple):
+    n: int
+    reach: float
+
+
+@dataclass(frozen=True)
+class _Draw(Request[_Extent]):
+    """Count the rows, find the longest, and copy every `stride`-th tile into `sample`."""
+
+    stride: int
+    sample: Array
+    is_filled: Array
+
+    def evaluate(self, block: Block) -> _Extent:
+        tile, lane = np.divmod(block.index, TILE)
+        is_wanted = tile % self.stride == 0
+        tile, lane = tile[is_wanted] // self.stride, lane[is_wanted]
+        self.sample[tile, :, lane] = block.rows[is_wanted]
+        self.is_filled[tile, lane] = True
+        return _Extent(len(block.index), float(np.einsum("ij,ij->i", block.rows, block.rows).max()))
+
+    def merge(self, earlier: _Extent, later: _Extent) -> _Extent:
+        return _Extent(earlier.n + later.n, max(earlier.reach, later.reach))
+
+    def close_gaps(self, array: TileArray) -> list[Numbering]:
+        """Move each tile's rows to its front, past those that were masked or omitted."""
+        numberings = []
+        for number, is_filled in enumerate(self.is_filled):
+            lanes = np.flatnonzero(is_filled)
+            (tile,) = array.claim(number, 1, len(lanes))
+            if len(lanes) < TILE:
+                tile[:, : len(lanes)] = tile[:, lanes]
+                tile[:, len(lanes) :] = 0
+            numberings.append(Numbering.of(TILE * self.stride * number + lanes, TILE * number))
+        return numberings

@@ -1,6 +1,7 @@
 """All compiled code.
 
-Kernels are serial, release the GIL and allocate nothing; the back ends own threads and memory.
-`ir` turns Python formulas into vector instructions, `products`, `transpose` and `nonlinearities`
-are the inner loops written with it, and each remaining file is one pass over the samples.
+Kernels are serial, release the GIL and allocate nothing. `ir` turns Python formulas into vector
+instructions, and `products`, `transpose` and `nonlinearities` are the inner loops written with it. Each
+other file holds a pass: its kernel, and a class that gives it its buffers and undoes its padding. `registry`
+lists them.
 """

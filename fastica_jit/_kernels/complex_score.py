@@ -2,19 +2,37 @@
 
 from typing import Any
 
-from .._contrasts import TINY
-from .._types import Array
-from .ir import Emitter, Memory, Value, routine
+import numpy as np
+
+from .._core.component_requests import ComplexSums
+from .._core.contrast import TINY
+from .._core.types import Array
+from .ir import Buffer, Emitter, Value, routine
 from .jit import kernel
-from .layout import PANEL, TILE
+from .layout import PANEL, TILE, empty_tiles, zero_totals
 from .products import correlate, multiply
+from .tile_pass import ContrastPass, terms_at_zero
+
+
+class ComplexScorePass(ContrastPass[ComplexSums]):
+    def run(self, tiles: Array, chosen: Array) -> ComplexSums:
+        height, width = self.w.shape
+        panel = empty_tiles(PANEL, dtype=self.precision)
+        gz, slopes = zero_totals(height, width), np.zeros((3, height // 2))
+        complex_score(tiles, chosen, self.w, self.formula, panel, gz, slopes)
+        return ComplexSums(TILE * len(chosen), gz[:height, :width], slopes)
+
+    def without_padding(self, sums: ComplexSums, n_zeros: int) -> ComplexSums:
+        dg, _ = terms_at_zero(self.request.contrast, 1)
+        sums.slopes[0] -= n_zeros * dg
+        return sums._replace(n=sums.n - n_zeros)
 
 
 @kernel
 def complex_score(
     tiles: Array, chosen: Array, w: Array, contrast: Any, panel: Array, gz: Array, slopes: Array
 ) -> None:
-    """Add the sums of `_passes.ComplexScore` over tiles[chosen]."""
+    """Add the sums of `ComplexScore` over tiles[chosen]."""
     for index in chosen:
         for first in range(0, len(w), PANEL):
             weights = w[first : first + PANEL]
@@ -25,8 +43,8 @@ def complex_score(
 
 
 @routine
-def _activate(emit: Emitter, contrast: Any, y: Memory, first: Value, slopes: Memory) -> None:
-    """The vector form of `_contrasts.modulus_terms`."""
+def _activate(emit: Emitter, contrast: Any, y: Buffer, first: Value, slopes: Buffer) -> None:
+    """The vector form of `contrast.modulus_terms`."""
     width = 2 * y.lanes
     with emit.loop(y.shape[0], 2) as row:
         sums = [y.variable(0.0, width) for _ in range(3)]

@@ -66,7 +66,8 @@ class Value:
         """`other` in this value's precision and width."""
         if not isinstance(other, Value):
             number = float(other) if self.is_float else other
-            return self.wrap(ir.Constant(self._typed(self.element), [number] * self.lanes or number))
+            constant = [number] * self.lanes if self.lanes else number
+            return self.wrap(ir.Constant(self._typed(self.element), constant))
         if self.is_float:
             other = other.to_float(self.bits)
         return other.splat(self.lanes) if self.lanes and not other.lanes else other
@@ -153,7 +154,7 @@ class Variable(Value):
 Index = Value | int
 
 
-class Memory:
+class Buffer:
     """A kernel's array. Vectors run along whichever axis is contiguous; nothing is bounds-checked."""
 
     def __init__(self, context: Any, builder: ir.IRBuilder, array_type: Any, array: Any) -> None:
@@ -207,10 +208,8 @@ class Emitter:
     def loop(self, stop: Index, step: int = 1) -> Iterator[Value]:
         """`for index in range(0, stop, step)` at run time."""
         end = stop.ir if isinstance(stop, Value) else cgutils.intp_t(stop)
-        with cgutils.for_range_slice(self.builder, cgutils.intp_t(0), end, cgutils.intp_t(step)) as (
-            index,
-            _,
-        ):
+        loop = cgutils.for_range_slice(self.builder, cgutils.intp_t(0), end, cgutils.intp_t(step))
+        with loop as (index, _):
             yield Value(self.builder, index)
 
 
@@ -224,12 +223,12 @@ def concatenate(vectors: list[Value]) -> Value:
 def routine(body: Callable[..., None]) -> Callable[..., None]:
     """Make `body(emit, *arguments)` callable from kernels as `body(*arguments)`.
 
-    Arrays arrive as `Memory`, numbers as `Value`, and named tuples as themselves, holding those.
+    Arrays arrive as `Buffer`, numbers as `Value`, and named tuples as themselves, holding those.
     """
 
     def receive(context: Any, builder: ir.IRBuilder, kind: Any, value: Any) -> Any:
         if isinstance(kind, types.Array):
-            return Memory(context, builder, kind, value)
+            return Buffer(context, builder, kind, value)
         if isinstance(kind, types.BaseNamedTuple):
             members = zip(kind, cgutils.unpack_tuple(builder, value, len(kind)))
             return kind.instance_class(*(receive(context, builder, *member) for member in members))

@@ -4,7 +4,7 @@ import math
 
 from numba.extending import register_jitable
 
-from .._types import Array
+from .._core.types import Array
 from .jit import kernel
 
 

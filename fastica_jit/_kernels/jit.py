@@ -12,10 +12,11 @@ import numba
 import numpy as np
 from numba.core import config
 
-from .._types import Array
+from .._core.types import Array
 from .layout import FEATURES
 
 ENABLED = not config.DISABLE_JIT
+BAKED_IN = "_kernels/*.py", "_contrasts.py", "_core/*.py", "_runtime/*.py"
 
 Strided: TypeAlias = Annotated[Array, "read-only, any strides"]
 """Marks an argument for which one compiled kernel serves every memory layout."""
@@ -44,7 +45,8 @@ def _compile(function: types.FunctionType, arguments: tuple[Any, ...]) -> Callab
     # updates their index without a lock. A name per build leaves nothing stale and nothing to race for.
     build = repr((_source_digest(), signature, numba.__version__, config.CPU_NAME, FEATURES))
     variant = types.FunctionType(function.__code__, function.__globals__)
-    variant.__qualname__ = f"{function.__name__}_{hashlib.sha256(build.encode()).hexdigest()[:16]}"
+    stamp = hashlib.sha256(build.encode()).hexdigest()[:16]
+    variant.__qualname__ = f"{function.__name__}_{stamp}"
     jit = functools.partial(numba.njit, signature, nogil=True, error_model="numpy")
     try:
         return jit(cache=True)(variant)
@@ -55,5 +57,7 @@ def _compile(function: types.FunctionType, arguments: tuple[Any, ...]) -> Callab
 
 @functools.cache
 def _source_digest() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+    """Of every file from which a kernel can take code or a constant. The import contract allows no others."""
+    package = Path(__file__).parent.parent
+    sources = [path for pattern in BAKED_IN for path in sorted(package.glob(pattern))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

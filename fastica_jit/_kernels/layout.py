@@ -5,6 +5,7 @@ count is free. Samples past the end of the data are zero.
 """
 
 import ctypes
+import functools
 import math
 
 import numpy as np
@@ -12,7 +13,7 @@ from numba.core import config
 from numba.core.codegen import get_host_cpu_features
 from numpy.typing import DTypeLike
 
-from .._types import Array
+from .._core.types import Array
 
 FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 
@@ -49,3 +50,22 @@ def empty_tiles(*shape: int, dtype: DTypeLike) -> Array:
 def zero_totals(rows: int, columns: int) -> Array:
     """Room for `correlate`, which writes whole register blocks. The sums are in [:rows, :columns]."""
     return np.zeros((rows + -rows % ROWS, columns + -columns % COLUMNS))
+
+
+def mirrored(totals: Array, size: int) -> Array:
+    """The symmetric matrix whose lower triangle a kernel has summed."""
+    square = totals[:size, :size]
+    return np.where(_lower_triangle(size), square, square.T)
+
+
+@functools.lru_cache(maxsize=4)
+def _lower_triangle(size: int) -> Array:
+    return np.tri(size, dtype=bool)
+
+
+def count_tiles(n_rows: int) -> int:
+    return -(-n_rows // TILE)
+
+
+def size_of_tiles(n_tiles: int, width: int, dtype: DTypeLike) -> int:
+    return n_tiles * width * (TILE * np.dtype(dtype).itemsize + CACHE_LINE)

@@ -1,10 +1,12 @@
-"""The contrasts of `_contrasts`, as vector formulas. Each is a named tuple, so its type picks the kernel."""
+"""The contrasts as vector formulas. Each is a named tuple, so its type picks the kernel."""
 
 from typing import Any, NamedTuple
 
-from .._contrasts import GRID_KNEE
+from .._contrasts import Cube, Exp, LogCosh, Skew
+from .._core.grid import GRID_KNEE, Table
 from .elementary import exp, tanh
-from .ir import Value, concatenate
+from .ir import Buffer, Value, concatenate
+from .layout import COLUMNS
 
 
 class Terms(NamedTuple):
@@ -20,7 +22,7 @@ class Terms(NamedTuple):
     log_divisor: Value | None = None
 
 
-class LogCosh(NamedTuple):
+class LogCoshFormula(NamedTuple):
     a: Any
 
     def terms(self, y: Value, row: Value) -> Terms:
@@ -29,7 +31,7 @@ class LogCosh(NamedTuple):
         return Terms(g, (1 - g * g) * self.a, abs(y), 1 + abs(g), self.a)
 
 
-class Exp(NamedTuple):
+class ExpFormula(NamedTuple):
     a: Any
 
     def terms(self, y: Value, row: Value) -> Terms:
@@ -38,24 +40,24 @@ class Exp(NamedTuple):
         return Terms(y * bell, (2 * exponent + 1) * bell, (1 - bell) * (1 / self.a))
 
 
-class Cube(NamedTuple):
+class CubeFormula(NamedTuple):
     def terms(self, y: Value, row: Value) -> Terms:
         square = y * y
         return Terms(square * y, 3 * square, square * square * 0.25)
 
 
-class Skew(NamedTuple):
+class SkewFormula(NamedTuple):
     def terms(self, y: Value, row: Value) -> Terms:
         square = y * y
         return Terms(square, 2 * y, square * y * (1 / 3))
 
 
-class Table(NamedTuple):
+class TableFormula(NamedTuple):
     pieces: Any
     """(rows, cells, 4) float64: per cell, G(y) = p0 + p1 y + p2 y^2 / 2. The fourth entry pads."""
 
     def terms(self, y: Value, row: Value) -> Terms:
-        cells = grid_cell(y, self.pieces.shape[1])
+        cells = vector_grid_cell(y, self.pieces.shape[1])
         # One short load per lane and three shuffles: quicker than gather instructions, and portable.
         found = concatenate(
             [self.pieces.load(row, cells.lane(i).widen(), 0, lanes=4) for i in range(y.lanes)]
@@ -64,8 +66,23 @@ class Table(NamedTuple):
         return Terms(offset + slope * y, slope, level + (offset + slope * y * 0.5) * y)
 
 
-def grid_cell(y: Value, n_cells: Value) -> Value:
-    """The vector form of `_contrasts.grid_cell`. It is in range for any y, NaN included."""
+def vector_grid_cell(y: Value, n_cells: Value) -> Value:
+    """The vector form of `grid.grid_cell`. It is in range for any y, NaN included."""
     count = y.like(n_cells)
     position = (y / (abs(y) + GRID_KNEE) + 1) * (count * 0.5)
     return position.max(0).min(count - 1).truncate()
+
+
+FORMULAS: dict[type, Any] = {
+    LogCosh: LogCoshFormula,
+    Exp: ExpFormula,
+    Cube: CubeFormula,
+    Skew: SkewFormula,
+    Table: TableFormula,
+}
+"""By the contrast's exact type, since a subclass may compute anything. Each takes the contrast's fields."""
+
+
+def lanes_abreast(contrast: Any, y: Buffer) -> int:
+    """Formulas are long chains, so several registers go through them abreast; look-ups are not."""
+    return y.lanes if isinstance(contrast, TableFormula) else COLUMNS * y.lanes

@@ -3,16 +3,16 @@
 A block that overhangs the last row repeats that row, so that any row count is safe.
 """
 
-from .ir import Emitter, Memory, Value, concatenate, routine
+from .ir import Buffer, Emitter, Value, concatenate, routine
 from .layout import COLUMNS, ROWS, TILE
 
 
-def _block(array: Memory, first: Value, count: int) -> list[Value]:
+def _block(array: Buffer, first: Value, count: int) -> list[Value]:
     return [(first + offset).min(array.shape[0] - 1) for offset in range(count)]
 
 
 @routine
-def multiply(emit: Emitter, weights: Memory, tile: Memory, out: Memory) -> None:
+def multiply(emit: Emitter, weights: Buffer, tile: Buffer, out: Buffer) -> None:
     """out[:len(weights)] = weights @ tile, computed in the tile's precision and rounded to out's."""
     width = COLUMNS * tile.lanes
     with emit.loop(TILE, width) as sample, emit.loop(weights.shape[0], ROWS) as first:
@@ -27,7 +27,7 @@ def multiply(emit: Emitter, weights: Memory, tile: Memory, out: Memory) -> None:
 
 
 @routine
-def correlate(emit: Emitter, left: Memory, right: Memory, totals: Memory) -> None:
+def correlate(emit: Emitter, left: Buffer, right: Buffer, totals: Buffer) -> None:
     """totals += left @ right.T over one tile's samples. `totals` comes from `zero_totals`."""
     lanes = right.lanes
     with emit.loop(right.shape[0], COLUMNS) as column, emit.loop(left.shape[0], ROWS) as row:

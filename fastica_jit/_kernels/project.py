@@ -1,11 +1,44 @@
 """The whitening pass: z = matrix @ ((row - shift) * scale), into tiles or into columns."""
 
-from .._types import Array
-from .ir import Emitter, Memory, Value, routine
+import numpy as np
+
+from .._core.request import Projection
+from .._core.types import Array
+from .ir import Buffer, Emitter, Value, routine
 from .jit import Strided, kernel
-from .layout import TILE
+from .layout import TILE, empty_tiles
 from .products import multiply
 from .transpose import fill_tile
+
+
+class Projector:
+    """A projection as the kernels take it."""
+
+    def __init__(self, projection: Projection) -> None:
+        self.precision = projection.precision
+        self.height, self.width = projection.matrix.shape
+        self._arithmetic = projection.arithmetic
+        self._operands = np.array(projection.mean, np.float64), *projection.balanced
+
+    def pack(self, rows: Array, tiles: Array) -> float:
+        """Fill `tiles`, and return the largest squared length of a row."""
+        reach = np.zeros(1)
+        pack(rows, *self._operands, self._scratch(), tiles, reach)
+        return reach[0]
+
+    def write(self, rows: Array, columns: Array, at: int) -> None:
+        """Fill columns[:, at : at + len(rows)]."""
+        z = empty_tiles(self.height, dtype=self.precision)
+        project(rows, *self._operands, self._scratch(), z, columns, at)
+
+    def project(self, rows: Array) -> Array:
+        """The projected rows, with each column contiguous."""
+        columns: Array = np.empty((self.height, len(rows)), self.precision)
+        self.write(rows, columns, 0)
+        return columns.T
+
+    def _scratch(self) -> Array:
+        return empty_tiles(self.width, dtype=self._arithmetic)
 
 
 @kernel
@@ -31,7 +64,7 @@ def project(
 
 
 @routine
-def _copy_out(emit: Emitter, tile: Memory, count: Value, out: Memory, at: Value) -> None:
+def _copy_out(emit: Emitter, tile: Buffer, count: Value, out: Buffer, at: Value) -> None:
     whole = count / tile.lanes * tile.lanes
     with emit.loop(tile.shape[0]) as channel:
         with emit.loop(whole, tile.lanes) as sample:
@@ -42,7 +75,7 @@ def _copy_out(emit: Emitter, tile: Memory, count: Value, out: Memory, at: Value)
 
 
 @routine
-def _raise_reach(emit: Emitter, tile: Memory, reach: Memory) -> None:
+def _raise_reach(emit: Emitter, tile: Buffer, reach: Buffer) -> None:
     width = 4 * tile.lanes
     largest = tile.variable(0.0, width)
     with emit.loop(TILE, width) as sample:

@@ -1,13 +1,30 @@
-"""The fused FastICA pass, and the curvature pass that shares its parts."""
+"""The fused FastICA pass."""
 
 from typing import Any
 
-from .._types import Array
-from .ir import Emitter, Memory, Value, routine
+import numpy as np
+
+from .._core.component_requests import ScoreSums
+from .._core.types import Array
+from .ir import Buffer, Emitter, Value, routine
 from .jit import kernel
-from .layout import CACHE_LINE, COLUMNS, PANEL, TILE
-from .nonlinearities import Table
+from .layout import CACHE_LINE, PANEL, TILE, empty_tiles, zero_totals
+from .nonlinearities import lanes_abreast
 from .products import correlate, multiply
+from .tile_pass import ContrastPass, terms_at_zero
+
+
+class ScorePass(ContrastPass[ScoreSums]):
+    def run(self, tiles: Array, chosen: Array) -> ScoreSums:
+        k, width = self.w.shape
+        panel = empty_tiles(PANEL, dtype=self.precision)
+        gz, sums = zero_totals(k, width), np.zeros((2, k))
+        score(tiles, chosen, self.w, self.formula, panel, gz, sums)
+        return ScoreSums(TILE * len(chosen), gz[:k, :width], dg=sums[0], value=sums[1])
+
+    def without_padding(self, sums: ScoreSums, n_zeros: int) -> ScoreSums:
+        dg, value = terms_at_zero(self.request.contrast, len(self.w))
+        return ScoreSums(sums.n - n_zeros, sums.gz, sums.dg - n_zeros * dg, sums.value - n_zeros * value)
 
 
 @kernel
@@ -23,27 +40,10 @@ def score(tiles: Array, chosen: Array, w: Array, contrast: Any, panel: Array, gz
             correlate(y, tile, gz[first:])
 
 
-@kernel
-def curvature(
-    tiles: Array, chosen: Array, w: Array, contrast: Any, slopes: Array, squares: Array, totals: Array
-) -> None:
-    """Over tiles[chosen], with y = w z: totals[i, j] += g'(y_i) y_j^2."""
-    for index in chosen:
-        multiply(w, tiles[index], squares)
-        _differentiate(contrast, squares, slopes)
-        for first in range(0, len(w), PANEL):
-            correlate(slopes[first : first + PANEL], squares, totals[first:])
-
-
-def _width(contrast: Any, y: Memory) -> int:
-    """Formulas are long chains, so several registers go through them abreast; look-ups are not."""
-    return y.lanes if isinstance(contrast, Table) else COLUMNS * y.lanes
-
-
 @routine
-def _activate(emit: Emitter, contrast: Any, y: Memory, first: Value, sums: Memory, upcoming: Memory) -> None:
+def _activate(emit: Emitter, contrast: Any, y: Buffer, first: Value, sums: Buffer, upcoming: Buffer) -> None:
     """Replace y by g(y), and add up g' and G. The memory bus is idle here, so it fetches the next tile."""
-    width = _width(contrast, y)
+    width = lanes_abreast(contrast, y)
     with emit.loop(y.shape[0]) as row:
         dg, value, product = y.variable(0.0, width), y.variable(0.0, width), y.variable(1.0, width)
         with emit.loop(TILE, width) as sample:
@@ -61,13 +61,3 @@ def _activate(emit: Emitter, contrast: Any, y: Memory, first: Value, sums: Memor
             total -= product.to_float(64).fold(Value.__mul__).call("log") / terms.log_divisor
         sums.add(dg.fold(), 0, first + row)
         sums.add(total, 1, first + row)
-
-
-@routine
-def _differentiate(emit: Emitter, contrast: Any, y: Memory, slopes: Memory) -> None:
-    """slopes = g'(y), and y is replaced by its square."""
-    width = _width(contrast, y)
-    with emit.loop(y.shape[0]) as row, emit.loop(TILE, width) as sample:
-        values = y.load(row, sample, lanes=width)
-        slopes.store(contrast.terms(values, row).dg, row, sample)
-        y.store(values * values, row, sample)

@@ -5,8 +5,8 @@ The subtraction is always in float64, so an offset costs no precision.
 
 from numba.extending import register_jitable
 
-from .._types import Array
-from .ir import Emitter, Memory, Value, routine
+from .._core.types import Array
+from .ir import Buffer, Emitter, Value, routine
 from .layout import TILE, VECTOR_BYTES
 
 SQUARE = VECTOR_BYTES // 8
@@ -29,7 +29,7 @@ def fill_tile(rows: Array, shift: Array, scale: Array, tile: Array) -> None:
 
 
 @routine
-def _copy_columns(emit: Emitter, rows: Memory, shift: Memory, scale: Memory, tile: Memory) -> None:
+def _copy_columns(emit: Emitter, rows: Buffer, shift: Buffer, scale: Buffer, tile: Buffer) -> None:
     with emit.loop(rows.shape[1]) as channel:
         centre, factor = shift.load(channel), scale.load(channel)
         with emit.loop(TILE, SQUARE) as sample:
@@ -39,7 +39,7 @@ def _copy_columns(emit: Emitter, rows: Memory, shift: Memory, scale: Memory, til
 
 
 @routine
-def _transpose_squares(emit: Emitter, rows: Memory, shift: Memory, scale: Memory, tile: Memory) -> None:
+def _transpose_squares(emit: Emitter, rows: Buffer, shift: Buffer, scale: Buffer, tile: Buffer) -> None:
     with emit.loop(TILE, SQUARE) as sample, emit.loop(rows.shape[1], SQUARE) as start:
         first = start.min(rows.shape[1] - SQUARE)  # the last square overlaps the one before
         centre, factor = shift.load(first, lanes=SQUARE), scale.load(first, lanes=SQUARE)

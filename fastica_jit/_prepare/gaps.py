@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._linalg import one_in_each
-from .._passes import LEVEL_ROWS, Block, Request
-from .._types import Array
+from .._core.block import Block
+from .._core.linalg import one_in_each
+from .._core.moment_requests import LEVEL_ROWS
+from .._core.recording import NO_ROWS
+from .._core.request import Request
+from .._core.types import Array
 from .prepared import Prepared
 from .trial import Trial
 
@@ -27,14 +30,14 @@ SAMPLE_ROWS = 2048
 def find_gaps(prepared: Prepared) -> Array:
     """The rows in which all channels stand still, or one does that moves for most of the time."""
     recording = prepared.recording.as_stored()  # a mean that holds a huge fill value rounds the others away
-    is_constant = np.repeat(~prepared.axes.inverse.any(axis=1), recording.width // recording.n_columns)
+    is_constant = np.repeat(~prepared.axes.is_live, recording.width // recording.n_columns)
     n, blank, stuck, repeats = recording.reduce(_CountRuns())
     filled = n - blank
     moves = repeats < MOST_REPEATS * (n - stuck)
     drops_out = moves & (stuck > 0) & (2 * (stuck - blank) < filled)
     n_resting = np.count_nonzero(~moves & ~is_constant)
     if not drops_out.any() or n_resting > 1 + RESTING_SHARE * len(moves):
-        return np.empty(0, np.int64)
+        return NO_ROWS
     rows = np.concatenate(recording.reduce(_InRuns(drops_out)))
     left = n - len(rows)
     return rows if left > max(filled / 2, LEAST_LEFT * n) else rows[:0]

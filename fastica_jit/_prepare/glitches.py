@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from .._linalg import squared_lengths, unit_rows
-from .._types import Array
+from .._core.linalg import squared_lengths, unit_rows
+from .._core.types import Array
 from .prepared import Prepared
 from .tails import ordinary_length
 from .trial import INTACT, Trial

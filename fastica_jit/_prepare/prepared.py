@@ -2,16 +2,19 @@
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
-from .._passes import Recording, Samples
-from .._types import Array
-from .whitening import Axes
+from .._core.recording import NO_ROWS, Recording
+from .._core.samples import Samples
+from .._core.types import Array
+from .axes import Axes
 
 OPENING_ROWS = 256
 NUMBERS_AT_ONCE = 2**16
+"""Rows are looked at in pieces of this size, though each may cost a read of its own."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +25,7 @@ class Prepared:
     """Without the outliers, and with the recordings of a list moved to one mean."""
     axes: Axes
     precision: type
-    outliers: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    outliers: Array = field(default_factory=NO_ROWS.copy)
     has_runs: bool = False
     """As for a `Spread`."""
 
@@ -30,6 +33,14 @@ class Prepared:
     def samples(self) -> Samples:
         """Packed on first use. The memory budget has room for those of only one `Prepared` at a time."""
         return self.pack()
+
+    def without_samples(self) -> Self:
+        return replace(self)
+
+    def within_budget(self) -> Self:
+        """After a reservation, samples that were kept may have to be streamed instead."""
+        n_bytes = self.recording.n_rows * self.axes.matrix.shape[0] * np.dtype(self.precision).itemsize
+        return self if self.recording.runtime.budget.fits(2 * n_bytes) else self.without_samples()
 
     def pack(self) -> Samples:
         return self.recording.pack(self.axes.projection(self.precision))
@@ -43,9 +54,15 @@ class Prepared:
         """The white rows at the sorted `index`, less any that are masked or left out."""
         return np.concatenate([centred @ self.axes.matrix.T for centred in self.centred(index)])
 
+    def components(self, index: Array, w: Array) -> Array:
+        """The same, times w'."""
+        unmixing = w @ self.axes.matrix
+        return np.concatenate([centred @ unmixing.T for centred in self.centred(index)])
+
     def centred(self, index: Array) -> Iterator[Array]:
         """The same rows before whitening, a few at a time."""
-        step = max(1, NUMBERS_AT_ONCE // self.recording.width)
+        numbers = min(NUMBERS_AT_ONCE, self.recording.runtime.task_numbers)
+        step = max(1, numbers // self.recording.width)
         for start in range(0, len(index), step):
             rows = np.ascontiguousarray(self.recording.take(index[start : start + step]), np.float64)
             yield rows.view(self.axes.mean.dtype) - self.axes.mean

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._passes import Recording
-from .._types import Array
+from .._core.recording import Recording
+from .._core.types import Array
 
 EPS32 = float(np.finfo(np.float32).eps)
 MOST_ROUNDING = 0.02
@@ -11,6 +11,7 @@ STRETCHES, STRETCH_ROWS = 32, 16
 """The rows that are examined: all over the file, which may begin with silence, and yet few reads."""
 MOST_NUMBERS = 2**18
 """Very wide data gets shorter stretches."""
+COLUMNS_AT_ONCE = 512
 TELLING = 16
 """So many distinct values do not lie on a grid, or in float32, by chance."""
 OFF_GRID = 0.05
@@ -26,21 +27,27 @@ def rounding_noise(recording: Recording, deviation: Array) -> Array:
 
     Judged by the values as well as the type, since converting to float64 does not undo rounding.
     """
-    rows, dtype = _sample(recording.as_stored()), recording.dtype
+    rows = _sample(recording.as_stored())
     deviation = np.where(deviation > 0, deviation, np.inf)
+    groups = [slice(start, start + COLUMNS_AT_ONCE) for start in range(0, recording.width, COLUMNS_AT_ONCE)]
+    return np.concatenate([_noise_of(rows[:, group], deviation[group], recording) for group in groups])
+
+
+def _noise_of(rows: Array, deviation: Array, recording: Recording) -> Array:
+    """For some of the recording's columns."""
+    rows = rows.astype(np.float64)
     relative = np.ascontiguousarray(rows.T) / deviation[:, None]
     spacings = _smallest_spacings(relative)
     is_telling = np.isfinite(spacings).all(axis=1)
 
     with np.errstate(over="ignore"):
         is_single = is_telling & (rows == rows.astype(np.float32)).all(axis=0)
-    type_eps = np.finfo(dtype if dtype.kind == "f" and dtype.itemsize < 8 else np.float64).eps
     # A reference subtracted in this precision leaves the same error in every column, and those add up.
-    eps = np.maximum(is_single * EPS32, float(type_eps)) * max(1, len(deviation) ** 0.5 / 4)
+    eps = np.maximum(is_single * EPS32, recording.eps) * max(1, recording.width**0.5 / 4)
     size = np.sqrt(np.vecdot(relative, relative) / max(len(rows), 1))
     floating = eps * np.maximum(size, 1)
 
-    step = (dtype.kind in "iu") / deviation
+    step = (recording.dtype.kind in "iu") / deviation
     step[is_telling] = _common_step(spacings[is_telling])
     fixed = np.where(step < COARSEST_STEP, step / 12**0.5, 0)
     # The floor allows for data that once passed through float32 and has been rescaled since.
@@ -51,7 +58,7 @@ def _sample(recording: Recording) -> Array:
     length = min(STRETCH_ROWS, max(1, MOST_NUMBERS // (STRETCHES * recording.width)))
     starts = np.arange(STRETCHES) * recording.n_rows // STRETCHES
     index = np.unique(starts[:, None] + np.arange(length))
-    return recording.take(index[index < recording.n_rows]).astype(np.float64)
+    return recording.take(index[index < recording.n_rows])
 
 
 def _smallest_spacings(columns: Array) -> Array:

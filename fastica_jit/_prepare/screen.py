@@ -5,11 +5,11 @@ in which no glitch is left.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
-from .._types import Array
+from .._core.recording import NO_ROWS
+from .._core.types import Array
 from .gaps import find_gaps, is_pause
 from .glitches import glitches_among
 from .prepared import Prepared
@@ -28,7 +28,7 @@ Without = Callable[[Array], Prepared]
 
 def screened(without: Without) -> Prepared:
     """The data less its outliers."""
-    rest = without(np.empty(0, np.int64))
+    rest = without(NO_ROWS.copy())
     gaps = find_gaps(rest) if rest.has_runs else rest.outliers
     if len(gaps):
         rest = _set_aside(without, rest, gaps) or rest
@@ -40,7 +40,7 @@ def screened(without: Without) -> Prepared:
         rest = inner
         tiers.append(clear)
     if len(rest.outliers):
-        rest = replace(rest)  # drops the samples, to make room for those of the trials
+        rest = rest.without_samples()  # to make room for those of the trials
         rest = _judge_tiers(without, rest, tiers)
     return _judge_gaps(without, rest, gaps) if len(gaps) else rest
 

@@ -6,12 +6,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._linalg import complex_products
-from .._passes import FirstNonFinite, Moments, Projected, Projection, Recording
-from .._types import Array
+from .._core.linalg import complex_products
+from .._core.moment_requests import ColumnSurvey, Moments, Survey
+from .._core.recording import Recording
+from .._core.request import Projected, Projection
+from .._core.row_requests import FirstNonFinite
+from .._core.types import Array
+from .._runtime.runtime import SCRATCH_PER_NUMBER
 from .rounding import rounding_noise
 
-PILOT_ROWS = 64
+PILOT_ROWS, FEWEST_PILOT_ROWS = 64, 4
+PILOT_NUMBERS = 2**17
+"""Very wide data gets a shorter pilot."""
+BYTES_PER_COVARIANCE = 96
+"""For each entry: the sums in flight, the correlation, and its decomposition."""
+ATTEMPTS = 3
+GREATEST_EXPONENT = 1020
+"""Of a scale, so that it stays finite for subnormal columns."""
+LEAST_PEAK = 1e-100
+"""On a scale that leaves the values smaller, their products lose digits to underflow."""
+MOST_OFFSET = 1e3
+"""A centre whose squared distance from the mean is more variances than this costs too many digits."""
 
 
 @dataclass(frozen=True)
@@ -21,38 +36,43 @@ class Spread:
     deviation: Array
     """Each column's standard deviation; exactly 0 for a constant one."""
     correlation: Array
-    """Left empty when only the diagonal was asked for."""
+    """Left empty by `measure_columns`."""
     rounding: Callable[[], Array]
     """Each column's rounding noise, as a share of its standard deviation. Computed on demand."""
     has_runs: bool
     """Whether some column that varies also holds one value for many rows on end."""
 
 
-def measure(recording: Recording, diagonal: bool = False) -> Spread:
+def measure(recording: Recording) -> Spread:
     """One pass, about a centre and on a scale guessed from the first rows; another if the guess was poor."""
-    if not diagonal:
-        recording.require(48 * recording.width**2, f"The covariance of {recording.n_columns:,} columns")
-    recording.require(32 * min(PILOT_ROWS, recording.n_rows) * recording.width, "Reading the first rows")
-    pilot = recording.take(np.arange(min(PILOT_ROWS, recording.n_rows)))
+    purpose = f"The covariance of {recording.n_columns:,} columns"
+    recording.runtime.budget.require(BYTES_PER_COVARIANCE * recording.width**2, purpose)
+    return _measure(recording, Survey)
+
+
+def measure_columns(recording: Recording) -> Spread:
+    """The same without the correlations, which wide data has no room for."""
+    return _measure(recording, ColumnSurvey)
+
+
+def _measure(recording: Recording, survey: type[Survey]) -> Spread:
     with np.errstate(all="ignore"):
-        shift, size = np.zeros(recording.width), np.ones(recording.width)
-        if len(pilot):
-            ordered = np.sort(pilot.astype(np.float64), axis=0)
-            shift, size = ordered[len(pilot) // 2], ordered[-1] - ordered[0]
-        for _ in range(3):
-            scale = np.ldexp(1.0, np.minimum(-np.frexp(size)[1], 1020))
-            sums = recording.reduce(Moments(shift, scale, diagonal))
+        shift, size = _guess_centre_and_size(recording)
+        for _ in range(ATTEMPTS):
+            scale = np.ldexp(1.0, np.minimum(-np.frexp(size)[1], GREATEST_EXPONENT))
+            sums = recording.reduce(survey(shift, scale))
             if sums is None or sums.n < 2:
                 count = 0 if sums is None else sums.n
                 raise ValueError(f"X has {count} usable sample(s) (rows). At least 2 are needed.")
-            offset, peak = sums.total / sums.n, sums.peak
-            products = sums.products / sums.n - (offset**2 if diagonal else offset[:, None] * offset)
-            variance = products if diagonal else products.diagonal()
+            offset, is_whole = sums.total / sums.n, sums.products.ndim == 2
+            products = sums.products / sums.n - (offset[:, None] * offset if is_whole else offset**2)
+            variance = products.diagonal() if is_whole else products
             is_finite = np.isfinite(variance).all()
-            if not is_finite and (bad := recording.reduce(FirstNonFinite())).index:
-                raise recording.non_finite_error(bad.index[0], bad.values[0])
-            shift, size = shift + offset / scale, peak / scale
-            if is_finite and ((peak == 0) | ((peak > 1e-100) & (offset**2 <= 1e3 * variance))).all():
+            if not is_finite:
+                _refuse_non_finite(recording)
+            shift, size = shift + offset / scale, sums.peak / scale
+            is_precise = (sums.peak > LEAST_PEAK) & (offset**2 <= MOST_OFFSET * variance)
+            if is_finite and (is_precise | (sums.peak == 0)).all():
                 break
     if not is_finite:
         raise ValueError("X holds values so large that their differences overflow. Scale it down.")
@@ -61,10 +81,25 @@ def measure(recording: Recording, diagonal: bool = False) -> Spread:
     varies = size > 2 * own_eps * np.abs(shift)
     spread = np.where(varies, np.sqrt(np.abs(variance)), np.inf)
     deviation = np.where(varies, spread / scale, 0.0)
-    correlation = np.empty(0) if diagonal else products / spread / spread[:, None]
+    correlation = products / spread / spread[:, None] if is_whole else np.empty(0)
     rounding = functools.partial(rounding_noise, recording, deviation)
     real = Spread(sums.n, shift, deviation, correlation, rounding, bool((sums.level * varies).any()))
     return _as_complex(real) if recording.is_complex else real
+
+
+def _guess_centre_and_size(recording: Recording) -> tuple[Array, Array]:
+    n_rows = min(PILOT_ROWS, max(PILOT_NUMBERS // recording.width, FEWEST_PILOT_ROWS), recording.n_rows)
+    recording.runtime.budget.require(SCRATCH_PER_NUMBER * n_rows * recording.width, "Reading the first rows")
+    ordered = np.sort(recording.take(np.arange(n_rows)), axis=0).astype(np.float64, copy=False)
+    if not len(ordered):
+        return np.zeros(recording.width), np.ones(recording.width)
+    return ordered[len(ordered) // 2].copy(), ordered[-1] - ordered[0]
+
+
+def _refuse_non_finite(recording: Recording) -> None:
+    bad = recording.reduce(FirstNonFinite())
+    if len(bad.numbers):
+        raise recording.non_finite_error(bad.numbers[0], bad.rows[0])
 
 
 def _as_complex(real: Spread) -> Spread:
@@ -80,13 +115,9 @@ def _as_complex(real: Spread) -> Spread:
     return Spread(real.n, real.mean.view(np.complex128), deviation, correlation, rounding, real.has_runs)
 
 
-def projected_moments(recording: Recording, projection: Projection) -> tuple[int, Array, Array]:
-    """The count, mean and covariance of rows that the projection has brought to a moderate size."""
-    n, total, products, *_ = recording.reduce(Projected(projection, Moments()))
-    mean = total / n
-    covariance = products / n - np.outer(mean, mean)
-    return (
-        (n, mean.view(np.complex128), complex_products(covariance)[0])
-        if recording.is_complex
-        else (n, mean, covariance)
-    )
+def projected_moments(recording: Recording, projection: Projection) -> tuple[Array, Array]:
+    """The mean and covariance of rows that the projection has brought to a moderate size."""
+    sums = recording.reduce(Projected(projection, Moments()))
+    if recording.is_complex:
+        return sums.mean.view(np.complex128), complex_products(sums.covariance)[0]
+    return sums.mean, sums.covariance

@@ -1,29 +1,40 @@
 """The preparing stage: find the rank, the units, the axes and the rows to leave out."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from .. import _checks
-from .._passes import Recording
-from .._types import Array
+from .._core import checks
+from .._core.contrast import Contrast
+from .._core.recording import NO_ROWS, Recording
+from .._core.types import Array, Components
+from .axes import Axes
 from .prepared import Prepared
 from .screen import screened
+from .spread import measure_columns
 from .units import Units, find_units
-from .whitening import Components, principal_axes, survey
+from .whitening import principal_axes
+
+LEAST_TOL_IN_FLOAT32 = 1e-9
+BYTES_PER_PAIR = 640
+"""What the solvers hold for each pair of components. Half of it is the memory of L-BFGS."""
+BYTES_PER_LOADING = 96
+"""For each entry of the axes: the screen holds several sets of them, and the result two more."""
 
 
 def prepare(
     recording: Recording, n_components: Components, screen: bool, precision: type = np.float32
 ) -> Prepared:
     """`prepare_up_to`, with an error if the data cannot support so many components."""
-    n_components = _checks.components(n_components, recording.n_columns)
+    n_components = checks.components(n_components, recording.n_columns)
     n, p = recording.n_rows, recording.n_columns
     if len(recording.seams):
-        _checks.samples_are_rows(recording.lengths, p)
-    if p > _checks.FAR_WIDER * n and not isinstance(n_components, float):
-        _checks.rows_suffice(n_components or n - 1, n, p)  # before any reading
+        checks.samples_are_rows(recording.lengths, p)
+    if p > checks.FAR_WIDER * n and not isinstance(n_components, float):
+        checks.rows_suffice(n_components or n - 1, n, p)  # before any reading
     prepared = prepare_up_to(recording, n_components, screen, precision)
-    _checks.rank_suffices(n_components, prepared.axes.rank, n)
-    _checks.rows_suffice(len(prepared.axes.matrix), n, p)
+    checks.rank_suffices(n_components, prepared.axes.rank, n)
+    checks.rows_suffice(len(prepared.axes.matrix), n, p)
     return prepared
 
 
@@ -41,8 +52,35 @@ def prepare_up_to(
 
     def without(outliers: Array) -> Prepared:
         rest = recording.without(outliers).centred()
-        spread = survey(rest, n_components)
-        axes = principal_axes(rest, spread, n_components, divisors)
+        axes, spread = principal_axes(rest, n_components, divisors)
+        _reserve_for_solvers(recording, axes)
         return Prepared(rest, axes, precision, outliers, spread.has_runs)
 
-    return screened(without) if _checks.flag("screen", screen) else without(np.empty(0, np.int64))
+    return screened(without) if checks.flag("screen", screen) else without(NO_ROWS.copy())
+
+
+def prepare_on(recording: Recording, find_axes: Callable[[Recording], Axes], precision: type) -> Prepared:
+    """Every row, on axes that do not come from PCA."""
+    recording = recording.centred()
+    axes = find_axes(recording)
+    _reserve_for_solvers(recording, axes)
+    return Prepared(recording, axes, precision)
+
+
+def find_outliers(recording: Recording, n_components: Components, screen: bool) -> Array:
+    """The rows that a fit of so many components leaves out."""
+    if checks.flag("screen", screen):
+        return prepare_up_to(recording, n_components, screen).outliers
+    measure_columns(recording)  # refuses NaN
+    return NO_ROWS.copy()
+
+
+def precision_for(tol: float, contrast: Contrast) -> type:
+    """Rounding in float32 tiles can turn a weak component by nearly 1e-9."""
+    return np.float32 if tol >= LEAST_TOL_IN_FLOAT32 and contrast.survives_float32 else np.float64
+
+
+def _reserve_for_solvers(recording: Recording, axes: Axes) -> None:
+    k, p = axes.matrix.shape
+    n_bytes = (BYTES_PER_PAIR * k * k + BYTES_PER_LOADING * k * p) * (2 if recording.is_complex else 1)
+    recording.runtime.budget.reserve(n_bytes, f"Separating {k:,} components (ask for fewer)")

@@ -2,8 +2,12 @@
 
 import numpy as np
 
-from .._passes import Power, Recording
-from .._types import Array
+from .._core.linalg import complex_products, eigh, real_form, real_pairs
+from .._core.moment_requests import Power, Weighted
+from .._core.recording import Recording
+from .._core.request import Projected, Projection
+from .._core.row_requests import AllRows
+from .._core.types import Array
 
 SPARE_VECTORS = 16
 DEPTH = 5
@@ -11,25 +15,73 @@ DEPTH = 5
 MAX_PASSES = 30
 """Reached only where the spectrum has no gap at the cut; then the rival directions are equally good."""
 RESIDUAL = 1e-5
+FAINT = 1e-2
+"""Axes with less than this share of the largest variance are found only as precisely as one with that."""
+BATCHES_IN_TASK = 8
+"""The rows that are made dense for one pass take so small a part of a task's room."""
+BYTES_PER_KRYLOV_NUMBER = 40
+BYTES_PER_GRAM_ENTRY = 48
+BYTES_PER_AXIS_NUMBER = 96
+"""For each entry of the axes, until they are turned, scaled and inverted."""
 
 
-def leading_subspace(recording: Recording, mean: Array, scale: Array, count: int) -> Array:
+def krylov_subspace(recording: Recording, mean: Array, scale: Array, count: int) -> Array:
     """Orthonormal columns along the top `count` principal axes of (rows - mean) * scale, by block Krylov."""
     width, size = recording.width, count + SPARE_VECTORS
-    recording.require(32 * DEPTH * size * width, f"Finding {count:,} principal axes of {width:,} columns")
+    _require_axes(recording, count, DEPTH * size * BYTES_PER_KRYLOV_NUMBER)
     block = np.linalg.qr(np.random.default_rng(0).standard_normal((width, size)))[0]
     basis, image = np.empty((width, 0)), np.empty((width, 0))
     for _ in range(MAX_PASSES):
         basis = np.hstack([basis, block])
         image = np.hstack([image, recording.reduce(Power(mean, scale, block))])
-        values, vectors = np.linalg.eigh(basis.T @ image)
+        values, vectors = eigh(basis.T @ image)
         values, vectors = values[::-1][:size], vectors[:, ::-1][:, :size]
         best, best_image = basis @ vectors, image @ vectors
         block = best_image - best * values
-        if (np.linalg.norm(block, axis=0) <= RESIDUAL * (values + 1e-2 * values[0]))[:count].all():
+        is_found = np.linalg.norm(block, axis=0) <= RESIDUAL * (values + FAINT * values[0])
+        if is_found[:count].all():
             break
         if basis.shape[1] >= DEPTH * size:
             basis, image = best, best_image
         for _ in range(2):  # the second round removes what rounding left of the first
             block = np.linalg.qr(block - basis @ (basis.T @ block))[0]
     return best[:, :count]
+
+
+class GramMatrix:
+    """The products between the rows x = (row - mean) * scale. A pass gives those with a few rows."""
+
+    def __init__(self, recording: Recording, mean: Array, scale: Array) -> None:
+        self.recording, self.mean, self.scale = recording, mean, scale
+        n, runtime = recording.n_rows, recording.runtime
+        n_bytes = BYTES_PER_GRAM_ENTRY * n * n * (2 if recording.is_complex else 1)
+        runtime.budget.require(n_bytes, f"The products between {n:,} rows")
+        batches = runtime.batches(np.arange(n), BATCHES_IN_TASK * recording.width)
+        gram = np.hstack([self._products_with(rows) for rows in map(recording.take, batches) if len(rows)])
+        values, vectors = eigh(gram)
+        self.variances = np.maximum(values[::-1], 0) / len(gram)
+        self._vectors = vectors[:, ::-1]
+
+    def subspace(self, count: int) -> Array:
+        """Orthonormal columns along the top `count` principal axes. One pass."""
+        recording = self.recording
+        _require_axes(recording, count, count * BYTES_PER_AXIS_NUMBER)
+        weights = np.zeros((recording.n_rows, count), self.mean.dtype)
+        weights[self._numbers] = self._vectors[:, :count]
+        scale = np.repeat(self.scale, recording.width // recording.n_columns)
+        axes = recording.reduce(Weighted(real_pairs(self.mean), scale, real_pairs(weights)))
+        return np.linalg.qr(complex_products(axes)[0] if recording.is_complex else axes)[0]
+
+    def _products_with(self, rows: Array) -> Array:
+        rows = real_pairs(rows.astype(np.float64, copy=False)).view(self.mean.dtype)
+        filters = ((rows - self.mean) * self.scale).conj() * self.scale
+        blocks = self.recording.reduce(
+            Projected(Projection(real_pairs(self.mean), real_form(filters)), AllRows())
+        )
+        self._numbers, products = map(np.concatenate, zip(*blocks))
+        return np.ascontiguousarray(products).view(self.mean.dtype)
+
+
+def _require_axes(recording: Recording, count: int, bytes_per_column: int) -> None:
+    purpose = f"Finding {count:,} principal axes of {recording.n_columns:,} columns (ask for fewer)"
+    recording.runtime.budget.require(bytes_per_column * recording.width, purpose)

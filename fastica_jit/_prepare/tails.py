@@ -9,9 +9,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._linalg import real_pairs, squared_lengths
-from .._passes import Beyond, Extremes, Moments, MomentSums, Projected, Projection, Samples
-from .._types import Array
+from .._core.linalg import eigh, real_pairs, squared_lengths
+from .._core.moment_requests import Moments, MomentSums
+from .._core.recording import NO_ROWS
+from .._core.request import Projected, Projection
+from .._core.row_requests import Beyond, Extremes
+from .._core.samples import Samples
+from .._core.types import Array
 from .prepared import Prepared
 
 CLEAR = 4.0
@@ -21,6 +25,8 @@ STRAGGLERS = 0.25
 TAIL_SHARE = 0.1
 """The share of the rows that is examined. Half as many can be found to stand clear."""
 FEWEST_EXAMINED, MOST_EXAMINED = 64, 2**14
+BYTES_PER_EXAMINED = 128
+"""For each number of those rows: its copies get a quarter of the budget."""
 GLANCE_ROWS = 512
 """These tell roughly where the tail begins, so that the other rows need not be copied."""
 GROWTH = 16
@@ -41,7 +47,7 @@ def find_clear_rows(prepared: Prepared) -> Array:
         for samples, fewest in _views(prepared.samples):
             if fence := _peel(_extremes(samples), samples.reduce(Moments()), fewest):
                 return fence.rows_beyond(prepared)
-    return np.empty(0, np.int64)
+    return NO_ROWS
 
 
 def ordinary_length(n: int, width: int) -> float:
@@ -70,7 +76,7 @@ class _Fence(NamedTuple):
         return cls(centre, matrix, limit) if MARGIN * lengths.max() >= limit else None
 
     def rows_beyond(self, prepared: Prepared) -> Array:
-        """Their numbers, which the samples do not keep. One pass."""
+        """Their numbers, by a pass over the recording itself: samples in float32 blur the fence."""
         axes = prepared.axes
         mean = real_pairs(axes.mean + axes.inverse @ self.centre.view(axes.mean.dtype))
         projection = Projection(mean, self.matrix @ axes.projection().matrix)
@@ -90,14 +96,20 @@ def _views(samples: Samples) -> Iterator[tuple[Samples, int]]:
     """All rows, then ever fewer; each with the fewest rows that prove a valley in the whole."""
     yield samples, 1
     stride = 1
-    while TAIL_SHARE * samples.n > MOST_EXAMINED * stride:
+    while TAIL_SHARE * samples.n > _most_examined(samples) * stride:
         stride *= THINNING
         if (thinned := samples.thin(stride)) and thinned.n:
             yield thinned, THINNING
 
 
+def _most_examined(samples: Samples) -> int:
+    """Only a tight budget lowers it."""
+    affordable = samples.runtime.budget.planned_room // (BYTES_PER_EXAMINED * samples.width)
+    return max(FEWEST_EXAMINED, min(MOST_EXAMINED, affordable))
+
+
 def _extremes(samples: Samples) -> Array:
-    count = min(max(int(TAIL_SHARE * samples.n), FEWEST_EXAMINED), MOST_EXAMINED)
+    count = min(max(int(TAIL_SHARE * samples.n), FEWEST_EXAMINED), _most_examined(samples))
     glance = samples.scatter(samples.n // GLANCE_ROWS) if samples.n > 8 * GLANCE_ROWS else None
     least = glance.reduce(Extremes(int(1.5 * TAIL_SHARE * glance.n) + 1)).peaks.min() if glance else 0.0
     return samples.reduce(Extremes(count, least)).rows
@@ -112,7 +124,7 @@ def _peel(rows: Array, sums: MomentSums, fewest: int) -> _Fence | None:
     ordinary = ordinary_length(sums.n, width)
     # With fewer rows left than this, every one of them would have a direction to itself.
     most = min(len(rows) // 2, (sums.n - width) // 4)
-    aside = np.empty(0, int)
+    aside = NO_ROWS
     while most >= fewest:
         centre, matrix = _whitening_without(rows[aside], sums)
         energy = np.square((rows - centre.astype(rows.dtype)) @ matrix.astype(rows.dtype))
@@ -134,7 +146,7 @@ def _whitening_without(rows: Array, sums: MomentSums) -> tuple[Array, Array]:
     rows, n = rows.astype(np.float64), sums.n - len(rows)
     centre = (sums.total - rows.sum(axis=0)) / n
     covariance = (sums.products - rows.T @ rows) / n - np.outer(centre, centre)
-    values, vectors = np.linalg.eigh(covariance)
+    values, vectors = eigh(covariance)
     return centre, (vectors / np.sqrt(np.maximum(values, LEAST_VARIANCE))) @ vectors.T
 
 

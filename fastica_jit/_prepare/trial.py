@@ -5,12 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from .._linalg import autocorrelation, real_parts, unit_rows
-from .._passes import Extremes, Samples
+from .._core.linalg import autocorrelation, real_parts, unit_rows
+from .._core.row_requests import Extremes
+from .._core.samples import Samples
+from .._core.types import Array
 from .._solvers.densities import entropies
 from .._solvers.rough import rough_default
-from .._solvers.state import Solution
-from .._types import Array
+from .._solvers.solution import Solution
 from .prepared import Prepared
 from .tails import among_the_others, ordinary_length
 

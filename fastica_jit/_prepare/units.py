@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._passes import Power, Recording
-from .._types import Array
+from .._core.moment_requests import Power
+from .._core.recording import Recording
+from .._core.types import Array
 from .spread import Spread
 
 UNIT_GAP = 300.0

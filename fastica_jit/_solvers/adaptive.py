@@ -1,33 +1,59 @@
 """fun="adaptive": maximum likelihood, with each component's score function fitted to the data."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from .._linalg import unit_rows
-from . import likelihood, pair_search
+from .._core.linalg import unit_rows
+from .._core.samples import Samples
+from .._core.types import Array
+from . import pair_search
 from .densities import REFIT_ROWS, SEARCH_ROWS, shape_significance
+from .driver import Driver
+from .likelihood import Likelihood
+from .objective import Objective
+from .quasi_newton import descent
 from .scores import fit_scores
-from .state import Problem, Solution
+from .solution import Solution
 from .subsamples import about
 
-REFITS = 3
+ADAPTIVE = "adaptive"
+SUBSAMPLE_REFITS = 2
+SUBSAMPLE_TOL = 1e-6
+"""Far below a subsample's own error."""
+
+Improve = Callable[[Objective, Array, Driver, float], Solution]
+"""From some components, under their fitted scores, to a tolerance."""
 
 
-def refine(problem: Problem, start: Solution) -> Solution:
+def refine(objective: Objective, start: Solution, driver: Driver) -> Solution:
     """From the logcosh solution."""
-    everything = np.ones(len(start.w), bool)
-    if not problem.may_go_on(start.n_iter):
+    samples, everything = objective.samples, np.ones(len(start.w), bool)
+    if not driver.may_go_on:
         return replace(start, unsettled=everything)
-    w, n_iter = pair_search.search(about(problem.samples, SEARCH_ROWS), start.w, everything), start.n_iter
-    some = about(problem.samples, REFIT_ROWS)
-    for samples in [some] * (REFITS - 1) + [problem.samples]:
-        scores = fit_scores(samples, w)
-        tol = problem.tol if samples is problem.samples else max(problem.tol, 1e-6)
-        fitted = Problem(samples, scores.table, tol, problem.max_iter - n_iter, problem.monitor)
-        solution = likelihood.maximize(fitted, w)
-        w, n_iter = unit_rows(solution.w), n_iter + solution.n_iter
-        if not problem.may_go_on(n_iter):
+    w = pair_search.search(about(samples, SEARCH_ROWS), start.w, everything)
+    subsamples = [about(samples, REFIT_ROWS)] * SUBSAMPLE_REFITS
+    w, unsettled = refit(subsamples, samples, w, _maximize_likelihood, driver)
+    return Solution(w, unsettled, shape_significance(samples, w), refinements=(ADAPTIVE,))
+
+
+def refit(
+    subsamples: list[Samples], samples: Samples, w: Array, improve: Improve, driver: Driver
+) -> tuple[Array, Array]:
+    """Fit the scores and `improve` w under them, on each subsample and then on all the `samples`.
+
+    Returns w, and which of its components are unsettled.
+    """
+    for rows in *subsamples, samples:
+        tol = driver.tol if rows is samples else max(driver.tol, SUBSAMPLE_TOL)
+        solution = improve(Objective(rows, fit_scores(rows, w).table), w, driver, tol)
+        w = solution.w
+        if not driver.may_go_on:
             break
-    unsettled = solution.unsettled | (samples is not problem.samples)
-    return Solution(w, unsettled, shape_significance(problem.samples, w), n_iter, variant="adaptive")
+    return w, solution.unsettled | (rows is not samples)
+
+
+def _maximize_likelihood(objective: Objective, w: Array, driver: Driver, tol: float) -> Solution:
+    solution = driver.run(descent(Likelihood(objective), objective.at(w)), tol=tol)
+    return replace(solution, w=unit_rows(solution.w))

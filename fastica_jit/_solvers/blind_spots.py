@@ -7,15 +7,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._linalg import lead_with
-from .._passes import Samples
-from .._types import Array
-from . import pair_search, skewed, symmetric
+from .._core.linalg import lead_with
+from .._core.samples import Recombined, Samples
+from .._core.types import Array
+from . import pair_search, skewed
+from .adaptive import refit
 from .densities import REFIT_ROWS, SEARCH_ROWS, Shape, entropies, shape_significance
+from .driver import Driver
+from .objective import Objective
+from .quasi_newton import descent
 from .scores import fit_scores
-from .state import Problem, Solution
-from .subsamples import Recombined, about
+from .solution import Solution
+from .subsamples import about
+from .symmetric import Downhill
 
+RESCUED = "rescued"
+LEAST_VARIANCE = 1e-12
 STRONG = 1.0
 """Information above which logcosh needs no second look. It has 0.5 on a Laplace source, 1.4 on a uniform."""
 DISCRETE = 5.0
@@ -33,48 +40,54 @@ INVOLVED = 0.05
 
 def information(bend: Array, dg: Array) -> Array:
     """The inverse of logcosh's asymptotic variance, bend^2 / (E[g^2] - E[y g]^2), using g^2 = 1 - g'."""
-    return bend**2 / np.maximum(1 - dg - (dg - bend) ** 2, 1e-12)
+    return bend**2 / np.maximum(1 - dg - (dg - bend) ** 2, LEAST_VARIANCE)
 
 
-def rescue(problem: Problem, solution: Solution) -> Solution:
+def rescue(objective: Objective, solution: Solution, driver: Driver) -> Solution:
     """Turn the components that hold such sources among themselves, by their fitted scores."""
-    known = information(solution.bend, solution.dg)
-    if not problem.may_go_on(solution.n_iter):
+    if not driver.may_go_on:
         return solution
-    w, gaussian = solution.w, solution.gaussian
-    is_short = problem.samples.n < 4 * SEARCH_ROWS  # then copying some rows costs more than reading all
-    some = about(problem.samples, REFIT_ROWS if gaussian.any() or is_short else SEARCH_ROWS)
+    samples, w, gaussian = objective.samples, solution.w, solution.gaussian
+    known = information(solution.bend, solution.dg)
+    is_short = samples.n < 4 * SEARCH_ROWS  # then copying some rows costs more than reading all
+    n_rows = REFIT_ROWS if gaussian.any() or is_short else SEARCH_ROWS
+    some = about(samples, n_rows)
     shape = Shape.of(some, w)
     missed = _may_mislead(known, shape) & (np.maximum(*shape.beyond_chance()) > CLEARLY / 2 * known)
     if not missed.any() and gaussian.sum() < 2:
         return solution
     # One Gaussian component is fixed by the others; several stay arbitrary unless rescued.
     if gaussian.sum() == 1 and missed[gaussian].all():
-        solution = replace(solution, significance=shape_significance(problem.samples, w))
+        solution = replace(solution, significance=shape_significance(samples, w))
 
-    few = about(problem.samples, SEARCH_ROWS)
+    few = some if n_rows == SEARCH_ROWS else about(samples, SEARCH_ROWS)
     candidates = _with_skewed(some, w, known <= STRONG)
-    blind = _blind_sources(problem, few, w, candidates, missed)
-    block = np.flatnonzero((((blind @ w.T) ** 2).sum(axis=0) > INVOLVED) | gaussian)
+    blind = _blind_sources(objective, few, w, candidates, missed)
+    is_involved = ((blind @ w.T) ** 2).sum(axis=0) > INVOLVED
+    block = np.flatnonzero(is_involved | gaussian)
     if not len(blind) or len(block) < 2:
         return solution
-    everything = np.ones(len(block), bool)
-    start = pair_search.search(few, lead_with(blind, w[block]), everything, CHANCE_GAIN / few.n)
+    start = pair_search.search(
+        few, lead_with(blind, w[block]), np.ones(len(block), bool), CHANCE_GAIN / few.n
+    )
     if entropies(some, start).sum() > entropies(some, w[block]).sum() + len(block) * CHANCE_GAIN / some.n:
         return solution  # the sources are dependent, and what these gain the others lose
-    return _turn_block(problem, some, solution, block, start)
+
+    w, unsettled = w.copy(), solution.unsettled.copy()
+    w[block], unsettled[block] = refit([some], samples, start, _turn_within_span, driver)
+    return Solution(w, unsettled, shape_significance(samples, w), refinements=(RESCUED,))
 
 
 def _with_skewed(samples: Samples, w: Array, weak: Array) -> Array:
-    """w, with the `weak` rows turned to skewed directions if that makes them more independent."""
+    """w, with the `weak` components turned to skewed directions if that makes them more independent."""
     if weak.sum() < 2:
         return w
     turned = w.copy()
     turned[weak] = lead_with(skewed.directions(samples, w[weak]), w[weak])
-    return min(w, turned, key=lambda rows: entropies(samples, rows[weak]).sum())
+    return min(w, turned, key=lambda each: entropies(samples, each[weak]).sum())
 
 
-def _blind_sources(problem: Problem, few: Samples, w: Array, candidates: Array, missed: Array) -> Array:
+def _blind_sources(objective: Objective, few: Samples, w: Array, candidates: Array, missed: Array) -> Array:
     """The sources to which logcosh is blind, found by turning pairs of the `candidates`."""
     suspects = ((candidates @ w[missed].T) ** 2).sum(axis=1) > INVOLVED
     searched = pair_search.search(few, candidates, suspects, CLEAR_GAIN)
@@ -83,8 +96,9 @@ def _blind_sources(problem: Problem, few: Samples, w: Array, candidates: Array, 
     if not len(changed):
         return changed
     # Judged on all rows: in a short stretch of a real recording, anything may look remarkable.
-    point = problem.at(changed)
-    known, fitted = information(point.bend, point.dg), fit_scores(problem.samples, changed).information
+    point = objective.at(changed)
+    known = information(point.bend, point.dg)
+    fitted = fit_scores(objective.samples, changed).information
     may_mislead = _may_mislead(known, Shape.of(few, changed))
     return changed[may_mislead & (fitted > np.maximum(CLEARLY * known, SUBSTANTIAL))]
 
@@ -94,15 +108,8 @@ def _may_mislead(known: Array, shape: Shape) -> Array:
     return (known <= STRONG) | (shape.by_density > DISCRETE)
 
 
-def _turn_block(problem: Problem, some: Samples, solution: Solution, block: Array, rows: Array) -> Solution:
-    n_iter = solution.n_iter
-    for samples in some, problem.samples:
-        table, within = fit_scores(samples, rows).table, Recombined(samples, rows)
-        fitting = Problem(within, table, problem.tol, problem.max_iter - n_iter, problem.monitor)
-        found = symmetric.descend(fitting, np.eye(len(rows)))
-        rows, n_iter = found.w @ rows, n_iter + found.n_iter
-        if not problem.may_go_on(n_iter):
-            break
-    w, unsettled = solution.w.copy(), solution.unsettled.copy()
-    w[block], unsettled[block] = rows, found.unsettled | (samples is not problem.samples)
-    return Solution(w, unsettled, shape_significance(problem.samples, w), n_iter, variant="rescued")
+def _turn_within_span(objective: Objective, w: Array, driver: Driver, tol: float) -> Solution:
+    """Only downhill: a fitted score is so rough that plain steps leap out of the right valley."""
+    within = replace(objective, samples=Recombined(objective.samples, w))
+    found = driver.run(descent(Downhill(within, tol), within.at(np.eye(len(w)))), tol=tol)
+    return replace(found, w=found.w @ w)

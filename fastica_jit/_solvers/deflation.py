@@ -1,102 +1,120 @@
 """Deflation FastICA, to convergence.
 
-Stepping all rows in one pass and then applying Gram-Schmidt has the same fixed points as finding
-them one by one, and reads the data k times less. Only rows that this leaves unsettled go alone.
+Stepping all components in one pass and then applying Gram-Schmidt has the same fixed points as finding
+them one by one, and reads the data k times less. Only those that this leaves unsettled go alone.
 """
-
-import functools
 
 import numpy as np
 
-from .._linalg import gram_schmidt, turns
-from .._types import Array
-from . import fixed_point
-from .lbfgs import MOST_SIGN_CHANGES, Descent, Slope
-from .state import Point, Problem, Solution
+from .._core.linalg import NEVER_ZERO, gram_schmidt, turns
+from .._core.types import Array
+from .driver import Driver, Step
+from .fixed_point import plain_steps
+from .objective import Objective
+from .quasi_newton import Loss, Preconditioner, Slope, descent
+from .solution import Point, Solution
 
 REORDERINGS = 5
 CANDIDATES = 4
 """For one place in the order, if plain steps would not stay at the first."""
 NUDGE = 1e-3
 """For a finite difference: well above float32's rounding, and well below the contrast's own scale."""
+SHARE_OF_TOL = 0.25
+"""A later component takes up the turns of all before it, so each has only a part of the tolerance."""
 
 
-def converge(problem: Problem, w: Array) -> Solution:
-    """Rows are extracted in the order given."""
-    together = fixed_point.iterate(problem, w, gram_schmidt, cold=False)
-    if not together.unsettled.any() or not problem.may_go_on(together.n_iter):
+def converge(objective: Objective, start: Solution, driver: Driver) -> Solution:
+    """The clearest components are extracted first, which gives the least error."""
+    if not driver.may_go_on:
+        return start
+    bend = start.bend if len(start.bend) else objective.at(start.w).bend
+    return extract_in_order(objective, start.w[np.argsort(-np.abs(bend), kind="stable")], driver)
+
+
+def extract_in_order(objective: Objective, w: Array, driver: Driver) -> Solution:
+    together = driver.run(plain_steps(objective, w, gram_schmidt))
+    if not together.unsettled.any() or not driver.may_go_on:
         return together
     # Only the settled prefix is taken over: for the rest, unstable steps may have done harm.
     first = int(together.unsettled.argmax())
     w = gram_schmidt(np.vstack([together.w[:first], w[first:]]))
-    unsettled, gaussian, longest = np.zeros(len(w), bool), together.gaussian, together.n_iter
-    for remaining in reversed(range(REORDERINGS)):
-        # A Gaussian tail is left as it is, and the last row has no freedom.
-        stop = min(len(w) - 1, np.flatnonzero(~gaussian).max(initial=-1) + 1 if remaining else len(w))
-        for row in range(first, stop):
-            w, unsettled[row], n_iter = _extract(problem, w, row, together.n_iter)
-            longest = max(longest, n_iter)
-        point = problem.at(w)
-        # A row that turns out Gaussian is no firm ground for later ones: it goes last, and they go again.
+    k, n_before = len(w), driver.n_iter
+    unsettled, gaussian = np.zeros(k, bool), together.gaussian
+    for rounds_left in reversed(range(REORDERINGS)):
+        # A Gaussian tail is left as it is, and the last component has no freedom.
+        tail = np.flatnonzero(~gaussian).max(initial=-1) + 1 if rounds_left else k
+        stop = min(k - 1, tail)
+        for place in range(first, stop):
+            w, unsettled[place] = _extract(objective, w, place, driver, n_before)
+        point = objective.at(w)
+
+        # One that turns out Gaussian is no firm ground for later ones: it goes last, and they go again.
         order = np.argsort(point.gaussian, kind="stable")
-        first = min(max(first, stop), np.flatnonzero(order != np.arange(len(w))).min(initial=len(w)))
-        if first >= min(len(w) - 1, int((~point.gaussian).sum())) or not remaining or problem.monitor.stopped:
+        first_moved = np.flatnonzero(order != np.arange(k)).min(initial=k)
+        first = min(max(first, stop), first_moved)
+        is_done = first >= min(k - 1, int((~point.gaussian).sum()))
+        if is_done or not rounds_left or driver.was_stopped:
             break
         w, gaussian, unsettled = w[order], point.gaussian[order], unsettled[order]
-    return Solution.near(point, w, unsettled, longest)
+    return Solution.of(w, unsettled, point)
 
 
-def _extract(problem: Problem, w: Array, row: int, n_before: int) -> tuple[Array, bool, int]:
-    """`one_unit`, at an optimum that plain steps keep. One that they would leave gives way to a later row."""
-    for candidate in range(row, min(row + CANDIDATES, len(w))):
-        w[[row, candidate]] = w[[candidate, row]]
-        failed, n_iter = one_unit(problem, w, row, n_before)
-        w = gram_schmidt(w)
-        if failed or problem.monitor.stopped or _growth(problem, w[row], w[row + 1 :]) < 1:
+def _extract(objective: Objective, w: Array, place: int, driver: Driver, n_before: int) -> tuple[Array, bool]:
+    """w, with w[place] at an optimum orthogonal to those before; and whether that is still unsettled.
+
+    A component that plain steps would lead away from its optimum gives way to a later one.
+    """
+    for candidate in range(place, min(place + CANDIDATES, len(w))):
+        w[[place, candidate]] = w[[candidate, place]]
+        steps = descent(_OneUnit(objective, w, place), objective.at(w[[place]]))
+        found = driver.run(steps, tol=SHARE_OF_TOL * driver.tol, counted_from=n_before)
+        w, is_unsettled = gram_schmidt(found.w), bool(found.unsettled.any())
+        if is_unsettled or driver.was_stopped or _growth(objective, w[place], w[place + 1 :]) < 1:
             break
-    return w, failed, n_iter
+    return w, is_unsettled
 
 
-def _growth(problem: Problem, optimum: Array, free: Array) -> float:
-    """The largest factor by which a plain step multiplies an error along the rows of `free`.
+def _growth(objective: Objective, optimum: Array, free: Array) -> float:
+    """The largest factor by which a plain step multiplies an error along the components `free`.
 
     The step takes the curvature to be the bend in every direction, as it is for independent sources.
-    Where it is over twice that, as beside a weak row of real data, each step overshoots by more.
+    Where it is over twice that, as beside a weak component of real data, each step overshoots by more.
     """
-    point = problem.at(np.vstack([optimum, optimum + NUDGE * free]))
-    response = (point.gz[1:] - point.gz[0]) @ free.T / NUDGE - point.dg[0] * np.eye(len(free))
-    return np.abs(np.linalg.eigvalsh(response + response.T)).max() / (2 * abs(point.bend[0]) + 1e-300)
+    if np.iscomplexobj(free):
+        free = np.vstack([free, 1j * free])
+    point = objective.at(np.vstack([optimum, optimum + NUDGE * free]))
+    pulls = ((point.gz[1:] - point.gz[0]) @ free.conj().T).real / NUDGE
+    response = pulls - point.dg[0] * np.eye(len(free))
+    return np.abs(np.linalg.eigvalsh(response + response.T)).max() / (2 * abs(point.bend[0]) + NEVER_ZERO)
 
 
-def one_unit(problem: Problem, w: Array, row: int, n_iter: int = 0) -> tuple[bool, int]:
-    """Move w[row] to an optimum orthogonal to w[:row]. Returns whether that failed, and the step count."""
-    found = w[:row]
+class _OneUnit(Loss[Point]):
+    """sign E[G(y)] for the component at one `place` in w, on the sphere and orthogonal to those before."""
 
-    def tangent(vector: Array, point: Point) -> Array:
-        return vector - vector @ found.T @ found - (vector @ point.w.T) * point.w
+    def __init__(self, objective: Objective, w: Array, place: int) -> None:
+        self.objective, self.w, self.place = objective, w, place
+        self.longest_step = objective.contrast.longest_step
+        self._found = w[:place]
 
-    def move(point: Point, step: Array) -> Point:
-        moved = point.w + tangent(step, point)
-        return problem.at(moved / np.linalg.norm(moved))
+    def signs_for(self, point: Point) -> Array:
+        return np.where(point.bend < 0, -1.0, 1.0)
 
-    point = problem.at(w[[row]])
-    sign, sign_changes = np.copysign(1, point.bend[0]), 0
+    def propose(self, point: Point) -> Step:
+        self.w[self.place] = point.w[0]
+        along = np.vecdot(point.w, point.newton)
+        plain = self._tangent(point.gz, point) + (np.abs(along) + NEVER_ZERO) * point.w
+        return Step(self.w, turns(plain / np.linalg.norm(plain), point.w))
 
-    def slope(point: Point) -> Slope:
-        return Slope(sign * point.value[0], sign * tangent(point.gz, point))
+    def preconditioner(self, point: Point) -> Preconditioner:
+        return lambda gradient: gradient / (abs(point.bend[0]) + NEVER_ZERO)
 
-    descent = Descent(move, slope, problem.contrast.longest_step)
-    while True:
-        if sign * point.bend[0] < 0 and sign_changes < MOST_SIGN_CHANGES:
-            sign, sign_changes = -sign, sign_changes + 1
-            descent.forget()
-        bend = abs(point.bend[0]) + 1e-300
-        plain = tangent(point.gz, point) + bend * point.w
-        turn = turns(plain / np.linalg.norm(plain), point.w)[0]
-        w[row], n_iter = point.w[0], n_iter + 1
-        if not problem.monitor.stopped:
-            problem.monitor.step(w, turn)
-        # A later row takes up the turns of all before it, so each has only a part of the tolerance.
-        if turn <= problem.tol / 4 or not problem.may_go_on(n_iter):
-            return bool(problem.is_moving(turn)), n_iter
-        point = descent.step(point, functools.partial(np.multiply, 1 / bend))
+    def slope(self, point: Point) -> Slope:
+        (sign,) = self.signs
+        return Slope(sign * point.value[0], sign * self._tangent(point.gz, point))
+
+    def move(self, point: Point, step: Array) -> Point:
+        moved = point.w + self._tangent(step, point)
+        return self.objective.at(moved / np.linalg.norm(moved))
+
+    def _tangent(self, vector: Array, point: Point) -> Array:
+        return vector - vector @ self._found.conj().T @ self._found - (vector @ point.w.conj().T) * point.w

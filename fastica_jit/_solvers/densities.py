@@ -5,17 +5,19 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._contrasts import LogCosh, grid_points
-from .._monitor import Monitor
-from .._passes import Histogram, Samples
-from .._types import Array
-from .state import Problem
+from .._contrasts import LogCosh
+from .._core.component_requests import Histogram
+from .._core.grid import grid_points
+from .._core.samples import Samples
+from .._core.types import Array
+from .objective import Objective
 from .subsamples import about
 
 SEARCH_ROWS = 4096
+"""Enough to tell which way to turn a pair."""
 REFIT_ROWS = 32_768
+"""Enough to show the shape of a density."""
 CELLS = 128
-ROWS_AT_ONCE = 4096
 CHANCE_INFORMATION = 250.0
 """n times the information that Gaussian samples do not exceed. Stragglers in the tails make up most of it."""
 CHANCE_SKEWNESS = 60.0
@@ -30,20 +32,18 @@ _POWERS = grid_points(np.arange(CELLS) + 0.5, CELLS) ** np.array([[3], [4]])
 def _smoother(bandwidth: float) -> tuple[Array, Array, Array]:
     """The share of a cell's count that a Gaussian kernel moves to each cell; its slope; log widths."""
     middles = grid_points(np.arange(CELLS) + 0.5, CELLS)
-    widths, distance = np.gradient(middles), (middles[:, None] - middles) / bandwidth
+    widths = np.gradient(middles)
+    distance = (middles[:, None] - middles) / bandwidth
     kernel = np.exp(-np.minimum(distance**2 / 2, 40)) * widths
     kernel /= kernel.sum(axis=1, keepdims=True)
     return kernel, kernel * distance / bandwidth, np.log(widths)
 
 
 def entropies(samples: Samples, w: Array) -> Array:
-    """Of each y_i, for any number of unit rows in w."""
+    """Of each y_i, for any number of unit components w."""
     kernel, _, log_widths = _smoother(round(samples.n**-0.2, 2))
-    found = []
-    for start in range(0, len(w), ROWS_AT_ONCE):
-        share = samples.reduce(Histogram(w[start : start + ROWS_AT_ONCE], CELLS)) @ kernel / samples.n
-        found.append(np.vecdot(share, log_widths - np.log(share)))
-    return np.concatenate(found)
+    share = samples.reduce(Histogram(w, CELLS)) @ kernel / samples.n
+    return np.vecdot(share, log_widths - np.log(share))
 
 
 class Shape(NamedTuple):
@@ -69,7 +69,7 @@ class Shape(NamedTuple):
 
 def shape_significance(samples: Samples, w: Array) -> Array:
     """How far each y_i is from Gaussian, by logcosh or by the shape of its density, in standard errors."""
-    significance = Problem(samples, LogCosh(), 0, 0, Monitor()).at(w).significance
+    significance = Objective(samples, LogCosh()).at(w).significance
     excesses = Shape.of(about(samples, REFIT_ROWS), w).beyond_chance()
     for excess, chance in zip(excesses, (CHANCE_INFORMATION, CHANCE_SKEWNESS)):
         # n times an information is a chi-squared statistic.

@@ -1,51 +1,44 @@
-"""The stabilised fixed-point iteration, run for as long as it is the quickest way."""
+"""The stabilised fixed-point iteration (Hyvarinen, 1999), for as long as it is the quickest way."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 
-import numpy as np
+from .._core.linalg import turns
+from .._core.types import Array
+from .driver import Step
+from .objective import Objective
 
-from .._linalg import turns
-from .._types import Array
-from .state import Problem, Solution
-
-COLD_STEPS = 10
 MOST_STEPS = 40
+QUICK = 4
+"""Steps are worthwhile while each turn is so many times smaller than the last, ..."""
+GAINING = 1.02
+"""... or while the sum of the squared bends grows by this factor."""
 LEAST_DAMPING = 1 / 8
-PATIENCE = 30
-"""Steps after which Gaussian-looking components stop being turned among themselves."""
 
 
-def iterate(
-    problem: Problem, w: Array, orthogonalize: Callable[[Array], Array], cold: bool, persist: bool = False
-) -> Solution:
-    """Step until the tolerance is met or, unless told to `persist`, until progress is slow.
-
-    A `cold` start is given time to take off.
-    """
-    damping, n_iter = 1.0, 0
-    earlier_w, earlier_turn, earlier_strength = w, np.inf, 0.0
-    while True:
-        point, n_iter = problem.at(w), n_iter + 1
-        newton, stay = point.newton, -point.bend[:, None] * w
-        if persist and n_iter > PATIENCE:
-            # Gaussian components would wander for ever, and drag the others along. So they only follow.
-            newton = np.where(point.gaussian[:, None], stay, newton)
-        target = orthogonalize(newton)
+def plain_steps(
+    objective: Objective, w: Array, orthogonalize: Callable[[Array], Array], least_steps: int = 0
+) -> Iterator[Step]:
+    """They end when progress is slow, though not before `least_steps`."""
+    damping = 1.0
+    earlier_w, earlier_turn, earlier_strength = w, math.inf, 0.0
+    for count in range(1, MOST_STEPS + 1):
+        point = objective.at(w)
+        target = orthogonalize(point.newton)
         turn = turns(target, w)
-        largest, strength = turn.max(), float(point.bend @ point.bend)
-        if n_iter > 2 and largest > earlier_turn / 4:
-            is_swinging = turns(target, earlier_w).sum() < turn.sum() / 4  # two steps lead back to the start
-            if is_swinging or n_iter % (2 * PATIENCE) == 0:
-                damping = max(damping / 2, LEAST_DAMPING)
-        if damping < 1:
-            target = orthogonalize(damping * newton + (1 - damping) * stay)
-        problem.monitor.step(target, largest)
+        largest = turn.max()
+        is_quick = largest < earlier_turn / QUICK
 
-        # The step just taken is kept. If the next, at the same rate, is far within `tol`, it needs no pass.
-        if n_iter > 1 and largest <= 30 * problem.tol and 30 * largest**2 < problem.tol * earlier_turn:
-            return Solution.near(point, target, np.zeros(len(w), bool), n_iter)
-        is_quick = largest < earlier_turn / 4 or strength > 1.02 * earlier_strength
-        is_worthwhile = persist or ((is_quick or (cold and n_iter < COLD_STEPS)) and n_iter < MOST_STEPS)
-        if largest <= problem.tol or not is_worthwhile or not problem.may_go_on(n_iter):
-            return Solution.near(point, target, problem.is_moving(turn), n_iter)
-        earlier_w, earlier_turn, earlier_strength, w = w, largest, strength, target
+        is_swinging = count > 2 and not is_quick and turns(target, earlier_w).sum() < turn.sum() / QUICK
+        if is_swinging:  # two steps lead back to where they began
+            damping = max(damping / 2, LEAST_DAMPING)
+        if damping < 1:
+            stay = -point.bend[:, None] * w
+            target = orthogonalize(damping * point.newton + (1 - damping) * stay)
+        yield Step(target, turn, point, forecast=largest**2 / earlier_turn if count > 1 else math.inf)
+
+        strength = float(point.bend @ point.bend)
+        if not (is_quick or strength > GAINING * earlier_strength or count < least_steps):
+            return
+        earlier_w, earlier_turn, earlier_strength = w, largest, strength
+        w = target

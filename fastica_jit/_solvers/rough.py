@@ -3,25 +3,24 @@
 import numpy as np
 
 from .._contrasts import LogCosh
-from .._monitor import Monitor
-from .._passes import Samples
-from .._types import Array
-from . import blind_spots, complex_valued, rotation
-from .state import Problem, Solution
+from .._core.samples import Samples
+from .._core.types import Array
+from . import blind_spots
+from .driver import Driver
+from .solution import Solution
+from .stages import FROM_AFAR, Solver
 
-START = 1e-4, 60
-TRIAL = 1e-5, 100
-"""The tolerance and the most steps. A trial's directions are compared to within a few degrees."""
+START_TOL, START_STEPS = 1e-4, 60
+TRIAL_TOL, TRIAL_STEPS = 1e-5, 100
+"""A trial's directions are compared to within a few degrees."""
 
 
 def rough_fastica(samples: Samples, start: Array) -> Solution:
-    """By logcosh, for real data."""
-    return rotation.solve(Problem(samples, LogCosh(), *START, Monitor()), start, "symmetric", cold=True)
+    return Solver(LogCosh(), FROM_AFAR["symmetric"]).solve(samples, start, Driver(START_TOL, START_STEPS))
 
 
 def rough_default(samples: Samples, start: Array) -> Solution:
-    """As `fastica` would by default, for real or complex data."""
-    problem = Problem(samples, LogCosh(), *TRIAL, Monitor())
-    if np.iscomplexobj(start):
-        return complex_valued.solve(complex_valued.ComplexProblem.like(problem), start, "symmetric")
-    return blind_spots.rescue(problem, rotation.solve(problem, start, "symmetric", cold=True))
+    """The same, with the second look that `fastica` gives real data by default."""
+    second_look = () if np.iscomplexobj(start) else (blind_spots.rescue,)
+    solver = Solver(LogCosh(), FROM_AFAR["symmetric"] + second_look)
+    return solver.solve(samples, start, Driver(TRIAL_TOL, TRIAL_STEPS))

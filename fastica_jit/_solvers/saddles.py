@@ -4,77 +4,88 @@ Turning such a pair by 45 degrees makes both less Gaussian (Tichavsky, Koldovsky
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._linalg import all_pairs
-from .._passes import Curvature
-from .._types import Array
-from .state import Problem, Solution
+from .._core.linalg import NEVER_ZERO, all_pairs
+from .._core.types import Array
+from .driver import Driver
+from .objective import Objective
+from .solution import Solution
 
 ALL_PAIRS_UP_TO = 5
-GAIN = 1.1
+PROMISING = 1.1
+"""The factor by which turning a pair must raise its strength, for the solver to go on from there."""
+BETTER = 1.0001
+"""The same for the total strength at the end. The same optimum, found again, differs by less."""
 ESCAPES = 4
 _COMPLEX_TURNS = np.array([[[1, phase], [1, -phase]] for phase in 1j ** np.arange(0, 2, 0.5)]) * 0.5**0.5
+_REAL_TURNS = _COMPLEX_TURNS[:1].real
 
 
 def escape(
-    full: Problem, quick: Problem, best: Solution, finish: Callable[[Problem, Array], Solution]
+    converge: Callable[[Objective, Solution, Driver], Solution],
+    objective: Objective,
+    best: Solution,
+    driver: Driver,
 ) -> Solution:
-    """Turn false pairs and `finish` from there, while that helps. Pairs are first tried on `quick`."""
-    n_iter = best.n_iter
+    """Turn false pairs and `converge` from there, while that helps."""
+    strength = objective.contrast.strength
     for _ in range(ESCAPES):
-        if not full.may_go_on(n_iter) or (turned := _turn_false_pairs(full, quick, best)) is None:
+        if not driver.may_go_on or (turned := _turn_false_pairs(objective, best)) is None:
             break
-        rival = finish(replace(full, max_iter=full.max_iter - n_iter), turned)
-        n_iter += rival.n_iter
-        before, after = (full.contrast.strength(each.bend).sum() for each in (best, rival))
-        if rival.unsettled.any() or after <= 1.0001 * before:
+        rival = converge(objective, Solution.starting_at(turned), driver)
+        if rival.unsettled.any() or strength(rival.bend).sum() <= BETTER * strength(best.bend).sum():
             break
         best = rival
-    return best if n_iter == best.n_iter else replace(best, n_iter=n_iter)
+    return best
 
 
-def _turn_false_pairs(full: Problem, quick: Problem, solution: Solution) -> Array | None:
+def _turn_false_pairs(objective: Objective, solution: Solution) -> Array | None:
     w = solution.w
     if len(w) < 2:
         return None
+    quick = objective.ladder[0] if objective.ladder else objective
     pairs = _suspect_pairs(quick, solution)
-    if quick.samples is not full.samples:
-        pairs = pairs[_try(quick, w, pairs, quick.at(w).bend)[1] > GAIN]
+    if quick is not objective:
+        _, gains = _try_turning(quick, w, pairs, quick.at(w).bend)
+        pairs = pairs[gains > PROMISING]
     if not len(pairs):
         return None
-    diagonals, gains = _try(full, w, pairs, solution.bend)
-    turned, used = w.copy(), np.zeros(len(w), bool)
-    resting = solution.gaussian & (len(w) > ALL_PAIRS_UP_TO)  # among few, even a faint hint is worth a try
-    for place in np.argsort(-gains)[: np.count_nonzero(gains > GAIN)]:
-        if not used[pair := pairs[place]].any() and not resting[pair].all():
-            turned[pair], used[pair] = diagonals[place], True
-    return turned if used.any() else None
+    diagonals, gains = _try_turning(objective, w, pairs, solution.bend)
+    turned, is_used = w.copy(), np.zeros(len(w), bool)
+    is_resting = solution.gaussian & (len(w) > ALL_PAIRS_UP_TO)  # among few, even a faint hint is worth a try
+    for place in np.argsort(-gains)[: np.count_nonzero(gains > PROMISING)]:
+        pair = pairs[place]
+        if not is_used[pair].any() and not is_resting[pair].all():
+            turned[pair] = diagonals[place]
+            is_used[pair] = True
+    return turned if is_used.any() else None
 
 
-def _try(problem: Problem, w: Array, pairs: Array, bend: Array) -> tuple[Array, Array]:
+def _try_turning(objective: Objective, w: Array, pairs: Array, bend: Array) -> tuple[Array, Array]:
     """Each pair turned, and by what factor that makes it less Gaussian."""
-    turnings = _COMPLEX_TURNS if np.iscomplexobj(w) else _COMPLEX_TURNS[:1].real
-    diagonals, strength = turnings[:, None] @ w[pairs], problem.contrast.strength
-    after = (
-        strength(problem.at(diagonals.reshape(-1, w.shape[1])).bend).reshape(len(turnings), -1, 2).sum(axis=2)
-    )
+    strength = objective.contrast.strength
+    turnings = _COMPLEX_TURNS if np.iscomplexobj(w) else _REAL_TURNS
+    diagonals = turnings[:, None] @ w[pairs]
+    bends = objective.at(diagonals.reshape(-1, w.shape[1])).bend
+    after = strength(bends).reshape(len(turnings), len(pairs), 2).sum(axis=2)
+    before = strength(bend)[pairs].sum(axis=1)
     best = after.argmax(axis=0), np.arange(len(pairs))
-    return diagonals[best], after[best] / (strength(bend)[pairs].sum(axis=1) + 1e-300)
+    return diagonals[best], after[best] / (before + NEVER_ZERO)
 
 
-def _suspect_pairs(problem: Problem, solution: Solution) -> Array:
+def _suspect_pairs(objective: Objective, solution: Solution) -> Array:
     """A mixed pair is loud together, unless its sources' kurtoses cancel; then both look nearly Gaussian."""
     k = len(solution.w)
     pairs = all_pairs(k)
     if k <= ALL_PAIRS_UP_TO:
         return pairs
-    chosen: Any = np.isin(pairs, np.argsort(np.abs(solution.bend))[:ALL_PAIRS_UP_TO]).all(axis=1)
-    if not np.iscomplexobj(solution.w):
-        slopes = problem.samples.reduce(Curvature(solution.w, problem.contrast)) / problem.samples.n
-        dependence = np.abs(slopes - np.median(slopes, axis=1, keepdims=True))
-        chosen[np.argsort(-(dependence + dependence.T)[tuple(pairs.T)])[:k]] = True
-    return pairs[chosen]
+    weakest = np.argsort(np.abs(solution.bend))[:ALL_PAIRS_UP_TO]
+    is_suspect: Any = np.isin(pairs, weakest).all(axis=1)
+    slopes = objective.slopes(solution.w)
+    excess = np.abs(slopes - np.median(slopes, axis=1, keepdims=True))
+    dependence = (excess + excess.T)[tuple(pairs.T)]
+    is_suspect[np.argsort(-dependence)[:k]] = True
+    return pairs[is_suspect]

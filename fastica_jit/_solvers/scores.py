@@ -9,13 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._contrasts import Table, grid_points
-from .._passes import Histogram, Samples
-from .._types import Array
+from .._core.component_requests import Histogram
+from .._core.grid import Table, grid_points
+from .._core.samples import Samples
+from .._core.types import Array
 
 CELLS = 512
 WIDTHS = (2.0, 1.0, 0.5, 0.25, 0.125, 0.0625)
-RIDGE = 0.3
+RIDGE, LINE_RIDGE = 0.3, 1e-6
+"""In samples' worth. The steps are held back, and the straight line is all but free."""
+NUMBERS_PER_SCORE = 32 * CELLS
+"""What fitting one score works on."""
 TEMPERATURE = 15.0
 """Widths are averaged with weights that fall by e for so many samples' worth of extra risk."""
 SPAN = 3.0
@@ -33,7 +37,7 @@ _MIDDLES = grid_points(np.arange(CELLS) + 0.5, CELLS)
 _WIDTHS = np.gradient(_MIDDLES)
 
 
-class Scores(NamedTuple):
+class FittedScores(NamedTuple):
     table: Table
     information: Array
     """Fisher information beyond a Gaussian's, cross-validated. The error of an estimate falls with it."""
@@ -56,26 +60,34 @@ def _basis(width: float) -> _Basis:
     return _Basis(functions(_EDGES), functions(_MIDDLES), slopes)
 
 
-def fit_scores(samples: Samples, w: Array, widths: tuple[float, ...] = WIDTHS) -> Scores:
-    """One pass, for rows of w that have unit length."""
-    n, counts = samples.n, samples.reduce(Histogram(w, CELLS))
-    occupied = counts.any(axis=0)
-    share, candidates, risks = counts[:, occupied] / n, [], []
-    for width in widths:
-        basis = _basis(width)
-        values, slopes = basis.values[occupied], basis.slopes[occupied]
-        ridge = np.diag(np.r_[1e-6, 1e-6, np.full(values.shape[1] - 2, RIDGE)]) / n
-        inverse = np.linalg.inv((values.T * share[:, None, :]) @ values + ridge)
-        weights = (inverse @ (share @ slopes)[..., None])[..., 0]
-        g, dg = weights @ values.T, weights @ slopes.T
-        influence = slopes - g[..., None] * values
-        optimism = 2 / n * np.vecdot(share, np.vecdot(influence @ inverse, influence))
-        candidates.append(weights @ basis.at_edges.T)
-        risks.append(np.vecdot(share, g * g - 2 * dg) + optimism)
+def fit_scores(samples: Samples, w: Array, widths: tuple[float, ...] = WIDTHS) -> FittedScores:
+    """One pass, for components w of unit length."""
+    counts = samples.reduce(Histogram(w, CELLS))
+    batches = samples.runtime.batches(counts / samples.n, NUMBERS_PER_SCORE)
+    pieces, information = zip(*(_fit_to_histograms(share, samples.n, widths) for share in batches))
+    return FittedScores(Table(np.concatenate(pieces)), np.concatenate(information))
+
+
+def _fit_to_histograms(share: Array, n: int, widths: tuple[float, ...]) -> tuple[Array, Array]:
+    """The pieces of each score's table, and its information."""
+    candidates, risks = zip(*(_match_scores(share, n, _basis(width)) for width in widths))
     best = np.min(risks, axis=0)
     votes = np.exp(n * (best - risks) / (TEMPERATURE * np.maximum(-best, 1)))
     g = np.einsum("ck,cke->ke", votes / votes.sum(axis=0), candidates)
-    return Scores(_as_densities(_with_falling_tails(g), counts / n), np.maximum(-best - 1, 0))
+    return _as_densities(_with_falling_tails(g), share).pieces, np.maximum(-best - 1, 0)
+
+
+def _match_scores(share: Array, n: int, basis: _Basis) -> tuple[Array, Array]:
+    """The best scores in one basis, at the edges of the cells, and their leave-one-out risks."""
+    is_occupied = share.any(axis=0)
+    share, values, slopes = share[:, is_occupied], basis.values[is_occupied], basis.slopes[is_occupied]
+    ridge = np.diag(np.r_[LINE_RIDGE, LINE_RIDGE, np.full(values.shape[1] - 2, RIDGE)]) / n
+    inverse = np.linalg.inv((values.T * share[:, None, :]) @ values + ridge)
+    weights = (inverse @ (share @ slopes)[..., None])[..., 0]
+    g, dg = weights @ values.T, weights @ slopes.T
+    influence = slopes - g[..., None] * values
+    optimism = 2 / n * np.vecdot(share, np.vecdot(influence @ inverse, influence))
+    return weights @ basis.at_edges.T, np.vecdot(share, g * g - 2 * dg) + optimism
 
 
 def _as_densities(g: Array, share: Array) -> Table:

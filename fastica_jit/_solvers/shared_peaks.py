@@ -8,11 +8,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._linalg import unit_rows
-from .._passes import Extremes, Projected, Projection, Samples
-from .._types import Array
-from .state import Solution
+from .._core.linalg import unit_rows
+from .._core.request import Projected, Projection
+from .._core.row_requests import Extremes
+from .._core.types import Array
+from .driver import Driver
+from .objective import Objective
+from .solution import Solution
 
+OBLIQUE = "oblique"
+LEAST_SPREAD = 1e-6
+OWNED = 2
+"""A row belongs to a source that is so many times larger there than any other."""
 DOMINANT = 0.25
 """The share of a source's variance that one row must hold."""
 ORDINARY_ROWS = 256
@@ -28,9 +35,9 @@ CAUTION = 10.0
 """Nats of evidence per unit of median size: large ordinary rows mean lighter tails than Cauchy's."""
 
 
-def unmix(samples: Samples, solution: Solution) -> Solution:
+def unmix(objective: Objective, solution: Solution, driver: Driver) -> Solution:
     """The solution with such leaks taken out."""
-    w, n = solution.w, samples.n
+    samples, w, n = objective.samples, solution.w, objective.samples.n
     if samples.reach < DOMINANT * n or len(w) < 2 or solution.unsettled.any():
         return solution
     if not (some := samples.scatter(max(1, n // ORDINARY_ROWS))):
@@ -38,27 +45,28 @@ def unmix(samples: Samples, solution: Solution) -> Solution:
     ordinary = some.reduce(Extremes(some.n)).rows @ w.T
     centre = np.median(ordinary, axis=0)  # the mean follows the peaks
     ordinary = ordinary - centre
-    spread = np.median(np.abs(ordinary), axis=0) + 1e-6
+    spread = np.median(np.abs(ordinary), axis=0) + LEAST_SPREAD
     in_spreads = Projection(centre @ np.linalg.inv(w).T, w / spread[:, None])
-    sizes = samples.reduce(Projected(in_spreads, Extremes(MOST_WITNESSES * len(w)))).rows
-    y, sizes = sizes * spread, np.abs(sizes)
-    dominated = np.flatnonzero((y**2).max(axis=0) > DOMINANT * n)
+    n_extremes = min(MOST_WITNESSES * len(w), max(samples.runtime.task_numbers // len(w), MOST_WITNESSES))
+    extremes = samples.reduce(Projected(in_spreads, Extremes(n_extremes))).rows
+    y, sizes = extremes * spread, np.abs(extremes)
     second, first = np.sort(sizes, axis=1)[:, -2:].T
-    owners = np.where(first > 2 * second, sizes.argmax(axis=1), -1)
+    owners = np.where(first > OWNED * second, sizes.argmax(axis=1), -1)
     if np.mean(owners >= 0) < INDEPENDENT:
         return solution
 
-    mixing = np.eye(len(solution.w))
-    for source in dominated.tolist():
-        if len(own := y[owners == source]) < FEWEST_WITNESSES:
+    mixing = np.eye(len(w))
+    for source in np.flatnonzero((y**2).max(axis=0) > DOMINANT * n).tolist():
+        own = y[owners == source]
+        if len(own) < FEWEST_WITNESSES:
             continue
         witnesses = own[np.argsort(-np.abs(own[:, source]))[:MOST_WITNESSES]]
         leaks = _leaks(source, witnesses, ordinary, spread)
         mixing[:, source] += leaks * (np.abs(leaks) > LEAST_LEAK)
     if np.count_nonzero(mixing) == len(mixing):
         return solution
-    w = unit_rows(np.linalg.solve(mixing, solution.w))
-    return replace(solution, w=w, variant=f"{solution.variant} oblique".strip())
+    w = unit_rows(np.linalg.solve(mixing, w))
+    return replace(solution, w=w, refinements=(*solution.refinements, OBLIQUE))
 
 
 def _leaks(source: int, witnesses: Array, ordinary: Array, spread: Array) -> Array:
@@ -67,12 +75,18 @@ def _leaks(source: int, witnesses: Array, ordinary: Array, spread: Array) -> Arr
     The likelihood has a narrow optimum through each far row, so those are the slopes to try.
     """
     y = np.vstack([witnesses, ordinary])
-    x, slopes = y[:, [source]], np.vstack([np.zeros(len(spread)), witnesses / witnesses[:, [source]]])
-    slopes[:, source] = slopes[np.abs(slopes) > MOST_LEAK] = 0
-    squares = spread**2 + (y - slopes[:, None] * x) ** 2
-    far, near = (part.sum(axis=1) for part in np.split(np.log(squares), [len(witnesses)], axis=1))
+    x = y[:, [source]]
+    slopes = np.vstack([np.zeros(len(spread)), witnesses / witnesses[:, [source]]])
+    slopes[:, source] = 0
+    slopes[np.abs(slopes) > MOST_LEAK] = 0
+    terms = []
+    for slope in slopes:
+        squares = spread**2 + (y - slope * x) ** 2
+        far, near = np.split(np.log(squares), [len(witnesses)])
+        terms.append((far.sum(axis=0), near.sum(axis=0), (x**2 / squares).sum(axis=0)))
+    far, near, sharpness = np.stack(terms, axis=1)
     # Ordinary rows carry the leaks of other sources too, so they may only speak against a slope.
     # Each optimum counts by its height times its width, and the peak's own is very narrow.
-    losses = far + np.maximum(near, near[0]) + np.log((x**2 / squares).sum(axis=1)) / 2
+    losses = far + np.maximum(near, near[0]) + np.log(sharpness) / 2
     best = np.take_along_axis(slopes, losses.argmin(axis=0)[None], axis=0)[0]
     return best * (losses[0] - losses.min(axis=0) > CAUTION * spread)

@@ -4,73 +4,93 @@ Its fixed points are the stationary rotations of sum_i sign_i E[G(y_i)], where s
 bend. So when plain steps crawl, as they do on real data, a quasi-Newton method can finish.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from .._linalg import polar, rotate, turns
-from .._passes import Curvature
-from .._types import Array
-from . import fixed_point
-from .lbfgs import MOST_SIGN_CHANGES, Descent, Slope
-from .state import Point, Problem, Solution
+from .._core.linalg import NEVER_ZERO, polar, rotate, turns
+from .._core.types import Array
+from .driver import Driver, Step
+from .fixed_point import plain_steps
+from .objective import Objective
+from .quasi_newton import CURVATURE_EVERY, Loss, Preconditioner, Slope, descent
+from .solution import Point, Solution
 
-CURVATURE_EVERY = 12
-
-
-def converge(problem: Problem, w: Array, cold: bool = False) -> Solution:
-    solution = fixed_point.iterate(problem, w, polar, cold)
-    if not solution.unsettled.any() or not problem.may_go_on(solution.n_iter):
-        return solution
-    point = problem.at(solution.w)
-    return _quasi_newton(point, np.where(point.bend < 0, -1.0, 1.0), MOST_SIGN_CHANGES, solution.n_iter)
+PATIENCE = 30
+"""Steps after which Gaussian-looking components, which would wander for ever, rest among themselves."""
+OF_INDEPENDENT, OF_MEAN = 0.2, 0.02
+"""A plane's curvature is raised to these shares of that for independent sources, and of the mean of those."""
+FIRST_ORDER_RANGE = 100
+"""Within this factor below `tol`, the turn is computed exactly."""
 
 
-def descend(problem: Problem, w: Array) -> Solution:
-    """Only downhill, for a fitted score: that is so rough that plain steps leap out of the right valley."""
-    return _quasi_newton(problem.at(w), np.ones(len(w)), 0, 0)
+def converge(objective: Objective, start: Solution, driver: Driver) -> Solution:
+    if not start.unsettled.any() or not driver.may_go_on:
+        return start
+    return driver.run(symmetric_steps(objective, start.w, driver.tol))
 
 
-def _quasi_newton(point: Point, signs: Array, most_sign_changes: int, n_before: int) -> Solution:
-    problem, w, n_iter = point.problem, point.w, n_before
-    sign_changes, free = np.zeros(len(w)), 1 - np.eye(len(w))
-
-    def slope(point: Point) -> Slope:
-        signed = signs[:, None] * point.gy
-        return Slope(float(signs @ point.value), free * (signed - signed.T) / 2)
-
-    descent = Descent(
-        lambda point, step: problem.at(rotate(free * step, point.w)), slope, problem.contrast.longest_step
-    )
-    while True:
-        flipped = (signs * point.bend < 0) & (sign_changes < most_sign_changes)
-        if flipped.any():
-            signs[flipped] *= -1
-            sign_changes += flipped
-            descent.forget()
-        resting = point.gaussian & (n_iter >= fixed_point.PATIENCE)
-        free = (1 - np.eye(len(w))) * ~(resting & resting[:, None])
-        turn = _plain_turns(point, slope(point).gradient, problem.tol)
-        n_iter += 1
-        problem.monitor.step(point.w, turn.max())
-        if turn.max() <= problem.tol or not problem.may_go_on(n_iter):
-            return Solution.near(point, point.w, problem.is_moving(turn), n_iter)
-        if (n_iter - n_before) % CURVATURE_EVERY == 1:
-            hessian = _hessian_diagonal(point, signs)
-        point = descent.step(point, hessian.__rtruediv__)
+def symmetric_steps(objective: Objective, w: Array, tol: float, least_plain_steps: int = 0) -> Iterator[Step]:
+    """Plain ones while they are quick, and then quasi-Newton ones. Turns near `tol` are exact."""
+    n_steps = 0
+    for step in plain_steps(objective, w, polar, least_plain_steps):
+        n_steps += 1
+        yield step
+    yield from descent(Rotation(objective, tol, n_steps), objective.at(step.w))
 
 
-def _plain_turns(point: Point, gradient: Array, tol: float) -> Array:
-    """How far one plain step would turn each row, leaving out turns among resting components."""
-    bend = np.abs(point.bend) + 1e-300
-    first_order = ((2 * gradient / (bend + bend[:, None])) ** 2).sum(axis=1) / 2
-    if not tol / 100 < first_order.max() <= tol or point.gaussian.any():
+class Rotation(Loss[Point]):
+    """sum_i sign_i E[G(y_i)] over the rotations of w. A step is a skew matrix of angles."""
+
+    def __init__(self, objective: Objective, tol: float, n_steps: int = 0) -> None:
+        self.objective, self.tol = objective, tol
+        self.longest_step = objective.contrast.longest_step
+        self._n_steps = n_steps
+        self._next_curvature = n_steps
+
+    def signs_for(self, point: Point) -> Array:
+        return np.where(point.bend < 0, -1.0, 1.0)
+
+    def propose(self, point: Point) -> Step:
+        is_resting = point.gaussian & (self._n_steps >= PATIENCE)
+        self._is_free = ~(is_resting & is_resting[:, None])
+        np.fill_diagonal(self._is_free, False)
+        return Step(point.w, self._plain_turns(point), point)
+
+    def preconditioner(self, point: Point) -> Preconditioner:
+        if self._n_steps == self._next_curvature:
+            self._hessian = self._hessian_diagonal(point)
+            self._next_curvature += CURVATURE_EVERY
+        self._n_steps += 1
+        return lambda gradient: gradient / self._hessian
+
+    def slope(self, point: Point) -> Slope:
+        signed = self.signs[:, None] * point.gy
+        return Slope(float(self.signs @ point.value), self._is_free * (signed - signed.conj().T) / 2)
+
+    def move(self, point: Point, step: Array) -> Point:
+        return self.objective.at(rotate(self._is_free * step, point.w))
+
+    def _plain_turns(self, point: Point) -> Array:
+        """How far one plain step would turn each component, leaving out turns among resting ones."""
+        bend = np.abs(point.bend) + NEVER_ZERO
+        angles = 2 * self.slope(point).gradient / (bend + bend[:, None])
+        first_order = (np.abs(angles) ** 2).sum(axis=1) / 2
+        is_near_tol = self.tol / FIRST_ORDER_RANGE < first_order.max() <= self.tol
+        if is_near_tol and not point.gaussian.any():
+            return turns(polar(point.newton), point.w)
         return first_order
-    return turns(polar(point.newton), point.w)
+
+    def _hessian_diagonal(self, point: Point) -> Array:
+        """The loss's curvature in each plane. Real sources share their loudness, which the bends miss."""
+        half = self.signs[:, None] * self.objective.curvatures(point)
+        independent = (np.abs(point.bend) + np.abs(point.bend)[:, None]) / 2
+        floor = np.maximum(OF_INDEPENDENT * independent, OF_MEAN * independent.mean())
+        return np.maximum((half + half.T) / 2, floor)
 
 
-def _hessian_diagonal(point: Point, signs: Array) -> Array:
-    """The loss's curvature in each plane. Real sources share their loudness, which the bends alone miss."""
-    samples = point.problem.samples
-    slopes = samples.reduce(Curvature(point.w, point.problem.contrast)) / samples.n
-    half = signs[:, None] * (slopes - point.gy.diagonal()[:, None])
-    independent = (np.abs(point.bend) + np.abs(point.bend)[:, None]) / 2
-    return np.maximum((half + half.T) / 2, np.maximum(0.2 * independent, 0.02 * independent.mean()))
+class Downhill(Rotation):
+    """For a fitted score, whose sources all lie at minima."""
+
+    def signs_for(self, point: Point) -> Array:
+        return np.ones(len(point.w))

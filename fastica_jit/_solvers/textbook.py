@@ -1,37 +1,49 @@
 """The fixed-point iteration exactly as published (Hyvarinen, 1999)."""
 
+import math
+from collections.abc import Iterator
+
 import numpy as np
 
-from .._linalg import polar, turns
-from .._types import Array
-from .state import Problem, Solution
+from .._core.linalg import polar, turns
+from .._core.types import Array
+from .driver import Driver, Step
+from .objective import Objective
+from .solution import Solution
 
 
-def symmetric(problem: Problem, w: Array) -> Solution:
-    """All rows step at once, and are then made orthogonal with none preferred."""
-    w, n_iter = polar(w), 0
+def all_at_once(objective: Objective, start: Solution, driver: Driver) -> Solution:
+    """Symmetric: all components step, and are then made orthogonal with none preferred."""
+    return driver.run(_symmetric_steps(objective, polar(start.w)), tol=_just_below(driver.tol))
+
+
+def one_by_one(objective: Objective, start: Solution, driver: Driver) -> Solution:
+    """Deflation: each component is kept orthogonal to those found before."""
+    w = start.w / np.linalg.norm(start.w, axis=1, keepdims=True)
+    tol = _just_below(driver.tol)
+    found = [driver.run(_unit_steps(objective, w, place), tol=tol, counted_from=0) for place in range(len(w))]
+    return Solution.of(w, np.concatenate([each.unsettled for each in found]), objective.at(w))
+
+
+def _symmetric_steps(objective: Objective, w: Array) -> Iterator[Step]:
     while True:
-        point = problem.at(w)
-        w, n_iter = polar(point.newton), n_iter + 1
-        turn = turns(w, point.w)
-        problem.monitor.step(w, turn.max())
-        if turn.max() < problem.tol or not problem.may_go_on(n_iter):
-            return Solution.near(point, w, ~(turn < problem.tol), n_iter)
+        point = objective.at(w)
+        w = polar(point.newton)
+        yield Step(w, turns(w, point.w), point)
 
 
-def deflation(problem: Problem, start: Array) -> Solution:
-    """One row after the other, each kept orthogonal to those found before."""
-    w, turn, longest = start / np.linalg.norm(start, axis=1, keepdims=True), np.ones(len(start)), 0
-    for row in range(len(w)):
-        found, n_iter = w[:row], 0
-        while n_iter == 0 or (turn[row] >= problem.tol and problem.may_go_on(n_iter)):
-            point = problem.at(w[[row]])
-            step = point.newton - point.newton @ found.conj().T @ found
-            if not step.any():
-                raise ValueError(f"fun is blind to component {row}: its fixed-point update is exactly zero.")
-            w[row], n_iter = step / np.linalg.norm(step), n_iter + 1
-            turn[row] = turns(w[[row]], point.w)[0]
-            if not problem.monitor.stopped:
-                problem.monitor.step(w, turn[row])
-        longest = max(longest, n_iter)
-    return Solution.near(problem.at(w), w, ~(turn < problem.tol), longest)
+def _unit_steps(objective: Objective, w: Array, place: int) -> Iterator[Step]:
+    """They move w[place], in place."""
+    found = w[:place]
+    while True:
+        point = objective.at(w[[place]])
+        update = point.newton - point.newton @ found.conj().T @ found
+        if not update.any():
+            raise ValueError(f"fun is blind to component {place}: its fixed-point update is exactly zero.")
+        w[place] = update / np.linalg.norm(update)
+        yield Step(w, turns(w[[place]], point.w))
+
+
+def _just_below(tol: float) -> float:
+    """The published test is turn < tol, so that tol=0 asks for every one of max_iter steps."""
+    return math.nextafter(tol, -math.inf)

@@ -5,18 +5,30 @@ from typing import Any
 
 import numpy as np
 
-from .._backends.output import check_columns
-from .._backends.runtime import Memory
-from .._backends.source import Source
-from .._fit import opened
-from .._passes import Block, Moments, MomentSums, Projected, Projection, Request
-from .._prepare.stage import prepare_up_to
+from .._backends.mapping import check_columns
+from .._backends.opening import opened_real
+from .._core.block import Block
+from .._core.moment_requests import Moments, MomentSums
+from .._core.recording import Recording
+from .._core.request import Projected, Projection, Request
+from .._core.types import Array, Data
+from .._prepare.stage import find_outliers
 from .._result import ICAResult
-from .._types import Array, Data
+from .._result.archive import Saveable
+from .._runtime.budget import Memory
+from .._runtime.runtime import Runtime
+
+CONSTANT = 1e-7
+"""A reference that varies by less than this share of its size varies only by rounding."""
+REMOVED = 1e-4
+"""A component with less spread has been removed from X. Its correlation would be that of rounding noise."""
+STRONG, CLEAR, RATIO, STANDARD_ERRORS = 0.5, 0.2, 3, 4
+"""The default threshold, as the docstring of `correlate` gives it."""
+BYTES_PER_REFERENCE_VALUE = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Scores:
+class Scores(Saveable):
     """The answer of `correlate`.
 
     Attributes
@@ -84,34 +96,37 @@ def correlate(
     k = result.n_components
     if threshold is not None and not 0 < threshold <= 1:
         raise ValueError(f"threshold is an absolute correlation, between 0 and 1, not {threshold!r}.")
-    with opened(X, workers, memory) as source:
-        check_columns(source, len(result.mean), result.whitening.columns, "X")
-        if np.isscalar(reference):
-            column = _column(source, reference)
-            selector = np.eye(1, source.width, column) / result.whitening.scale[column]
-            request: Any = Projected(
-                Projection(result.mean, np.vstack([result.unmixing, selector])), Moments()
-            )
-        else:
-            joint = _JointMoments(_standardized(reference, source.n_rows))
-            request = Projected(Projection(result.mean, result.unmixing), joint)
-        sums = prepare_up_to(source, k, screen).recording.reduce(request)
-    covariance = sums.products / sums.n - np.outer(sums.total, sums.total) / sums.n**2
+    with opened_real(X, Runtime(workers, memory, progress=None)) as recording:
+        check_columns(recording, result.whitening.channels)
+        request = _moments_with(reference, result, recording)
+        sums = recording.without(find_outliers(recording, k, screen)).centred().reduce(request)
+    covariance = sums.covariance
     spread = np.sqrt(np.abs(covariance.diagonal()))
-    if not (spread[k:] > 1e-7 * sums.peak[k:]).all():
+    size = np.sqrt(sums.products.diagonal() / sums.n)
+    if not (spread[k:] > CONSTANT * size[k:]).all():
         raise ValueError("The reference is constant, so nothing can correlate with it.")
-    # A component that has been removed from X is rounding noise, whose correlation means nothing.
-    scores = covariance[:k, k:] / np.maximum(spread[:k, None], 1e-4) / spread[k:]
+    scores = covariance[:k, k:] / np.maximum(spread[:k, None], REMOVED) / spread[k:]
     chosen = np.any([_stand_out(size, sums.n, threshold) for size in np.abs(scores).T], axis=0)
     order = np.argsort(-np.abs(scores).max(axis=1))
     return Scores(scores if np.ndim(reference) == 2 else scores[:, 0], order[chosen[order]])
 
 
-def _column(source: Source, reference: Any) -> int:
-    if source.names and reference in source.names:
-        return source.names.index(reference)
-    if isinstance(reference, int | np.integer) and -source.width <= reference < source.width:
-        return int(reference) % source.width
+def _moments_with(reference: Any, result: ICAResult, recording: Recording) -> Request[MomentSums]:
+    """Of the sources, and then the references."""
+    if np.isscalar(reference):
+        column = _column(recording, reference)
+        selector = np.eye(1, recording.width, column) / result.whitening.scale[column]
+        return Projected(Projection(result.mean, np.vstack([result.unmixing, selector])), Moments())
+    recording.runtime.budget.reserve(BYTES_PER_REFERENCE_VALUE * np.size(reference), "Holding the reference")
+    joint = _JointMoments(_standardized(reference, recording.n_rows))
+    return Projected(Projection(result.mean, result.unmixing), joint)
+
+
+def _column(recording: Recording, reference: Any) -> int:
+    if recording.names and reference in recording.names:
+        return recording.names.index(reference)
+    if isinstance(reference, int | np.integer) and -recording.width <= reference < recording.width:
+        return int(reference) % recording.width
     raise ValueError(f"reference={reference!r} is not a column of X.")
 
 
@@ -122,7 +137,8 @@ def _standardized(reference: Any, n_rows: int) -> Array:
             f"reference must have one row for each of X's {n_rows:,}, not shape {signals.shape}."
         )
     signals = signals.reshape(n_rows, -1)
-    if not (is_finite := np.isfinite(signals).all(axis=1)).all():
+    is_finite = np.isfinite(signals).all(axis=1)
+    if not is_finite.all():
         raise ValueError(f"reference holds NaN, infinity or a masked value at row {is_finite.argmin():,}.")
     signals = signals - np.median(signals, axis=0)
     return signals / np.maximum(np.abs(signals).max(axis=0), np.finfo(np.float64).tiny)
@@ -132,6 +148,7 @@ def _stand_out(size: Array, n: int, threshold: float | None) -> Array:
     if threshold is None:
         ordered = np.sort(size)
         weaker = np.sqrt(np.cumsum(ordered**2)[:-1] / np.arange(1, len(size)))
-        clear = ordered[1:][ordered[1:] > np.maximum(3 * weaker, max(0.2, 4 / n**0.5))]
-        threshold = clear.min(initial=max(0.5, 4 / n**0.5))
+        chance = STANDARD_ERRORS / n**0.5
+        clear = ordered[1:][ordered[1:] > np.maximum(RATIO * weaker, max(CLEAR, chance))]
+        threshold = clear.min(initial=max(STRONG, chance))
     return size >= threshold

@@ -5,21 +5,26 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln
 
-from .._backends.runtime import Memory
-from .._fastica import Plan
-from .._fit import opened
-from .._gaussian import allow_for_rows
+from .._api.plan import solver_for
+from .._backends.opening import opened_real
+from .._core import checks
+from .._core.samples import Recombined
+from .._core.types import Array, Data, Seed
 from .._prepare.stage import prepare_up_to
-from .._solvers.state import look_gaussian
-from .._solvers.subsamples import Recombined
-from .._types import Array, Data, Seed
+from .._result.archive import Saveable
+from .._result.gaussian import allow_for_rows
+from .._runtime.budget import Memory
+from .._runtime.runtime import Runtime
+from .._solvers.driver import Driver
+from .._solvers.solution import look_gaussian
 
+TOL, MAX_ITER = 1e-6, 1000
 ROWS_PER_SOURCE = 10
 """With fewer, ICA turns any noise into components that each single out a row."""
 
 
 @dataclass(frozen=True)
-class Dimension:
+class Dimension(Saveable):
     """The answer of `estimate_n_components`.
 
     Attributes
@@ -65,23 +70,33 @@ def estimate_n_components(
     >>> estimate_n_components(X)
     Dimension(n_components=3, mdl=3, non_gaussian=3, rank=10)
     """
-    plan = Plan(tol=1e-6, rng=rng)
-    with opened(X, workers, memory, progress=None) as source:
-        prepared = prepare_up_to(source, source.n_columns, screen)
-        samples, axes, rank = prepared.samples, prepared.axes, prepared.axes.rank
-        # With more columns than rows the two swap roles, and the spectrum is the same.
-        spectrum, n = axes.shares(axes.inverse), max(samples.n, source.width)
-        minka, mdl = (int(np.argmax(evidence(spectrum, n))) for evidence in (_laplace, _description_length))
-        # One last eigenvalue is no sign of a floor.
-        minka, mdl = (rank if k == rank - 1 else k for k in (minka, mdl))
+    generator = checks.generator(rng)
+    runtime = Runtime(workers, memory, progress=None)
+    with opened_real(X, runtime) as recording:
+        prepared = prepare_up_to(recording, recording.n_columns, screen)
+        samples, axes = prepared.samples, prepared.axes
+        rank = axes.rank
+        spectrum = axes.shares(axes.inverse)
+        n = max(samples.n, recording.width)  # with more columns than rows, the two swap roles
+        minka = _likeliest(_laplace(spectrum, n))
+        mdl = _likeliest(_description_length(spectrum, n))
         if not minka and samples.n < ROWS_PER_SOURCE * rank:
             return Dimension(0, mdl, 0, rank)
         k = minka or rank  # a flat spectrum may be white sources
         leading = np.eye(k, rank)
-        solution = plan.solve(Recombined(samples, leading), axes.first(k), source.runtime.monitor)
+        driver = Driver(TOL, MAX_ITER, progress=runtime.progress)
+        solution = solver_for().solve(
+            Recombined(samples, leading), axes.first(k).random_start(generator), driver
+        )
         gaussian = look_gaussian(allow_for_rows(prepared, solution.w @ leading, solution.significance))
     non_gaussian = int(np.count_nonzero(~gaussian))
     return Dimension(minka or (rank if non_gaussian else 0), mdl, non_gaussian, rank)
+
+
+def _likeliest(evidence: Array) -> int:
+    """One last eigenvalue is no sign of a floor."""
+    count = int(evidence.argmax())
+    return len(evidence) if count == len(evidence) - 1 else count
 
 
 def _log_likelihood(spectrum: Array, n: int) -> tuple[Array, Array]:

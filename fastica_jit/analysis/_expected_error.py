@@ -2,25 +2,36 @@
 
 import numpy as np
 
-from .. import _contrasts
-from .._backends.output import check_columns
-from .._backends.runtime import Memory
-from .._fit import opened
-from .._passes import Histogram, Projection
-from .._prepare.spread import measure
+from .._backends.mapping import check_columns
+from .._backends.opening import opened_real
+from .._backends.own_contrast import taking_numpy_too
+from .._contrasts import Fun, contrast_of
+from .._core.component_requests import Histogram
+from .._core.contrast import Contrast
+from .._core.grid import grid_points
+from .._core.request import Projection
+from .._core.samples import Samples
+from .._core.types import Array, Data
+from .._prepare.spread import measure_columns
 from .._result import ICAResult
-from .._solvers.blind_spots import CLEARLY
+from .._runtime.budget import Memory
+from .._runtime.runtime import Runtime
+from .._solvers.adaptive import ADAPTIVE
+from .._solvers.blind_spots import CLEARLY, RESCUED
 from .._solvers.scores import fit_scores
-from .._types import Array, Data
 
 CELLS = 4096
+BYTES_PER_CELL = 32
+INSEPARABLE = 0.5
+"""The variance of the leak in an even mixture of two sources."""
+TINY = 1e-12
 
 
 def expected_error(
     result: ICAResult,
     X: Data,
     *,
-    fun: _contrasts.Fun | None = None,
+    fun: Fun | None = None,
     workers: int | None = None,
     memory: Memory = None,
 ) -> Array:
@@ -54,40 +65,48 @@ def expected_error(
     array([[0.  , 0.01],
            [0.01, 0.  ]])
     """
-    algorithm, label, variant = [*result.method.removesuffix(" oblique").split(), "", ""][:3]
-    if algorithm not in ("symmetric", "deflation") or np.iscomplexobj(result.mean):
+    if result.algorithm is None or np.iscomplexobj(result.mean):
         raise ValueError(f"expected_error is for fastica on real data, not for this {result.method!r} fit.")
-    contrast = _contrasts.labelled(label) if fun is None else _contrasts.resolve(fun)
+    contrast = result.fun if fun is None else contrast_of(taking_numpy_too(fun, X))
     if contrast is None:
         raise ValueError("The fit used a contrast of your own. Pass it as fun=.")
+    k = result.n_components
+    with opened_real(X, Runtime(workers, memory, progress=None)) as recording:
+        check_columns(recording, result.whitening.channels)
+        recording.runtime.budget.reserve(BYTES_PER_CELL * CELLS * k, f"The histograms of {k:,} components")
+        measure_columns(recording)  # refuses NaN
+        fitted_rows = recording.without(result.outliers).centred()
+        samples = fitted_rows.pack(Projection(result.mean, result.unmixing, np.float32))
+        variance = _scaled_variances(result, samples, contrast) / samples.n
+    variance = np.minimum(variance, INSEPARABLE)
+    variance[np.ix_(result.gaussian, result.gaussian)] = INSEPARABLE
+    np.fill_diagonal(variance, 0)
+    return np.sqrt(variance)
+
+
+def _scaled_variances(result: ICAResult, sources: Samples, contrast: Contrast) -> Array:
+    """n times the variance of each leak."""
     identity = np.eye(result.n_components)
-    with opened(X, workers, memory) as source:
-        check_columns(source, len(result.mean), result.whitening.columns, "X")
-        measure(source, diagonal=True)  # refuses NaN
-        samples = (
-            source.without(result.outliers)
-            .centred()
-            .pack(Projection(result.mean, result.unmixing, np.float32))
-        )
-        share = samples.reduce(Histogram(identity, CELLS)) / samples.n
-        fitted = fit_scores(samples, identity).information if variant else np.zeros(len(identity))
+    if ADAPTIVE in result.refinements:  # the Cramer-Rao bound
+        fisher = 1 + fit_scores(sources, identity).information + TINY
+        return fisher / (fisher * fisher[:, None] - 1)
 
-    y = _contrasts.grid_points(np.arange(CELLS) + 0.5, CELLS)
-    g, dg, _ = (term[:, 0] for term in contrast.terms(np, y[:, None]))
-    bend = np.abs(share @ (dg - y * g)) + 1e-12
-    noise = np.abs(share @ g**2 - (share @ g) ** 2 - (share @ (y * g)) ** 2 / (share @ y**2))
-    if variant == "rescued":  # for the true score, both are the information
+    bend, noise = _bend_and_noise(sources, contrast)
+    if RESCUED in result.refinements:  # for the true score, both are the information
+        fitted = fit_scores(sources, identity).information
         bend, noise = np.where(fitted * noise > CLEARLY * bend**2, fitted, [bend, noise])
+    elif result.algorithm == "deflation":
+        own = noise / bend**2
+        place = np.argsort(result.extraction_order)
+        return np.where(place[:, None] < place, own[:, None], own + 1)
+    return (noise[:, None] + noise + bend**2) / (bend[:, None] + bend) ** 2
 
-    if variant == "adaptive":
-        fisher = 1 + fitted + 1e-12
-        variance = fisher / (fisher * fisher[:, None] - 1)
-    elif algorithm == "symmetric" or variant:
-        variance = (noise[:, None] + noise + bend**2) / (bend[:, None] + bend) ** 2
-    else:
-        own, place = noise / bend**2, np.argsort(result.extraction_order)
-        variance = np.where(place[:, None] < place, own[:, None], own + 1)
-    variance = np.where(
-        result.gaussian & result.gaussian[:, None], 0.5, np.minimum(variance / samples.n, 0.5)
-    )
-    return np.sqrt(variance) * (1 - identity)
+
+def _bend_and_noise(sources: Samples, contrast: Contrast) -> tuple[Array, Array]:
+    """For each source, |E[g' - y g]|, and the variance of g that no straight line explains."""
+    share = sources.reduce(Histogram(np.eye(sources.width), CELLS)) / sources.n
+    y = grid_points(np.arange(CELLS) + 0.5, CELLS)
+    g, dg, _ = (term[:, 0] for term in contrast.terms(np, y[:, None]))
+    bend = np.abs(share @ (dg - y * g)) + TINY
+    noise = np.abs(share @ g**2 - (share @ g) ** 2 - (share @ (y * g)) ** 2 / (share @ y**2))
+    return bend, noise

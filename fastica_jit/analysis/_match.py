@@ -4,16 +4,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
-from .. import _checks
-from .._linalg import unit_rows
+from .._core import checks
+from .._core.linalg import pair_up, phases, unit_rows
+from .._core.types import Array
 from .._result import ICAResult
-from .._types import Array
+from .._result.archive import Saveable
 
 
 @dataclass(frozen=True, eq=False)
-class Match:
+class Match(Saveable):
     """The answer of `match`: as many pairs as the smaller side has components.
 
     Attributes
@@ -58,7 +58,7 @@ def match(result: ICAResult, other: ICAResult | Any) -> Match:
         if None not in names and names[0] != names[1]:
             raise ValueError("The two fits name or order their columns differently.")
         other = other.mixing
-    patterns = _checks.matrix("other", np.asarray(other)[:, None] if np.ndim(other) == 1 else other)
+    patterns = checks.matrix("other", np.asarray(other)[:, None] if np.ndim(other) == 1 else other)
     if len(patterns) != len(result.mixing):
         raise ValueError(
             f"other must have a row for each of the {len(result.mixing)} channels, not {len(patterns)}."
@@ -67,6 +67,6 @@ def match(result: ICAResult, other: ICAResult | Any) -> Match:
         raise ValueError("A template is all zeros.")
     ours, theirs = (unit_rows(each.T / result.whitening.scale) for each in (result.mixing, patterns))
     cosines = ours @ theirs.conj().T
-    first, second = linear_sum_assignment(-np.abs(cosines))
+    first, second = pair_up(cosines)
     paired = cosines[first, second]
-    return Match(first, second, np.abs(paired), np.sign(paired) + (paired == 0))
+    return Match(first, second, np.abs(paired), phases(paired))

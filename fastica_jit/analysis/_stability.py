@@ -6,27 +6,35 @@ import numpy as np
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
-from .. import _checks, _contrasts
-from .._backends.runtime import Memory
-from .._fastica import Plan
-from .._fit import opened, report
-from .._linalg import gram_schmidt, unit_rows
-from .._monitor import Monitor
+from .._api.plan import method_for, solver_for
+from .._backends.opening import opened_real
+from .._backends.own_contrast import taking_numpy_too
+from .._contrasts import Fun
+from .._core import checks
+from .._core.linalg import gram_schmidt, unit_rows
+from .._core.types import Algorithm, Array, Components, Data, Seed
 from .._prepare.prepared import Prepared
-from .._prepare.stage import prepare
-from .._prepare.whitening import Components
+from .._prepare.stage import precision_for, prepare
 from .._result import ICAResult
+from .._result.archive import Saveable
+from .._result.report import Method, report
+from .._runtime.budget import Memory
+from .._runtime.runtime import Runtime
 from .._solvers.densities import shape_significance
-from .._solvers.state import Solution
+from .._solvers.driver import Course, Driver
+from .._solvers.solution import Solution
+from .._solvers.stages import Solver
 from .._solvers.subsamples import rewhitened
-from .._types import Algorithm, Array, Data, Seed
 
 DRAWS = 20
 """Tries at a bootstrap sample that has the full rank."""
+FULL_RANK = 1e-6
+"""The least ratio of its variances: float32's rounding is not far below."""
+BYTES_PER_SIMILARITY = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Stability:
+class Stability(Saveable):
     """The answer of `stability`.
 
     Attributes
@@ -54,7 +62,7 @@ def stability(
     runs: int = 20,
     bootstrap: bool = True,
     algorithm: Algorithm = "symmetric",
-    fun: _contrasts.Fun = "auto",
+    fun: Fun = "auto",
     tol: float = 1e-6,
     max_iter: int = 1000,
     rng: Seed = 0,
@@ -87,48 +95,64 @@ def stability(
     >>> stability(X, runs=10).quality > 0.9
     array([ True,  True,  True])
     """
-    runs, plan = (
-        _checks.count("runs", runs, least=2),
-        Plan(algorithm, fun, tol=tol, max_iter=max_iter, rng=rng),
-    )
-    with opened(X, workers, memory, progress) as source:
-        prepared = prepare(source, n_components, screen, plan.dtype)
-        samples, k = prepared.samples, len(prepared.axes.matrix)
-        source.require(32 * (runs * k) ** 2, f"Clustering {runs:,} runs of {k} components")
-        solutions = [_run(plan, prepared, bootstrap, source.runtime.monitor) for _ in range(runs)]
+    runs = checks.count("runs", runs, least=2)
+    solver, generator = solver_for(algorithm, taking_numpy_too(fun, X)), checks.generator(rng)
+    runtime = Runtime(workers, memory, progress)
+    drivers = [Driver(tol, max_iter, progress=runtime.progress) for _ in range(runs)]
+    method = Method(f"icasso {method_for(algorithm, solver.contrast).name}")
+    run = _run_on_a_resample if bootstrap else _run
+    with opened_real(X, runtime) as recording:
+        prepared = prepare(recording, n_components, screen, precision_for(tol, solver.contrast))
+        k = len(prepared.axes.matrix)
+        runtime.budget.reserve(
+            BYTES_PER_SIMILARITY * (runs * k) ** 2, f"Clustering {runs:,} runs of {k} components"
+        )
+        prepared = prepared.within_budget()
+        solutions = [run(solver, prepared, generator, driver) for driver in drivers]
         estimates = np.vstack([each.w for each in solutions])
         central, quality, counts = _cluster(estimates, k)
         best_first = np.argsort(-quality, kind="stable")
         w = gram_schmidt(estimates[central[best_first]])
         unsettled = np.concatenate([each.unsettled for each in solutions])[central[best_first]]
-        significance = shape_significance(samples, w)  # on the rows as they are: repeats look less Gaussian
-        solution = Solution(w, unsettled, significance, max(each.n_iter for each in solutions))
-        result = report(source, prepared, solution, f"icasso {plan.label}")
+        significance = shape_significance(prepared.samples, w)  # as the rows are: repeats look less Gaussian
+        result = report(prepared, Solution(w, unsettled, significance), _all_together(drivers), method)
     order = best_first[np.argsort(result.extraction_order)]
     return Stability(result, quality[order], counts[order])
 
 
-def _run(plan: Plan, prepared: Prepared, bootstrap: bool, monitor: Monitor) -> Solution:
-    """One fit from a new start, in the coordinates of the prepared samples."""
-    if not bootstrap:
-        return plan.solve(prepared.samples, prepared.axes, monitor)
+def _run(solver: Solver, prepared: Prepared, generator: np.random.Generator, driver: Driver) -> Solution:
+    return solver.solve(prepared.samples, prepared.axes.random_start(generator), driver)
+
+
+def _run_on_a_resample(
+    solver: Solver, prepared: Prepared, generator: np.random.Generator, driver: Driver
+) -> Solution:
+    """The answer is in the coordinates of the prepared samples."""
     for _ in range(DRAWS):
-        if (drawn := prepared.samples.resample(plan.generator)) is None:
+        drawn = prepared.samples.resample(generator)
+        if drawn is None:
             raise ValueError("The bootstrap needs the whitened data in memory. Pass bootstrap=False.")
-        if white := rewhitened(drawn, 1e-6):
-            solution = plan.solve(white, prepared.axes, monitor)
+        if white := rewhitened(drawn, FULL_RANK):
+            solution = solver.solve(white, prepared.axes.random_start(generator), driver)
             return replace(solution, w=unit_rows(solution.w @ white.basis))
     raise ValueError("X has too few rows to resample at this rank. Ask for fewer n_components.")
+
+
+def _all_together(drivers: list[Driver]) -> Course:
+    history = np.concatenate([driver.course.history for driver in drivers])
+    return Course(max(driver.n_iter for driver in drivers), history, was_stopped=False)
 
 
 def _cluster(estimates: Array, k: int) -> tuple[Array, Array, Array]:
     """Average linkage into k clusters: each one's most central estimate, quality index and size."""
     similarity = np.minimum(np.abs(estimates @ estimates.T), 1)
     tree = hierarchy.linkage(squareform(1 - similarity, checks=False), "average")
-    members = hierarchy.fcluster(tree, k, "maxclust_monocrit", monocrit=np.arange(len(tree), dtype=float))
-    members = members == np.arange(1, k + 1)[:, None]
-    counts, towards = members.sum(axis=1), members @ similarity
+    labels = hierarchy.fcluster(tree, k, "maxclust_monocrit", monocrit=np.arange(len(tree), dtype=float))
+    members = labels == np.arange(1, k + 1)[:, None]
+    counts = members.sum(axis=1)
+    towards = members @ similarity
     inside = np.vecdot(towards, members) / counts**2
     outside = np.vecdot(towards, ~members) / (counts * np.maximum(len(estimates) - counts, 1))
-    # An estimate that is alone in its cluster agrees only with itself.
-    return np.where(members, towards, -1).argmax(axis=1), np.where(counts > 1, inside - outside, 0), counts
+    central = np.where(members, towards, -1).argmax(axis=1)
+    quality = np.where(counts > 1, inside - outside, 0)  # an estimate that is alone agrees only with itself
+    return central, quality, counts

@@ -4,21 +4,22 @@ import functools
 
 import numpy as np
 
-from .. import _checks
-from .._backends.runtime import Memory
-from .._fit import opened, report
-from .._monitor import Callback, Monitor
-from .._prepare.stage import prepare
-from .._prepare.whitening import Components
+from .._backends.opening import opened_real
+from .._core.types import Array, Components, Data
 from .._result import ICAResult
-from .._solvers.state import Solution
-from .._types import Array, Data
-from ._cumulants import Cumulants, require_room
+from .._result.report import Method, report
+from .._runtime.budget import Memory
+from .._runtime.runtime import Runtime
+from .._solvers.driver import Callback, Driver
+from ._cumulants import Cumulants, prepare_for_cumulants
 from ._jacobi import sweep_until_still
-from ._shared import disjoint_pairs, turn_pairs
+from ._pairs import disjoint_pairs, turn_pairs
 
 NODES = 5
 """A pair's contrast holds only the harmonics 0, 4 and 8 of its angle, so five values fix it."""
+ORDERS = np.array([4, 8])
+ZOOM, ZOOMS = 16, 6
+"""Grids that are so much finer, so many times over, find an angle to 5e-8."""
 
 
 def cubica(
@@ -56,27 +57,24 @@ def cubica(
     >>> fastica_jit.amari_distance(cubica(X).unmixing, np.eye(3)) < 0.03
     True
     """
-    tol, max_iter = _checks.stopping_rule(tol, max_iter)
-    with opened(X, workers, memory, progress, callback) as source:
-        require_room(source, n_components, "cubica")
-        prepared = prepare(source, n_components, screen)
-        require_room(source, len(prepared.axes.matrix), "cubica")
-        solution = _sweep_pairs(Cumulants.of(prepared.samples), tol, max_iter, source.runtime.monitor)
-        return report(source, prepared, solution, "cubica")
+    runtime = Runtime(workers, memory, progress)
+    driver = Driver(tol, max_iter, callback, runtime.progress)
+    with opened_real(X, runtime) as recording:
+        prepared = prepare_for_cumulants(recording, n_components, screen, "cubica")
+        cumulants = Cumulants.of(prepared.samples)
+        significance = functools.partial(cumulants.significance, with_skewness=True)
+        sweep = functools.partial(_sweep, cumulants)
+        solution = sweep_until_still(sweep, prepared.samples.width, significance, driver)
+        return report(prepared, solution, driver.course, Method("cubica"))
 
 
-def _sweep_pairs(cumulants: Cumulants, tol: float, max_iter: int, monitor: Monitor) -> Solution:
-    w = np.eye(cumulants.third.shape[1])
-
-    def sweep(resting: Array) -> Array:
-        angles = np.zeros_like(w)
-        for pairs in disjoint_pairs(len(w)):
-            angles[tuple(pairs.T)] = _best_angles(cumulants, w[pairs]) * ~resting[pairs].all(axis=1)
-            turn_pairs(w, pairs, angles[tuple(pairs.T)])
-        return angles
-
-    significance = functools.partial(cumulants.significance, with_skewness=True)
-    return sweep_until_still(sweep, w, significance, tol, max_iter, monitor)
+def _sweep(cumulants: Cumulants, w: Array, resting: Array) -> Array:
+    angles = np.zeros_like(w)
+    for pairs in disjoint_pairs(len(w)):
+        best = _best_angles(cumulants, w[pairs]) * ~resting[pairs].all(axis=1)
+        turn_pairs(w, pairs, best)
+        angles[tuple(pairs.T)] = best
+    return angles
 
 
 def _best_angles(cumulants: Cumulants, planes: Array) -> Array:
@@ -85,10 +83,11 @@ def _best_angles(cumulants: Cumulants, planes: Array) -> Array:
     directions = np.column_stack([np.cos(nodes), np.sin(nodes)]) @ planes
     skewness, kurtosis = cumulants.along(directions.reshape(-1, planes.shape[2]))
     values = (skewness**2 / 6 + kurtosis**2 / 24).reshape(-1, 2, NODES).sum(axis=1)
-    harmonics, orders = np.fft.rfft(values)[:, None, 1:], np.array([4j, 8j])
+    harmonics = np.fft.rfft(values)[:, None, 1:]
     best, reach = np.zeros(len(planes)), np.pi / 4
-    for _ in range(6):  # ever finer grids around the best point so far
-        grid = best[:, None] + np.linspace(-reach, reach, 33)
-        contrast = (harmonics * np.exp(orders * grid[..., None])).real.sum(axis=2)
-        best, reach = grid[np.arange(len(grid)), contrast.argmax(axis=1)], reach / 16
+    for _ in range(ZOOMS):  # ever finer grids around the best point so far
+        grid = best[:, None] + np.linspace(-reach, reach, 2 * ZOOM + 1)
+        contrast = (harmonics * np.exp(1j * ORDERS * grid[..., None])).real.sum(axis=2)
+        best = grid[np.arange(len(grid)), contrast.argmax(axis=1)]
+        reach /= ZOOM
     return best

@@ -5,19 +5,31 @@ from typing import Self
 
 import numpy as np
 
-from .._backends.source import Source
-from .._passes import Fourth, Samples
-from .._prepare.whitening import Components
-from .._types import Array
+from .._core.moment_requests import Fourth
+from .._core.recording import Recording
+from .._core.samples import Samples
+from .._core.types import Array, Components
+from .._prepare.prepared import Prepared
+from .._prepare.stage import prepare
+
+BYTES_PER_FOURTH_POWER = 20
+"""The fourth moments of k components are k^4 / 4 numbers, and a pass holds several copies of them."""
 
 
-def require_room(source: Source, n_components: Components, method: str) -> None:
-    """The fourth moments take k^4 / 4 numbers, and a pass holds several copies of them."""
+def prepare_for_cumulants(
+    recording: Recording, n_components: Components, screen: bool, method: str
+) -> Prepared:
+    """`prepare`, with room for the cumulants. A count is refused before any reading."""
+
+    def reserve(k: int) -> None:
+        purpose = f"{method} with {k:,} components (ask for fewer n_components, or use fastica)"
+        recording.runtime.budget.reserve(BYTES_PER_FOURTH_POWER * k**4, purpose)
+
     if isinstance(n_components, int | np.integer):
-        k = min(int(n_components), source.width)
-        source.require(
-            20 * k**4, f"{method} with {k:,} components (ask for fewer n_components, or use fastica)"
-        )
+        reserve(min(int(n_components), recording.width))
+    prepared = prepare(recording, n_components, screen)
+    reserve(len(prepared.axes.matrix))
+    return prepared.within_budget()
 
 
 @dataclass(frozen=True)
@@ -32,9 +44,9 @@ class Cumulants:
 
     @classmethod
     def of(cls, samples: Samples) -> Self:
-        moments, (i, j) = samples.reduce(Fourth(samples.width)), np.tril_indices(samples.width)
+        i, j = np.tril_indices(samples.width)
         weight, size = np.where(i == j, 1, 2**0.5), len(i)
-        moments = moments[:size] * (weight[:, None] / samples.n)
+        moments = samples.reduce(Fourth(samples.width))[:size] * (weight[:, None] / samples.n)
         fourth = moments[:, :size] * weight - np.outer(i == j, i == j) - 2 * np.eye(size)
         return cls(samples.n, moments[:, size:], fourth)
 
@@ -54,6 +66,7 @@ class Cumulants:
     def matrices(self) -> Array:
         """(k, k, pairs): the matrices that a separating rotation makes diagonal."""
         k = self.third.shape[1]
-        (i, j), matrices = np.tril_indices(k), np.empty((k, k, len(self.fourth)))
+        i, j = np.tril_indices(k)
+        matrices = np.empty((k, k, len(self.fourth)))
         matrices[i, j] = matrices[j, i] = self.fourth / np.where(i == j, 1, 2**0.5)[:, None]
         return matrices

@@ -10,15 +10,23 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from .. import _checks
-from .._backends.runtime import Memory
-from .._fit import opened
-from .._types import Array, Data, Seed
+from .._backends.mapping import Columns
+from .._backends.opening import opened_real
+from .._core import checks
+from .._core.labels import component_names
+from .._core.types import Array, Data, Seed
+from .._result.archive import Saveable
+from .._runtime.budget import Memory
+from .._runtime.runtime import Runtime
 from ._words import bits_of, count_words, look_up
+
+TINY = 1e-12
+CLEAR_ERRORS, CLEAR_GAP = 4, 0.05
+"""A word is unexplained if its log frequency is off by so many standard errors, or by so much."""
 
 
 @dataclass(frozen=True, eq=False)
-class BinaryRecoding:
+class BinaryRecoding(Saveable):
     """The answer of `generalized_binary_ica`.
 
     Attributes
@@ -41,16 +49,14 @@ class BinaryRecoding:
 
     def transform(self, X: Data, out: Data = None) -> Data:
         """The codes (n, p) of the rows X (n, p)."""
-        return look_up(X, self.table, len(self._names), (self.columns, self._names), out)
+        p = len(self.probabilities)
+        return look_up(X, self.table, Columns(p, self.columns), Columns(p, component_names(p)), out)
 
     def inverse_transform(self, S: Data, out: Data = None) -> Data:
         """The rows (n, p) that have the codes S (n, p), exactly."""
-        labels = self._names, self.columns or range(len(self._names))
-        return look_up(S, np.argsort(self.table), len(self._names), labels, out)
-
-    @property
-    def _names(self) -> list[str]:
-        return [f"ic{i}" for i in range(len(self.probabilities))]
+        p = len(self.probabilities)
+        channels = Columns(p, self.columns or range(p))
+        return look_up(S, np.argsort(self.table), Columns(p, component_names(p)), channels, out)
 
 
 def generalized_binary_ica(
@@ -92,22 +98,26 @@ def generalized_binary_ica(
     >>> np.array_equal(generalized_binary_ica(X).transform(X), S)
     True
     """
-    restarts, generator = _checks.count("restarts", restarts, least=0), _checks.generator(rng)
-    with opened(X, workers, memory, progress) as source:
-        if n_components not in (None, p := source.width):
+    restarts = checks.count("restarts", restarts, least=0)
+    generator = checks.generator(rng)
+    with opened_real(X, Runtime(workers, memory, progress)) as recording:
+        p = recording.width
+        if n_components not in (None, p):
             raise ValueError(
                 f"The recoding is invertible, so it has as many bits as X: {p}, not {n_components}."
             )
-        counts = count_words(source, "generalized_binary_ica")
-        words, bits = np.argsort(-counts, kind="stable"), bits_of(np.arange(2**p), p).astype(np.float64)
+        counts = count_words(recording, "generalized_binary_ica")
+        words = np.argsort(-counts, kind="stable")
+        bits = bits_of(np.arange(2**p), p).astype(np.float64)
         shares = counts[words] / counts.sum()
         starts = [_peeled_costs(shares, p), 2.0 ** np.arange(p), _costs(counts @ bits / counts.sum())]
         starts += list(generator.exponential(size=(restarts, p)))
         entropy, codes = min((_descend(shares, bits, costs) for costs in starts), key=lambda found: found[0])
     means = shares @ bits[codes]
-    order, table = np.argsort(-means, kind="stable"), np.empty(2**p, np.int64)
+    order = np.argsort(-means, kind="stable")
+    table = np.empty(2**p, np.int64)
     table[words] = bits[codes][:, order] @ 2 ** np.arange(p)
-    return BinaryRecoding(table, means[order], entropy, max(0.0, entropy - _entropy(shares)), source.names)
+    return BinaryRecoding(table, means[order], entropy, max(0.0, entropy - _entropy(shares)), recording.names)
 
 
 def _entropy(shares: Array) -> float:
@@ -116,7 +126,7 @@ def _entropy(shares: Array) -> float:
 
 def _costs(means: Array) -> Array:
     """The slope of each bit's entropy: what a 1 costs. The ramp keeps equal bits from tying."""
-    means = np.clip(means, 1e-12, 1 - 1e-12)
+    means = np.clip(means, TINY, 1 - TINY)
     return np.abs(np.log((1 - means) / means)) + 1e-9 * 2.0 ** -np.arange(len(means))
 
 
@@ -126,23 +136,22 @@ def _descend(shares: Array, bits: Array, costs: Array) -> tuple[float, Array]:
     while True:
         codes = np.argsort(bits @ costs)
         means = np.minimum(shares @ bits[codes], 1)
-        if (entropy := _entropy(np.r_[means, 1 - means])) > best[0] - 1e-12:
+        entropy = _entropy(np.r_[means, 1 - means])
+        if entropy > best[0] - TINY:
             return best
-        best, costs = (entropy, codes), _costs(means)
+        best = entropy, codes
+        costs = _costs(means)
 
 
 def _peeled_costs(shares: Array, p: int) -> Array:
     """For independent bits, the likeliest word that those known cannot explain is the next bit alone."""
-    surprise = np.log(shares[0] / np.maximum(shares, 1e-12))
+    surprise = np.log(shares[0] / np.maximum(shares, TINY))
+    one_count = shares[shares > 0].min()
     explained, costs = np.zeros(1), []
     for _ in range(p):
         # The first rank at which a word is seen clearly more often than the known bits predict.
         gap = np.r_[explained, np.inf] - surprise[: len(explained) + 1]
-        error = (
-            4
-            * np.sqrt(1 / np.maximum(shares[: len(gap)], 1e-12) + 1 / shares[0])
-            * shares[shares > 0].min() ** 0.5
-        )
-        costs.append(surprise[np.argmax(gap > np.minimum(error, 0.05))])
+        error = np.sqrt(1 / np.maximum(shares[: len(gap)], TINY) + 1 / shares[0]) * one_count**0.5
+        costs.append(surprise[np.argmax(gap > np.minimum(CLEAR_ERRORS * error, CLEAR_GAP))])
         explained = np.sort(np.r_[explained, explained + costs[-1]])
     return np.array(costs)

@@ -6,25 +6,28 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks
-from .._api import fastica
-from .._backends.runtime import Memory
-from .._fit import opened
-from .._prepare.stage import prepare_up_to
+from .._api.fastica import fastica
+from .._api.steps import whitening
+from .._backends.opening import opened, opened_real
+from .._core import checks
+from .._core.types import Array, Data
+from .._prepare.stage import find_outliers
 from .._result import ICAResult
-from .._steps import whitening
-from .._types import Array, Data
-from ._shared import within_limit
+from .._result.archive import Saveable
+from .._runtime.budget import Memory
+from .._runtime.runtime import Runtime
 
 Subject = Data | Callable[[], Data]
 
 MOST_COMPONENTS = 500
+SUBJECT_COPIES, GROUP_COPIES = 3, 5
+"""How many of each are held at most."""
 KEPT = 3
 """Principal components per map that are kept of each subject, and of the group so far."""
 
 
 @dataclass(frozen=True, eq=False)
-class GroupICAResult:
+class GroupICAResult(Saveable):
     """The answer of `group_ica`.
 
     Attributes
@@ -47,15 +50,15 @@ class GroupICAResult:
 
     def time_courses_of(self, subject: Subject) -> Array:
         """The time courses (n_times, k) of any subject (n_voxels, n_times)."""
-        return self._regress(_load(subject, "subject", len(self.maps), None))
+        return self._regress(_load(subject, "subject", len(self.maps), Runtime()))
 
     def transform(self, subject: Subject) -> Array:
         """A subject's own maps (n_voxels, k), from the regression of its data on its time courses."""
-        data = _load(subject, "subject", len(self.maps), None)
+        data = _load(subject, "subject", len(self.maps), Runtime())
         return data @ np.linalg.pinv(self._regress(data)).T
 
     def _regress(self, data: Array) -> Array:
-        outliers = _outliers(data, self.maps.shape[1], self.screen, None, None)
+        outliers = _outliers(data, self.maps.shape[1], self.screen, Runtime())
         return _time_courses(self.maps, data, np.union1d(outliers, self.ica.outliers))
 
 
@@ -72,7 +75,8 @@ def group_ica(
 
     Maps that the subjects share can be identified up to order and scale, whatever their time courses.
     What one subject has alone is treated as noise, and each voxel's mean over time is discarded.
-    At most 500 components, and a subject must fit in `memory` three times over in float64.
+    At most 500 components, and a subject must fit in `memory` three times over in float64, beside
+    15 numbers for each voxel and component.
 
     Parameters
     ----------
@@ -96,8 +100,8 @@ def group_ica(
     >>> found.maps.shape, [courses.shape for courses in found.time_courses]
     ((2000, 3), [(20, 3), (30, 3)])
     """
-    k = _checks.count("n_components", n_components)
-    within_limit("group_ica", "components", k, MOST_COMPONENTS, "Ask for fewer.")
+    k = checks.count("n_components", n_components)
+    checks.within_limit("group_ica", "components", k, MOST_COMPONENTS, "Ask for fewer.")
     if isinstance(subjects, Iterator) or not hasattr(subjects, "__len__"):
         raise TypeError(
             "subjects is read twice, so it cannot be a one-shot iterator. Pass a list of functions."
@@ -105,14 +109,19 @@ def group_ica(
     if not len(subjects):
         raise ValueError("subjects is empty.")
 
+    runtime = Runtime(workers, memory)
+
+    def load(number: int, n_voxels: int | None) -> Array:
+        return _load(subjects[number], f"subjects[{number}]", n_voxels, runtime, KEPT * k)
+
     def leading(data: Array) -> Array:
         """The leading principal components, at their own variances."""
-        axes = whitening(data, workers=workers, memory=memory).first(KEPT * k)
+        axes = whitening(data, workers=workers, memory=runtime.inner().budget.limit).first(KEPT * k)
         return (data - axes.mean) @ (axes.matrix.T * np.sqrt(axes.variances))
 
     def reduced(number: int, n_voxels: int | None) -> tuple[Array, Array]:
-        data = _load(subjects[number], f"subjects[{number}]", n_voxels, memory)
-        left_out = _outliers(data, k, screen, workers, memory)
+        data = load(number, n_voxels)
+        left_out = _outliers(data, k, screen, runtime)
         if len(left_out):  # the other subjects still have a say in these voxels
             data[left_out] = np.delete(data, left_out, axis=0).mean(axis=0)
         components = leading(data)
@@ -121,38 +130,37 @@ def group_ica(
     group, outliers = reduced(0, None)
     for number in range(1, len(subjects)):
         components, left_out = reduced(number, len(group))
-        group, outliers = leading(np.hstack([group, components])), np.union1d(outliers, left_out)
-    _checks.rank_suffices(k, group.shape[1], len(group))
-    ica = fastica(group, k, screen=screen, workers=workers, memory=memory, **options)
+        group = leading(np.hstack([group, components]))
+        outliers = np.union1d(outliers, left_out)
+    checks.rank_suffices(k, group.shape[1], len(group))
+    ica = fastica(group, k, screen=screen, workers=workers, memory=runtime.inner().budget.limit, **options)
     maps = ica.transform(group)
-    maps *= np.where((np.delete(maps, ica.outliers, axis=0) ** 3).sum(axis=0) < 0, -1, 1)
+    skewness = (np.delete(maps, ica.outliers, axis=0) ** 3).sum(axis=0)
+    maps *= np.where(skewness < 0, -1, 1)
     outliers = np.union1d(outliers, ica.outliers)
-    courses = [
-        _time_courses(maps, _load(subjects[number], f"subjects[{number}]", len(maps), memory), outliers)
-        for number in range(len(subjects))
-    ]
+    courses = [_time_courses(maps, load(number, len(maps)), outliers) for number in range(len(subjects))]
     return GroupICAResult(maps, courses, replace(ica, outliers=outliers), screen)
 
 
-def _outliers(data: Array, k: int, screen: bool, workers: int | None, memory: Memory) -> Array:
-    with opened(data, workers, memory, progress=False) as source:
-        return prepare_up_to(source, k, screen).outliers
+def _outliers(data: Array, k: int, screen: bool, runtime: Runtime) -> Array:
+    with opened(data, runtime.inner()) as recording:
+        return find_outliers(recording, k, screen)
 
 
-def _load(subject: Subject, name: str, n_voxels: int | None, memory: Memory) -> Array:
-    with opened(
-        subject() if callable(subject) else subject, memory=memory, progress=False, name=name
-    ) as source:
-        if n_voxels not in (None, source.n_rows):
-            raise ValueError(f"{name} has {source.n_rows:,} rows, not {n_voxels:,}. Rows must be voxels.")
-        source.require(24 * source.n_rows * source.width, f"Holding {name}")
-        data = source.take(np.arange(source.n_rows)).astype(np.float64, copy=False)
-        if len(data) < source.n_rows:
+def _load(subject: Subject, name: str, n_voxels: int | None, runtime: Runtime, n_kept: int = 0) -> Array:
+    """Less each voxel's mean. Room is reserved for it, and for a group with `n_kept` columns."""
+    with opened_real(subject() if callable(subject) else subject, runtime, name) as recording:
+        if n_voxels not in (None, recording.n_rows):
+            raise ValueError(f"{name} has {recording.n_rows:,} rows, not {n_voxels:,}. Rows must be voxels.")
+        per_voxel = SUBJECT_COPIES * recording.width + GROUP_COPIES * n_kept
+        runtime.budget.reserve(8 * recording.n_rows * per_voxel, f"Holding {name}")
+        data = recording.take(np.arange(recording.n_rows)).astype(np.float64, copy=False)
+        if len(data) < recording.n_rows:
             raise ValueError(f"{name} has masked voxels. Select the same voxels for all subjects first.")
-        if not (is_finite := np.isfinite(data).all(axis=1)).all():
-            raise ValueError(
-                f"In {name}: {source.non_finite_error(int(is_finite.argmin()), data[is_finite.argmin()])}"
-            )
+        is_finite = np.isfinite(data).all(axis=1)
+        if not is_finite.all():
+            voxel = int(is_finite.argmin())
+            raise ValueError(f"In {name}: {recording.non_finite_error(voxel, data[voxel])}")
     data -= data.mean(axis=1, keepdims=True)
     return data
 

@@ -1,25 +1,37 @@
 """Infomax (Bell and Sejnowski, 1995) and extended Infomax (Lee, Girolami and Sejnowski, 1999)."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
-import numpy as np
-
-from .. import _checks
-from .._backends.runtime import Memory
+from .._backends.opening import opened_real
 from .._contrasts import LogCosh
-from .._fastica import precision_for
-from .._fit import opened, report
-from .._linalg import unit_rows
-from .._monitor import Callback
-from .._prepare.stage import prepare
-from .._prepare.whitening import Components
+from .._core import checks
+from .._core.contrast import Contrast
+from .._core.linalg import unit_rows
+from .._core.types import Components, Data, Seed
+from .._prepare.stage import precision_for, prepare
 from .._result import ICAResult
-from .._solvers import likelihood
+from .._result.report import Method, report
+from .._runtime.budget import Memory
+from .._runtime.runtime import Runtime
 from .._solvers.densities import shape_significance
+from .._solvers.driver import Callback, Driver
+from .._solvers.likelihood import ExtendedLikelihood, Likelihood, natural_gradient_steps
+from .._solvers.objective import Objective
+from .._solvers.quasi_newton import descent
 from .._solvers.rough import rough_fastica
-from .._solvers.state import Point, Problem, Solution
-from .._types import Array, Data, Seed
+
+
+class _Variant(NamedTuple):
+    name: str
+    contrast: Contrast
+    loss: type[Likelihood]
+    spread: float
+    """About the standard deviation of its density."""
+
+
+EXTENDED = _Variant("infomax extended", LogCosh(), ExtendedLikelihood, 1)
+LOGISTIC = _Variant("infomax logistic", LogCosh(0.5), Likelihood, 2)
 
 
 def infomax(
@@ -62,37 +74,19 @@ def infomax(
     >>> fastica_jit.amari_distance(infomax(X).unmixing, np.eye(3)) < 0.03
     True
     """
-    (tol, max_iter), generator = _checks.stopping_rule(tol, max_iter), _checks.generator(rng)
-    # The logistic density's score is tanh(y / 2).
-    contrast, prior = (
-        (LogCosh(), likelihood.extended_prior) if extended else (LogCosh(0.5), likelihood.plain_prior)
-    )
-    with opened(X, workers, memory, progress, callback) as source:
-        prepared = prepare(source, n_components, screen, precision_for(tol))
+    generator, variant = checks.generator(rng), EXTENDED if extended else LOGISTIC
+    runtime = Runtime(workers, memory, progress)
+    driver = Driver(tol, max_iter, callback, runtime.progress)
+    with opened_real(X, runtime) as recording:
+        prepared = prepare(recording, n_components, screen, precision_for(tol, variant.contrast))
         samples, start = prepared.samples, prepared.axes.random_start(generator)
-        problem = Problem(samples, contrast, tol, max_iter, source.runtime.monitor)
+        objective = Objective(samples, variant.contrast)
+        loss = variant.loss(objective)
         if textbook:
-            solution = _natural_gradient(problem, start, prior)
+            steps = natural_gradient_steps(loss, objective.at(start))
         else:
-            scale = 1 if extended else 2  # the logistic density is that much wider
-            solution = likelihood.maximize(problem, scale * rough_fastica(samples, start).w, prior)
+            steps = descent(loss, objective.at(variant.spread * rough_fastica(samples, start).w))
+        solution = driver.run(steps)
         w = unit_rows(solution.w)
         solution = replace(solution, w=w, significance=shape_significance(samples, w))
-        return report(source, prepared, solution, "infomax extended" if extended else "infomax logistic")
-
-
-def _natural_gradient(
-    problem: Problem, w: Array, choose_prior: Callable[[Point], likelihood.Prior]
-) -> Solution:
-    """w <- w + rate (I - E[g(y) y']) w over all samples, with the rate halved when the loss rises."""
-    point, rate, n_iter = problem.at(w), 0.5, 0
-    while True:
-        prior = choose_prior(point)
-        here = likelihood.slope(point, prior)
-        turn, n_iter = (here.gradient**2).sum(axis=1) / 2, n_iter + 1
-        problem.monitor.step(point.w, turn.max())
-        if turn.max() <= problem.tol or not problem.may_go_on(n_iter):
-            return Solution.near(point, point.w, problem.is_moving(turn), n_iter)
-        trial = problem.at(point.w - rate * here.gradient @ point.w)
-        overshot = np.vdot(likelihood.slope(trial, prior).gradient + here.gradient, here.gradient) < 0
-        point, rate = (point, rate / 2) if overshot else (trial, min(1.05 * rate, 2.0))
+        return report(prepared, solution, driver.course, Method(variant.name))

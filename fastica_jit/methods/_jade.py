@@ -2,15 +2,14 @@
 
 import functools
 
-from .. import _checks
-from .._backends.runtime import Memory
-from .._fit import opened, report
-from .._monitor import Callback
-from .._prepare.stage import prepare
-from .._prepare.whitening import Components
+from .._backends.opening import opened_real
+from .._core.types import Components, Data
 from .._result import ICAResult
-from .._types import Data
-from ._cumulants import Cumulants, require_room
+from .._result.report import Method, report
+from .._runtime.budget import Memory
+from .._runtime.runtime import Runtime
+from .._solvers.driver import Callback, Driver
+from ._cumulants import Cumulants, prepare_for_cumulants
 from ._jacobi import diagonalize
 
 
@@ -49,12 +48,11 @@ def jade(
     >>> fastica_jit.amari_distance(jade(X).unmixing, np.eye(3)) < 0.03
     True
     """
-    tol, max_iter = _checks.stopping_rule(tol, max_iter)
-    with opened(X, workers, memory, progress, callback) as source:
-        require_room(source, n_components, "jade")
-        prepared = prepare(source, n_components, screen)
-        require_room(source, len(prepared.axes.matrix), "jade")
+    runtime = Runtime(workers, memory, progress)
+    driver = Driver(tol, max_iter, callback, runtime.progress)
+    with opened_real(X, runtime) as recording:
+        prepared = prepare_for_cumulants(recording, n_components, screen, "jade")
         cumulants = Cumulants.of(prepared.samples)
         significance = functools.partial(cumulants.significance, with_skewness=False)
-        solution = diagonalize(cumulants.matrices(), significance, tol, max_iter, source.runtime.monitor)
-        return report(source, prepared, solution, "jade")
+        solution = diagonalize(cumulants.matrices(), significance, driver)
+        return report(prepared, solution, driver.course, Method("jade"))

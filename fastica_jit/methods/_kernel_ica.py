@@ -2,16 +2,22 @@
 
 import numpy as np
 
-from .. import _checks
-from .._backends.runtime import Memory
-from .._fit import opened, report
-from .._monitor import Callback
-from .._prepare.whitening import Components
+from .._backends.opening import opened_real
+from .._core import checks
+from .._core.types import Array, Components, Data, Seed
 from .._result import ICAResult
-from .._types import Array, Data, Seed
-from ._pairwise import prepare_in_memory, sweep_pairs, turned
+from .._result.report import Method, report
+from .._runtime.budget import Memory
+from .._runtime.runtime import Runtime
+from .._solvers.driver import Callback, Driver
+from ._pairwise import Limits, prepare_in_memory, sweep_pairs, turned
 
-LIMITS = 20_000, 16
+LIMITS = Limits("kernel_ica", rows=20_000, components=16, n_points=int, numbers_per_point=80)
+FEW_ROWS = 1000
+FOR_FEW, FOR_MANY = (1.0, 2e-2), (0.5, 2e-3)
+"""The paper's kernel widths and ridges."""
+SPACING = 0.7
+"""Of the bumps that make up a kernel, in its widths."""
 FARTHEST = 8.0
 """Samples beyond so many standard deviations count as that far, which bounds the factors' rank."""
 
@@ -50,15 +56,17 @@ def kernel_ica(
     >>> fastica_jit.amari_distance(kernel_ica(X).unmixing, np.eye(2)) < 0.05
     True
     """
-    generator, max_iter = _checks.generator(rng), _checks.count("max_iter", max_iter)
-    with opened(X, workers, memory, progress, callback) as source:
-        prepared, z = prepare_in_memory(source, n_components, screen, "kernel_ica", LIMITS)
-        solution = sweep_pairs(prepared, z, _variances, generator, max_iter, source.runtime)
-        return report(source, prepared, solution, "kernel_ica")
+    generator = checks.generator(rng)
+    runtime = Runtime(workers, memory, progress)
+    driver = Driver(0, max_iter, callback, runtime.progress)
+    with opened_real(X, runtime) as recording:
+        prepared, z = prepare_in_memory(recording, n_components, screen, LIMITS)
+        solution = sweep_pairs(prepared, z, _variances, generator, driver, LIMITS)
+        return report(prepared, solution, driver.course, Method(LIMITS.method))
 
 
 def _variances(pair: Array, angles: Array) -> Array:
-    width, ridge = (1.0, 2e-2) if pair.shape[1] < 1000 else (0.5, 2e-3)
+    width, ridge = FOR_FEW if pair.shape[1] < FEW_ROWS else FOR_MANY
     costs = []
     for angle in angles:
         (first, to_first), (second, to_second) = (_shrunk_basis(y, width, ridge) for y in turned(pair, angle))
@@ -70,9 +78,8 @@ def _variances(pair: Array, angles: Array) -> Array:
 def gram_factor(y: Array, width: float) -> Array:
     """F with F' F = exp(-(y_s - y_t)^2 / (2 width^2)): that kernel is the overlap of two narrower bumps."""
     y = np.clip(y / width, -FARTHEST / width, FARTHEST / width)
-    spacing = 0.7
-    centres = spacing * np.arange(np.floor(y.min() / spacing) - 3, np.ceil(y.max() / spacing) + 4)
-    return np.exp(-np.minimum((centres[:, None] - y) ** 2, 100)) * (spacing**2 * 2 / np.pi) ** 0.25
+    centres = SPACING * np.arange(np.floor(y.min() / SPACING) - 3, np.ceil(y.max() / SPACING) + 4)
+    return np.exp(-np.minimum((centres[:, None] - y) ** 2, 100)) * (SPACING**2 * 2 / np.pi) ** 0.25
 
 
 def _shrunk_basis(y: Array, width: float, ridge: float) -> tuple[Array, Array]:

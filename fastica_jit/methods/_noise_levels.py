@@ -1,21 +1,25 @@
 """The variance of noise that is independent between channels, estimated from the data."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.optimize import minimize, nnls
 
 from .._contrasts import LogCosh
-from .._linalg import turns, unit_rows
-from .._monitor import Monitor
-from .._passes import Samples
-from .._prepare.whitening import Axes
+from .._core.linalg import turns, unit_rows
+from .._core.samples import Samples
+from .._core.types import Array
+from .._prepare.axes import Axes
+from .._solvers.driver import Driver, Step
+from .._solvers.objective import Objective
 from .._solvers.rough import rough_fastica
-from .._solvers.state import Problem
-from .._types import Array
+
+PATTERN_TOL, PATTERN_STEPS = 1e-9, 200
 
 
 def estimate_noise(samples: Samples, axes: Axes, k: int, generator: np.random.Generator) -> Array:
     """A diagonal covariance, for k sources."""
-    live, p = axes.inverse.any(axis=1), axes.rank
+    live, p = axes.is_live, axes.rank
     if k >= p:
         raise ValueError(
             f"With {k} sources in data of rank {p}, the noise cannot be estimated. Pass noise_cov."
@@ -47,9 +51,8 @@ def _factor_analysis(correlation: Array, k: int) -> Array:
 
     start = np.log((1 - k / 2 / len(correlation)) / np.linalg.inv(correlation).diagonal())
     options = {"ftol": 1e-14, "gtol": 1e-9, "maxiter": 500}
-    return np.exp(
-        minimize(loss, start, jac=True, bounds=[(start.min() - 10, 0)] * len(start), options=options).x
-    )
+    bounds = [(start.min() - 10, 0)] * len(start)
+    return np.exp(minimize(loss, start, jac=True, bounds=bounds, options=options).x)
 
 
 def _patterns(samples: Samples, k: int, start: Array) -> Array:
@@ -57,19 +60,23 @@ def _patterns(samples: Samples, k: int, start: Array) -> Array:
 
     For a filter that cancels all sources but one, FastICA's update lies along that source's column.
     """
-    problem = Problem(samples, LogCosh(), 0, 0, Monitor())
     rough = rough_fastica(samples, start)
     columns = rough.w[np.argsort(-np.abs(rough.bend))[:k]]
-    for _ in range(200):
-        update = unit_rows(problem.at(unit_rows(np.linalg.pinv(columns).T)).newton)
-        if turns(update, columns).max() < 1e-9:
-            break
+    return Driver(PATTERN_TOL, PATTERN_STEPS).run(_pattern_steps(Objective(samples, LogCosh()), columns)).w.T
+
+
+def _pattern_steps(objective: Objective, columns: Array) -> Iterator[Step]:
+    """Each goes half of the way."""
+    while True:
+        filters = unit_rows(np.linalg.pinv(columns).T)
+        update = unit_rows(objective.at(filters).newton)
+        yield Step(columns, turns(update, columns))
         columns = unit_rows(columns + update * np.sign(np.vecdot(update, columns))[:, None])
-    return columns.T
 
 
 def _from_patterns(correlation: Array, patterns: Array) -> Array:
     """With the columns known, the covariance is linear in the variances of the sources and of the noise."""
     columns = np.hstack([patterns, np.eye(len(patterns))])
     design = (columns[:, None] * columns).reshape(-1, columns.shape[1])
-    return nnls(design, correlation.ravel())[0][patterns.shape[1] :]
+    variances, _ = nnls(design, correlation.ravel())
+    return variances[patterns.shape[1] :]

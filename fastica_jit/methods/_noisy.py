@@ -5,23 +5,27 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks
-from .._backends.runtime import Memory
+from .._backends.opening import opened_real
 from .._contrasts import LogCosh
-from .._fit import opened, report
-from .._linalg import polar, unit_rows
-from .._monitor import Callback
+from .._core import checks
+from .._core.linalg import NEVER_ZERO
+from .._core.samples import Recombined, Samples
+from .._core.types import Array, Data, Seed
 from .._prepare.stage import prepare
 from .._result import ICAResult
-from .._solvers import fixed_point, saddles
+from .._result.report import Method, report
+from .._runtime.budget import Memory
+from .._runtime.runtime import Runtime
+from .._solvers.driver import Callback, Driver
+from .._solvers.noisy_objective import NoisyObjective
 from .._solvers.rough import rough_fastica
-from .._solvers.state import Point, Problem, Solution
-from .._solvers.subsamples import Recombined
-from .._types import Array, Data, Seed
+from .._solvers.solution import Solution
+from .._solvers.stages import FROM_AFAR, run_stages
 from ._noise_levels import estimate_noise
-from ._shared import within_limit
 
 MOST_COLUMNS = 1000
+NEGLIGIBLE = 1e-6
+"""A share of a variance that may be rounding in float32."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,60 +86,45 @@ def noisy_ica(
     >>> np.sqrt(noisy_ica(X, 2).noise_cov.diagonal()).round(1)
     array([0.5, 0.5, 0.5, 0.5, 0.5, 0.5])
     """
-    (tol, max_iter), generator = _checks.stopping_rule(tol, max_iter), _checks.generator(rng)
-    wanted = None if n_components is None else _checks.count("n_components", n_components)
-    with opened(X, workers, memory, progress, callback) as source:
-        within_limit(
-            "noisy_ica", "columns", source.width, MOST_COLUMNS, "Select fewer, or reduce X by PCA first."
+    generator = checks.generator(rng)
+    wanted = None if n_components is None else checks.count("n_components", n_components)
+    runtime = Runtime(workers, memory, progress)
+    driver = Driver(tol, max_iter, callback, runtime.progress)
+    with opened_real(X, runtime) as recording:
+        checks.within_limit(
+            "noisy_ica", "columns", recording.width, MOST_COLUMNS, "Select fewer, or reduce X by PCA first."
         )
-        _checks.components(wanted, source.width)
-        noise = None if noise_cov is None else _as_covariance(noise_cov, source.width)
-        prepared = prepare(source, None, screen)
+        checks.components(wanted, recording.width)
+        noise = None if noise_cov is None else _as_covariance(noise_cov, recording.width)
+        prepared = prepare(recording, None, screen)
         samples, axes = prepared.samples, prepared.axes
         k = wanted or axes.rank
-        _checks.rank_suffices(k, axes.rank, samples.n)
+        checks.rank_suffices(k, axes.rank, samples.n)
         if noise is None:
             noise = estimate_noise(samples, axes, k, generator)
-        problem = Problem(samples, LogCosh(), tol, max_iter, source.runtime.monitor)
-        solution = _separate(problem, axes.matrix @ noise @ axes.matrix.T, generator.standard_normal((k, k)))
-        return NoisyICAResult(**vars(report(source, prepared, solution, "noisy_ica")), noise_cov=noise)
+        solution = _separate(
+            samples, axes.matrix @ noise @ axes.matrix.T, generator.standard_normal((k, k)), driver
+        )
+        result = report(prepared, solution, driver.course, Method("noisy_ica"))
+    return NoisyICAResult(**vars(result), noise_cov=noise)
 
 
-def _separate(white: Problem, noise: Array, start: Array) -> Solution:
-    """As many sources as `start` has rows, given the covariance of the noise in the white samples."""
-    k, samples = len(start), white.samples
+def _separate(samples: Samples, noise: Array, start: Array, driver: Driver) -> Solution:
+    """As many sources as `start` has, given the covariance of the noise in the white samples."""
+    k = len(start)
     signal, directions = np.linalg.eigh(np.eye(samples.width) - noise)
     signal, directions = signal[-k:], directions[:, -k:]
-    if signal[0] <= 1e-6:
+    if signal[0] <= NEGLIGIBLE:
         raise ValueError(
-            f"Only {np.count_nonzero(signal > 1e-6)} directions of X stand above the noise, not {k}. "
+            f"Only {np.count_nonzero(signal > NEGLIGIBLE)} directions of X stand above the noise, not {k}. "
             "Is noise_cov too large, or n_components?"
         )
-    # In these coordinates the signal alone is white.
-    quasi_white = replace(white, samples=Recombined(samples, (directions / np.sqrt(signal)).T))
-    problem = _NoisyProblem(**vars(quasi_white), noise=1 / signal - 1)
-    start = rough_fastica(Recombined(samples, directions.T), start).w * np.sqrt(signal)
-    solution = saddles.escape(problem, problem, _converge(problem, start), _converge)
+    objective = NoisyObjective(samples, LogCosh(), (directions / np.sqrt(signal)).T, noise=1 / signal - 1)
+    rough = rough_fastica(Recombined(samples, directions.T), start)
+    solution = run_stages(FROM_AFAR["symmetric"], objective, rough.w * np.sqrt(signal), driver)
     mixing = (directions * np.sqrt(signal)) @ solution.w.T
     # On white data, the mixing's transpose is the Wiener filter.
     return replace(solution, w=mixing.T, white_mixing=mixing)
-
-
-@dataclass(frozen=True)
-class _NoisyProblem(Problem):
-    noise: Array
-    """The noise variance in each coordinate."""
-
-    def at(self, w: Array) -> Point:
-        """By Stein's lemma the noise adds E[g'] w noise to E[g z], whatever g is. So that is taken off."""
-        spread = np.sqrt(1 + w**2 @ self.noise)[:, None]
-        seen = super().at(w / spread)
-        gz = (seen.gz - seen.dg[:, None] * seen.w * self.noise) / spread
-        return Point(self, w, gz, seen.dg / spread[:, 0] ** 2, seen.value, seen.bend)
-
-
-def _converge(problem: Problem, w: Array) -> Solution:
-    return fixed_point.iterate(problem, polar(unit_rows(w)), polar, cold=True, persist=True)
 
 
 def _as_covariance(noise_cov: Any, p: int) -> Array:
@@ -143,15 +132,11 @@ def _as_covariance(noise_cov: Any, p: int) -> Array:
         raise ValueError(
             f"noise_cov must be a number, or have shape ({p},) or ({p}, {p}), not {np.shape(noise_cov)}."
         )
-    noise = _checks.matrix(
-        "noise_cov", noise_cov if np.ndim(noise_cov) == 2 else np.diag(np.broadcast_to(noise_cov, p))
-    )
-    size = np.sqrt(np.abs(noise.diagonal())) + 1e-150
+    full = noise_cov if np.ndim(noise_cov) == 2 else np.diag(np.broadcast_to(noise_cov, p))
+    noise = checks.matrix("noise_cov", full)
+    size = np.sqrt(np.abs(noise.diagonal()) + NEVER_ZERO)
     relative = noise / size / size[:, None]
-    if (
-        np.iscomplexobj(noise)
-        or np.abs(relative - relative.T).max() > 1e-6
-        or np.linalg.eigvalsh(relative)[0] < -1e-6
-    ):
+    is_symmetric = not np.iscomplexobj(noise) and np.abs(relative - relative.T).max() <= NEGLIGIBLE
+    if not is_symmetric or np.linalg.eigvalsh(relative)[0] < -NEGLIGIBLE:
         raise ValueError("noise_cov must be real, symmetric and positive semi-definite.")
     return noise

@@ -6,6 +6,7 @@ direction is modelled, because real sparse signals range over decades of loudnes
 """
 
 import functools
+import operator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -13,19 +14,32 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
-from .. import _checks
-from .._backends.output import map_rows
-from .._backends.runtime import Memory
-from .._fit import opened, warn
-from .._linalg import leading_signs, unit_rows
-from .._passes import Block
+from .._backends.mapping import ColumnMap, Columns
+from .._backends.opening import opened_real
+from .._core import checks
+from .._core.block import Block
+from .._core.labels import component_names
+from .._core.linalg import leading_signs, unit_rows
+from .._core.recording import NO_ROWS
+from .._core.types import Array, Data, Seed
+from .._prepare.axes import Axes
 from .._prepare.stage import prepare_up_to
-from .._types import Array, Data, Seed
-from ._shared import spread_rows, within_limit
+from .._result.archive import Saveable, storable
+from .._result.report import warn
+from .._runtime.budget import Memory
+from .._runtime.runtime import Runtime
+from ._rows import spread_rows
 
 MOST_SOURCES = 10
 MOST_ROWS = 20_000
+ROWS_PER_SOURCE = 20
+AUDIBLE, LOUD = 0.05, 0.5
+"""Lengths of white rows. The direction of a shorter one is that of the mean's own error."""
 RESTARTS = 12
+SAME_LINE = 0.99
+OUT_OF_STEPS = 1
+"""The status that SciPy's L-BFGS-B gives for it."""
+BYTES_PER_NUMBER = 64
 FLOOR = 5e-4
 """The least variance across a line. Without it, exact zeros would pull columns together to thin the lines."""
 CHUNK = 2**17
@@ -33,7 +47,7 @@ CHUNK = 2**17
 
 
 @dataclass(frozen=True, eq=False)
-class OvercompleteResult:
+class OvercompleteResult(Saveable):
     """The answer of `overcomplete_ica`.
 
     Attributes
@@ -54,22 +68,21 @@ class OvercompleteResult:
     _recovery: "_Recovery" = field(repr=False)
     outliers: Array
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"outliers": np.empty(0, np.int64)} | state)  # pickles of version 0.1.0 have none
-
     def transform(
         self, X: Data, out: Data = None, *, workers: int | None = None, memory: Memory = None
     ) -> Data:
         """The sources (n, k) of X (n, p): their mean under the sparse model. They mix back to X exactly."""
-        names = [f"ic{i}" for i in range(self.mixing.shape[1])]
-        labels = self.columns, names
-        return map_rows(
-            X, lambda _: self._recover, self.mixing.shape, labels, out=out, workers=workers, memory=memory
-        )
+        p, k = self.mixing.shape
+        recover = ColumnMap(lambda _: self._recover, Columns(p, self.columns), Columns(k, component_names(k)))
+        return recover(X, out, workers, memory)
 
     def inverse_transform(self, S: Any) -> Any:
         """Sources (n, k) mixed back into channels (n, p)."""
         return S @ self.mixing.T + self.mean
+
+    @classmethod
+    def _migrated(cls, state: dict[str, Any]) -> dict[str, Any]:
+        return {"outliers": NO_ROWS.copy()} | state
 
     def _recover(self, block: Block) -> Any:
         return block.put(self._recovery(block.to_host(block.rows) - self.mean))
@@ -115,11 +128,14 @@ def overcomplete_ica(
     >>> np.abs(np.degrees(np.arctan2(mixing[1], mixing[0]))).round()
     array([ 0., 45., 90.])
     """
-    k, generator = _checks.count("n_components", n_components), _checks.generator(rng)
-    max_iter = _checks.count("max_iter", max_iter)
-    within_limit("overcomplete_ica", "sources", k, MOST_SOURCES, "Its work doubles with each.")
-    with opened(X, workers, memory, progress) as source:
-        prepared = prepare_up_to(source, None, screen)
+    k = checks.count("n_components", n_components)
+    max_iter = checks.count("max_iter", max_iter)
+    generator = checks.generator(rng)
+    checks.within_limit("overcomplete_ica", "sources", k, MOST_SOURCES, "Its work doubles with each.")
+    with opened_real(X, Runtime(workers, memory, progress)) as recording:
+        n_numbers = min(recording.n_rows, MOST_ROWS) * (recording.width + k) + 2**k * k * k + CHUNK
+        recording.runtime.budget.reserve(BYTES_PER_NUMBER * n_numbers, f"overcomplete_ica with {k} sources")
+        prepared = prepare_up_to(recording, None, screen).without_samples()
         axes = prepared.axes
         if not 2 <= axes.rank <= k:
             advice = (
@@ -129,30 +145,38 @@ def overcomplete_ica(
                 f"overcomplete_ica needs a rank from 2 to n_components={k}, not {axes.rank}. {advice}"
             )
         rows = spread_rows(prepared.recording, MOST_ROWS, generator)
-        if len(rows) < 20 * k:
+        if len(rows) < ROWS_PER_SOURCE * k:
             raise ValueError(f"X has {len(rows)} rows: too few samples for {k} sources.")
         # The median finds silence, which the mean misses by chance.
-        centre = np.median((rows - axes.mean) @ axes.matrix.T, axis=0)
-        mean = axes.mean + axes.inverse @ centre
-        z = (rows - mean) @ axes.matrix.T
-        z = z[np.argsort(-np.linalg.norm(z, axis=1))]
-        audible, loud = (z[np.linalg.norm(z, axis=1) > level] for level in (0.05, 0.5))
-        # The loudest rows show the directions best, but may not include a faint source.
-        starts = [_starting_lines(rows, k, generator) for rows in (loud[: len(z) // 5], audible)]
-        found = min((_maximize(audible, lines, max_iter) for lines in starts), key=lambda fit: fit.fun)
-        found = _reseed(audible, found, generator, max_iter)
-    if not (converged := found.status != 1):
+        mean = axes.mean + axes.inverse @ np.median((rows - axes.mean) @ axes.matrix.T, axis=0)
+        found = _fit_model((rows - mean) @ axes.matrix.T, k, generator, max_iter)
+    converged = found.status != OUT_OF_STEPS
+    if not converged:
         warn(f"overcomplete_ica did not converge in {max_iter} steps. Raise max_iter.")
-    columns, odds, log_ratio = _unpack(found.x, axes.rank)
+    mixing, recovery = _at_unit_variance(found.x, axes, rows - mean)
+    return OvercompleteResult(mixing, mean, converged, recording.names, recovery, prepared.outliers)
+
+
+def _fit_model(z: Array, k: int, generator: np.random.Generator, max_iter: int) -> Any:
+    z = z[np.argsort(-np.linalg.norm(z, axis=1))]
+    audible, loud = (z[np.linalg.norm(z, axis=1) > level] for level in (AUDIBLE, LOUD))
+    # The loudest rows show the directions best, but may not include a faint source.
+    starts = [_starting_lines(rows, k, generator) for rows in (loud[: len(z) // 5], audible)]
+    best = min((_maximize(audible, lines, max_iter) for lines in starts), key=lambda fit: fit.fun)
+    return _reseed(audible, best, generator, max_iter)
+
+
+def _at_unit_variance(parameters: Array, axes: Axes, centred: Array) -> tuple[Array, "_Recovery"]:
+    """The mixing and its recovery, for sorted and signed sources."""
+    columns, odds, log_ratio = _unpack(parameters, axes.rank)
     model = _Model.of(columns, odds, log_ratio)
     weighted = model.variances[:, :, None] * columns.T
     gains = weighted @ np.linalg.inv(columns @ weighted)
-    spread = _Recovery(axes.matrix, model, gains)(rows - mean).std(axis=0)
+    spread = _Recovery(axes.matrix, model, gains)(centred).std(axis=0)
     factors = spread * leading_signs(axes.inverse @ columns)
     mixing = axes.inverse @ columns * factors
     order = np.argsort(-axes.shares(mixing))
-    recovery = _Recovery(axes.matrix, model, (gains / factors[:, None])[:, order])
-    return OvercompleteResult(mixing[:, order], mean, converged, source.names, recovery, prepared.outliers)
+    return mixing[:, order], _Recovery(axes.matrix, model, (gains / factors[:, None])[:, order])
 
 
 def _maximize(z: Array, lines: Array, max_iter: int) -> Any:
@@ -165,19 +189,23 @@ def _maximize(z: Array, lines: Array, max_iter: int) -> Any:
 def _reseed(z: Array, fit: Any, generator: np.random.Generator, max_iter: int) -> Any:
     """The least active column may have been abandoned while a source goes unexplained. Try it elsewhere."""
     columns, odds, _ = _unpack(fit.x, z.shape[1])
-    some, trials = z[:: 1 + len(z) // 1000], []
+    some = z[:: 1 + len(z) // 1000]
+    trials = []
     for direction in unit_rows(generator.choice(z, 4 * RESTARTS)):
         trials.append(fit.x.reshape(-1, len(odds)).copy())
         trials[-1][:, odds.argmin()] = np.r_[direction, -1, -6]
-    lines = _unpack(min(trials, key=lambda trial: _loss(trial.ravel(), some)[0]), z.shape[1])[0].T
-    if np.abs(np.vecdot(lines, columns.T)).min() > 0.99:
+    best = min(trials, key=lambda trial: _loss(trial.ravel(), some)[0])
+    lines = _unpack(best, z.shape[1])[0].T
+    if np.abs(np.vecdot(lines, columns.T)).min() > SAME_LINE:
         return fit
     return min(fit, _maximize(z, lines, max_iter), key=lambda each: each.fun)
 
 
 def _starting_lines(z: Array, k: int, generator: np.random.Generator) -> Array:
     directions = unit_rows(z[:: 1 + len(z) // 5000])
-    return max((_fit_lines(directions, k, generator) for _ in range(RESTARTS)), key=lambda fit: fit[0])[1]
+    fits = [_fit_lines(directions, k, generator) for _ in range(RESTARTS)]
+    _, lines = max(fits, key=operator.itemgetter(0))
+    return lines
 
 
 def _fit_lines(z: Array, k: int, generator: np.random.Generator) -> tuple[float, Array]:
@@ -200,6 +228,7 @@ def _cases(k: int) -> Array:
     return np.arange(2**k)[:, None] >> np.arange(k) & 1
 
 
+@storable
 class _Model(NamedTuple):
     """For each case: the sources' variances, the samples' precision matrix, and the log of its weight."""
 
@@ -216,7 +245,8 @@ class _Model(NamedTuple):
         return cls(variances, np.linalg.inv(covariances), log_prior - np.linalg.slogdet(covariances)[1] / 2)
 
     def chunks(self, z: Array) -> list[Array]:
-        return np.array_split(z, -(-len(z) * len(self.variances) // CHUNK))
+        n_chunks = -(-len(z) * len(self.variances) // CHUNK)
+        return np.array_split(z, max(1, n_chunks))
 
     def posterior(self, z: Array) -> tuple[Array, Array, Array]:
         """Each direction's log likelihood; each case's probability; and z' precision z for each case."""
@@ -228,6 +258,7 @@ class _Model(NamedTuple):
         return (top + np.log(total))[:, 0], weights / total, distances
 
 
+@storable
 class _Recovery(NamedTuple):
     """Each case's least-mean-square map from white rows to sources, weighted by its probability."""
 
@@ -236,10 +267,11 @@ class _Recovery(NamedTuple):
     gains: Array
 
     def __call__(self, centred: Array) -> Array:
-        chunks = self.model.chunks(centred @ self.sphering.T)
-        return np.concatenate(
-            [np.vecdot(np.tensordot(self.model.posterior(z)[1], self.gains, 1), z[:, None]) for z in chunks]
-        )
+        return np.concatenate([self._sources(z) for z in self.model.chunks(centred @ self.sphering.T)])
+
+    def _sources(self, z: Array) -> Array:
+        _, probabilities, _ = self.model.posterior(z)
+        return np.vecdot(np.tensordot(probabilities, self.gains, 1), z[:, None])
 
 
 def _outer(z: Array) -> Array:
@@ -254,18 +286,20 @@ def _unpack(parameters: Array, rank: int) -> tuple[Array, Array, Array]:
 
 def _loss(parameters: Array, z: Array) -> tuple[float, Array]:
     columns, odds, log_ratio = _unpack(parameters, z.shape[1])
-    model, active = _Model.of(columns, odds, log_ratio), _cases(len(odds))
-    likelihood, counts, scatter = 0.0, np.zeros(len(active)), np.zeros_like(model.precisions)
+    model = _Model.of(columns, odds, log_ratio)
+    active = _cases(len(odds))
+    likelihood = 0.0
+    counts, scatter = np.zeros(len(active)), np.zeros_like(model.precisions)
     for chunk in model.chunks(z):
         values, probabilities, distances = model.posterior(chunk)
         loudness = np.linalg.norm(chunk, axis=1)  # loud rows count for more: they hold the signal
-        likelihood, counts = likelihood + loudness @ values, counts + loudness @ probabilities
+        likelihood += loudness @ values
+        counts += loudness @ probabilities
         weights = probabilities / distances * (z.shape[1] * loudness[:, None])
         scatter += (weights.T @ _outer(chunk)).reshape(scatter.shape)
     # The derivative by each case's covariance, carried on to the parameters.
-    pull = (
-        model.precisions @ scatter @ model.precisions - counts[:, None, None] * model.precisions
-    ) @ columns
+    by_covariance = model.precisions @ scatter @ model.precisions - counts[:, None, None] * model.precisions
+    pull = by_covariance @ columns
     by_columns = (pull * model.variances[:, None, :]).sum(axis=0)
     lengths = np.linalg.norm(parameters[: columns.size].reshape(columns.shape), axis=0)
     by_columns = (by_columns - columns * (columns * by_columns).sum(axis=0)) / lengths

@@ -12,26 +12,37 @@ from scipy.interpolate import PchipInterpolator
 from scipy.optimize import minimize
 from scipy.special import ndtri
 
-from .. import _checks
-from .._backends.output import map_rows
-from .._backends.runtime import Memory
-from .._contrasts import Table
-from .._fastica import Plan
-from .._fit import opened, report
-from .._passes import Block
-from .._prepare.spread import measure
-from .._prepare.stage import prepare, prepare_up_to
+from .._api.plan import solver_for
+from .._backends.mapping import ColumnMap, Columns
+from .._backends.opening import opened, opened_real
+from .._core import checks
+from .._core.block import Block
+from .._core.grid import Table
+from .._core.labels import component_names
+from .._core.types import Array, Data, Seed
+from .._prepare.prepared import Prepared
+from .._prepare.spread import measure_columns
+from .._prepare.stage import find_outliers, prepare
 from .._result import ICAResult
+from .._result.archive import Saveable
+from .._result.report import Method, assemble, report
+from .._runtime.budget import Memory
+from .._runtime.runtime import Runtime
+from .._solvers.driver import Course, Driver
 from .._solvers.scores import WIDTHS, fit_scores
-from .._types import Array, Data, Seed
-from ._shared import as_samples, spread_rows, within_limit
+from .._solvers.solution import Solution
+from ._rows import as_samples, spread_rows
 
 MOST_COLUMNS = 16
 MOST_ROWS = 20_000
+ROWS_PER_COLUMN = 50
+BYTES_PER_NUMBER = 192
+TOL, MAX_ITER = 1e-8, 1000
 QUANTILES = 513
 KNOTS = np.linspace(-3.5, 3.5, 22)
 SMOOTHNESS = 5.0
 """In samples' worth of likelihood, per squared change of the log slope between pieces."""
+POST_NONLINEAR = Method("post_nonlinear_ica")
 SCHEDULE = 2, 2, 3, 3, 3, 4, 4, 4
 """How many widths the scores may use in each round. Sharp scores too early would freeze the fit."""
 STEPS_PER_ROUND = 25, 400
@@ -39,7 +50,7 @@ STEPS_PER_ROUND = 25, 400
 
 
 @dataclass(frozen=True, eq=False)
-class PostNonlinearResult:
+class PostNonlinearResult(Saveable):
     """The answer of `post_nonlinear_ica`.
 
     Attributes
@@ -59,8 +70,11 @@ class PostNonlinearResult:
         self, X: Data, out: Data = None, *, workers: int | None = None, memory: Memory = None
     ) -> Data:
         """The sources (n, p) of any rows X (n, p)."""
-        shape, labels = self.linear.mixing.shape, (self.columns, self.linear.component_names)
-        return map_rows(X, lambda _: self._separate, shape, labels, out=out, workers=workers, memory=memory)
+        p, k = self.linear.mixing.shape
+        separate = ColumnMap(
+            lambda _: self._separate, Columns(p, self.columns), Columns(k, component_names(k))
+        )
+        return separate(X, out, workers, memory)
 
     def inverse_transform(self, S: Any) -> Array:
         """Sources (n, p) mixed and distorted again."""
@@ -109,38 +123,47 @@ def post_nonlinear_ica(
     >>> np.abs(np.corrcoef(S.T, found.T)[:2, 2:]).max(axis=1) > 0.98
     array([ True,  True])
     """
-    generator = _checks.generator(rng)
-    with opened(X, workers, memory, progress) as source:
-        p = source.width
-        within_limit(
+    generator = checks.generator(rng)
+    with opened_real(X, Runtime(workers, memory, progress)) as recording:
+        p = recording.width
+        checks.within_limit(
             "post_nonlinear_ica", "columns", p, MOST_COLUMNS, "Select fewer: PCA would mix the distortions."
         )
         if n_components not in (None, p) or p < 2:
             raise ValueError(
                 f"post_nonlinear_ica needs as many sources as columns, and two or more; X has {p}."
             )
-        if not (deviation := measure(source).deviation).all():
-            raise ValueError(f"In X, {source.column_name(int(deviation.argmin()))} is constant. Drop it.")
-        outliers = prepare_up_to(source, None, screen).outliers
-        rows = spread_rows(source.without(outliers), MOST_ROWS, generator)
-        if len(rows) < 50 * p:
+        n_bytes = BYTES_PER_NUMBER * min(recording.n_rows, MOST_ROWS) * p
+        recording.runtime.budget.reserve(n_bytes, "post_nonlinear_ica, which fits its model in memory,")
+        deviation = measure_columns(recording).deviation
+        if not deviation.all():
+            raise ValueError(f"In X, {recording.column_name(int(deviation.argmin()))} is constant. Drop it.")
+        outliers = find_outliers(recording, None, screen)
+        rows = spread_rows(recording.without(outliers), MOST_ROWS, generator)
+        if len(rows) < ROWS_PER_COLUMN * p:
             raise ValueError(f"X has {len(rows)} rows: too few samples to fit {p} distortions.")
         observed, normal = zip(*map(_normal_scores, rows.T))
         if min(map(len, observed)) < 2:
             raise ValueError("A column of X is constant in nearly all rows. Drop it.")
         gaussian = _through(rows, observed, normal)
-        heights = _fit_correction(gaussian, _separate(gaussian, generator, quiet=True).unmixing)
+        runtime = recording.runtime
+        rough = assemble(*_separate(gaussian, generator, runtime), POST_NONLINEAR)
+        heights = _fit_correction(gaussian, rough.unmixing, runtime)
         undistorted = tuple(_line(t, KNOTS, height) for t, height in zip(normal, heights))
-        linear = _separate(_through(rows, observed, undistorted), generator, quiet=False)
-    return PostNonlinearResult(observed, undistorted, replace(linear, outliers=outliers), source.names)
+        linear = report(*_separate(_through(rows, observed, undistorted), generator, runtime), POST_NONLINEAR)
+    return PostNonlinearResult(observed, undistorted, replace(linear, outliers=outliers), recording.names)
 
 
-def _separate(rows: Array, generator: np.random.Generator, quiet: bool) -> ICAResult:
-    plan = Plan(fun="adaptive", rng=generator)
-    with opened(rows, workers=1) as source:
-        prepared = prepare(source, rows.shape[1], screen=False)
-        solution = plan.solve(prepared.samples, prepared.axes, source.runtime.monitor)
-        return report(source, prepared, solution, "post_nonlinear_ica", quiet=quiet)
+def _separate(
+    rows: Array, generator: np.random.Generator, runtime: Runtime
+) -> tuple[Prepared, Solution, Course]:
+    driver = Driver(TOL, MAX_ITER)
+    with opened(rows, runtime.inner()) as recording:
+        prepared = prepare(recording, rows.shape[1], screen=False)
+        solution = solver_for(fun="adaptive").solve(
+            prepared.samples, prepared.axes.random_start(generator), driver
+        )
+    return prepared, solution, driver.course
 
 
 def _normal_scores(x: Array) -> tuple[Array, Array]:
@@ -161,9 +184,8 @@ def _normal_scores(x: Array) -> tuple[Array, Array]:
 def _line(x: Array, xs: Array, ys: Array) -> Array:
     """Linear interpolation, continued beyond each end at the mean slope of the outer quarter."""
     inner = max(1, len(xs) // 4)
-    below, above = (
-        (ys[end] - ys[near]) / (xs[end] - xs[near]) for end, near in ((0, inner), (-1, -1 - inner))
-    )
+    below = (ys[0] - ys[inner]) / (xs[0] - xs[inner])
+    above = (ys[-1] - ys[-1 - inner]) / (xs[-1] - xs[-1 - inner])
     return np.interp(x, xs, ys) + below * np.minimum(x - xs[0], 0) + above * np.maximum(x - xs[-1], 0)
 
 
@@ -176,9 +198,11 @@ class _Likelihood:
 
     def __init__(self, gaussian: Array) -> None:
         self.n, self.p = gaussian.shape
-        self.step, pieces = KNOTS[1] - KNOTS[0], len(KNOTS) - 1
+        self.step = KNOTS[1] - KNOTS[0]
+        pieces = len(KNOTS) - 1
         piece = np.clip((gaussian.T - KNOTS[0]) // self.step, 0, pieces - 1).astype(int)
-        self.along, self.piece = gaussian.T - KNOTS[piece], piece + pieces * np.arange(self.p)[:, None]
+        self.along = gaussian.T - KNOTS[piece]
+        self.piece = piece + pieces * np.arange(self.p)[:, None]
         self.share = self._by_piece(np.ones_like(self.along))
         # Evens out the curvature between the middle and the tails.
         self.unit = 1 / np.sqrt(self.share + 0.002)
@@ -186,10 +210,8 @@ class _Likelihood:
         self.frame = np.eye(self.p)
 
     def _by_piece(self, values: Array) -> Array:
-        return (
-            np.bincount(self.piece.ravel(), values.ravel(), self.p * (len(KNOTS) - 1)).reshape(self.p, -1)
-            / self.n
-        )
+        sums = np.bincount(self.piece.ravel(), values.ravel(), self.p * (len(KNOTS) - 1))
+        return sums.reshape(self.p, -1) / self.n
 
     def heights(self, log_slopes: Array) -> Array:
         """The correction at the knots, 0 in the middle."""
@@ -197,10 +219,9 @@ class _Likelihood:
         return heights - heights[:, [len(KNOTS) // 2]]
 
     def mixtures(self, log_slopes: Array) -> Array:
-        return (
-            self.heights(log_slopes)[:, :-1].ravel()[self.piece]
-            + np.exp(log_slopes).ravel()[self.piece] * self.along
-        )
+        starts = self.heights(log_slopes)[:, :-1].ravel()[self.piece]
+        slopes = np.exp(log_slopes).ravel()[self.piece]
+        return starts + slopes * self.along
 
     def unpack(self, parameters: Array) -> tuple[Array, Array, Array]:
         scaled, w, offset = np.split(parameters.reshape(self.p, -1), [-self.p - 1, -1], axis=1)
@@ -210,7 +231,8 @@ class _Likelihood:
         log_slopes, w, offset = self.unpack(parameters)
         u = self.mixtures(log_slopes)
         g, _, value = scores.terms(np, w @ u + offset)
-        kinks, back = np.diff(log_slopes), w.T @ g
+        kinks = np.diff(log_slopes)
+        back = w.T @ g
         roughness = SMOOTHNESS / self.n
         loss = (
             value.sum() / self.n
@@ -220,28 +242,27 @@ class _Likelihood:
         )
         # A piece's slope moves its own rows in part, and all rows beyond it, seen from the middle, in full.
         totals = self._by_piece(back)
-        beyond = totals.sum(axis=1, keepdims=True) * (
-            np.arange(totals.shape[1]) >= len(KNOTS) // 2
-        ) - totals.cumsum(axis=1)
+        is_above_middle = np.arange(totals.shape[1]) >= len(KNOTS) // 2
+        beyond = totals.sum(axis=1, keepdims=True) * is_above_middle - totals.cumsum(axis=1)
         by_slopes = np.exp(log_slopes) * (self._by_piece(back * self.along) + self.step * beyond) - self.share
         by_slopes -= 2 * roughness * np.diff(kinks, prepend=0, append=0)
         by_w = (g @ u.T / self.n - np.linalg.inv(w).T) @ self.frame.T
         return loss, np.hstack([by_slopes * self.unit, by_w, g.mean(axis=1, keepdims=True)]).ravel()
 
 
-def _fit_correction(gaussian: Array, w: Array) -> Array:
+def _fit_correction(gaussian: Array, w: Array, runtime: Runtime) -> Array:
     model = _Likelihood(gaussian)
     log_slopes = np.zeros_like(model.share)
     limits = np.hstack([6 / model.unit, np.full((model.p, model.p + 1), np.inf)]).ravel()
+    bounds = np.column_stack([-limits, limits])
     for n_widths in SCHEDULE:
         y = w @ model.mixtures(log_slopes)
         mean, spread = y.mean(axis=1, keepdims=True), y.std(axis=1, keepdims=True)
-        scores = fit_scores(as_samples(((y - mean) / spread).T), np.eye(model.p), WIDTHS[:n_widths]).table
+        sources = as_samples(((y - mean) / spread).T, runtime)
+        scores = fit_scores(sources, np.eye(model.p), WIDTHS[:n_widths]).table
         model.frame = w / spread
         start = np.hstack([log_slopes / model.unit, np.eye(model.p), -mean / spread]).ravel()
         steps = int(np.clip(4 * np.linalg.cond(model.frame), *STEPS_PER_ROUND))
-        options, bounds = {"maxiter": steps}, np.column_stack([-limits, limits])
-        log_slopes, w, _ = model.unpack(
-            minimize(model.loss, start, (scores,), jac=True, bounds=bounds, options=options).x
-        )
+        found = minimize(model.loss, start, (scores,), jac=True, bounds=bounds, options={"maxiter": steps})
+        log_slopes, w, _ = model.unpack(found.x)
     return model.heights(log_slopes)

@@ -5,22 +5,27 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from .. import _checks
-from .._backends.runtime import Memory
-from .._contrasts import Contrast, Cube, Exp, LogCosh, Skew, gaussian_moments
-from .._fit import opened, report, signed
-from .._gaussian import allow_for_rows
-from .._linalg import unit_rows
-from .._monitor import Callback, Monitor
-from .._passes import Samples, Score
+from .._backends.opening import opened_real
+from .._contrasts import Cube, Exp, LogCosh, Skew
+from .._core import checks
+from .._core.component_requests import Score
+from .._core.contrast import Contrast, gaussian_moments
+from .._core.linalg import unit_rows
+from .._core.samples import Samples
+from .._core.types import Array, Data, Seed
 from .._prepare.prepared import Prepared
 from .._prepare.stage import prepare
 from .._result import ICAResult
-from .._solvers.lbfgs import Descent, Slope
+from .._result.gaussian import allow_for_rows
+from .._result.order import signed
+from .._result.report import Method, report
+from .._runtime.budget import Memory
+from .._runtime.runtime import Runtime
+from .._solvers.driver import Callback, Driver, Step
+from .._solvers.quasi_newton import Loss, Preconditioner, Slope, descent
 from .._solvers.rough import rough_fastica
-from .._solvers.state import Solution, found_by_chance
+from .._solvers.solution import Solution, found_by_chance
 from .._solvers.subsamples import about
-from .._types import Array, Data, Seed
 
 TERMS: dict[str, tuple[Contrast, ...]] = {
     "logcosh": (LogCosh(),),
@@ -28,8 +33,13 @@ TERMS: dict[str, tuple[Contrast, ...]] = {
     "moments": (Skew(), Cube()),
     "kurtosis": (Cube(),),
 }
-SEARCH_ROWS = 32_768
-SEARCH_STEPS = 40
+PURSUIT_ROWS = 32_768
+FIRST_STEPS, LATER_STEPS = 40, 5
+"""Of the search for each direction. The starts keep what they have gained."""
+SPARE_STARTS = 16
+SPENT = 0.7
+"""A start with this cosine to a direction that has been found begins again elsewhere."""
+LEAST_CURVATURE = 1e-12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,56 +95,50 @@ def projection_pursuit(
     >>> projection_pursuit(X, 1, index="kurtosis").index.round(1)
     array([2.])
     """
-    _checks.choice("index", index, TERMS)
-    (tol, max_iter), generator = _checks.stopping_rule(tol, max_iter), _checks.generator(rng)
-    wanted = None if n_components is None else _checks.count("n_components", n_components)
+    checks.choice("index", index, TERMS)
+    generator = checks.generator(rng)
+    wanted = None if n_components is None else checks.count("n_components", n_components)
     terms = [_Term(contrast, *_gaussian_value(contrast)) for contrast in TERMS[index]]
-    with opened(X, workers, memory, progress, callback) as source:
-        _checks.components(wanted, source.n_columns)
-        prepared = prepare(source, None, screen)
-        rank = prepared.axes.rank
-        _checks.rank_suffices(wanted, rank, prepared.samples.n)
-        solution, values = _pursue(
-            prepared, terms, wanted or rank, generator, tol, max_iter, source.runtime.monitor
-        )
-        # Each direction was the best in all that its predecessors left.
-        chance = found_by_chance(rank - np.arange(len(values)))
-        gaussian = allow_for_rows(prepared, solution.w, solution.significance) < chance
-        result = report(
-            source, prepared, solution, f"projection_pursuit {index}", arrange=signed, gaussian=gaussian
-        )
+    method = Method(f"projection_pursuit {index}", arrange=signed, find_gaussian=_within_chance)
+    runtime = Runtime(workers, memory, progress)
+    driver = Driver(tol, max_iter, callback, runtime.progress)
+    with opened_real(X, runtime) as recording:
+        checks.components(wanted, recording.n_columns)
+        prepared = prepare(recording, None, screen)
+        checks.rank_suffices(wanted, prepared.axes.rank, prepared.samples.n)
+        solution, values = _pursue(prepared, terms, wanted or prepared.axes.rank, generator, driver)
+        result = report(prepared, solution, driver.course, method)
     return PursuitResult(**vars(result), index=np.sqrt(48 * values) if index == "kurtosis" else values)
 
 
+def _within_chance(prepared: Prepared, solution: Solution) -> Array:
+    """Each direction was the best in all that its predecessors left."""
+    chance = found_by_chance(prepared.axes.rank - np.arange(len(solution.w)))
+    return allow_for_rows(prepared, solution.w, solution.significance) < chance
+
+
 def _pursue(
-    prepared: Prepared,
-    terms: list["_Term"],
-    count: int,
-    generator: np.random.Generator,
-    tol: float,
-    max_iter: int,
-    monitor: Monitor,
+    prepared: Prepared, terms: list["_Term"], count: int, generator: np.random.Generator, driver: Driver
 ) -> tuple[Solution, Array]:
     """The `count` best directions, best first, and the negentropy of each."""
     samples, rank = prepared.samples, prepared.axes.rank
-    some = about(samples, SEARCH_ROWS)
+    some = about(samples, PURSUIT_ROWS)
     rough = rough_fastica(some, prepared.axes.random_start(generator))
-    starts = np.vstack([rough.w, generator.standard_normal((rank + 16, rank))])
+    starts = np.vstack([rough.w, generator.standard_normal((rank + SPARE_STARTS, rank))])
     found = np.empty((0, rank))
-    outcomes: list[tuple[object, ...]] = []
-    for _ in range(count):
-        starts = _climb(some, terms, starts, found, SEARCH_STEPS // 8 if len(found) else SEARCH_STEPS)
-        best, *outcome = _polish(samples, terms, starts[:1], found, tol, max_iter, monitor)
-        found = np.vstack([found, best.w])
-        outcomes.append((best.value[0], *outcome))
-        # Starts that have reached this direction are spent, and begin again elsewhere.
-        spent = np.abs(starts @ best.w[0]) > 0.7
-        starts[spent] = generator.standard_normal((spent.sum(), rank))
-    values, unsettled, steps = map(np.array, zip(*outcomes))
+    values, unsettled = np.empty(count), np.empty(count, bool)
+    for place in range(count):
+        starts = _climb(some, terms, starts, found, LATER_STEPS if place else FIRST_STEPS)
+        loss = _Negentropy(samples, terms, found)
+        polished = driver.run(descent(loss, _rate(samples, terms, starts[:1], found)), counted_from=0)
+        found = polished.w
+        values[place], unsettled[place] = loss.latest, polished.unsettled.any()
+        is_spent = np.abs(starts @ found[-1]) > SPENT
+        starts[is_spent] = generator.standard_normal((is_spent.sum(), rank))
     order = np.argsort(-values, kind="stable")
     values, w = values[order], found[order]
     significance = np.sqrt(2 * samples.n * values)
-    return Solution(w, unsettled[order], significance, int(steps.max()), white_mixing=w.T), values
+    return Solution(w, unsettled[order], significance, white_mixing=w.T), values
 
 
 class _Term(NamedTuple):
@@ -159,10 +163,12 @@ class _Rated(NamedTuple):
 
 def _rate(samples: Samples, terms: list[_Term], w: Array, found: Array) -> _Rated:
     w = unit_rows(w - w @ found.T @ found)
-    value, gradient, curvature = np.zeros(len(w)), np.zeros_like(w), np.full(len(w), 1e-12)
+    value, gradient = np.zeros(len(w)), np.zeros_like(w)
+    curvature = np.full(len(w), LEAST_CURVATURE)
     for contrast, mean, variance in terms:
         n, gz, dg, total = samples.reduce(Score(w, contrast))
-        excess, along = total / n - mean, np.vecdot(gz, w)
+        excess = total / n - mean
+        along = np.vecdot(gz, w)
         value += excess**2 / (2 * variance)
         gradient += (excess / variance / n)[:, None] * (gz - along[:, None] * w)
         curvature += np.abs(excess * (dg - along)) / variance / n
@@ -170,8 +176,9 @@ def _rate(samples: Samples, terms: list[_Term], w: Array, found: Array) -> _Rate
 
 
 def _climb(samples: Samples, terms: list[_Term], w: Array, found: Array, steps: int) -> Array:
-    """Newton steps uphill for all rows in each pass, halved where they fail. The best row comes first."""
-    here, length = _rate(samples, terms, w, found), np.ones(len(w))
+    """Newton steps uphill for all directions in each pass, halved where they fail. The best comes first."""
+    here = _rate(samples, terms, w, found)
+    length = np.ones(len(w))
     for _ in range(steps):
         trial = _rate(samples, terms, here.w + (length / here.curvature)[:, None] * here.gradient, found)
         better = trial.value > here.value
@@ -181,19 +188,24 @@ def _climb(samples: Samples, terms: list[_Term], w: Array, found: Array, steps: 
     return here.w[np.argsort(-here.value)]
 
 
-def _polish(
-    samples: Samples, terms: list[_Term], w: Array, found: Array, tol: float, max_iter: int, monitor: Monitor
-) -> tuple[_Rated, bool, int]:
-    here, n_iter = _rate(samples, terms, w, found), 0
-    descent: Descent[_Rated] = Descent(
-        lambda here, step: _rate(samples, terms, here.w + step, found),
-        lambda at: Slope(-at.value[0], -at.gradient),
-        Contrast.longest_step,
-    )
-    while True:
-        turn, n_iter = np.sum((here.gradient / here.curvature) ** 2) / 2, n_iter + 1
-        if not monitor.stopped:
-            monitor.step(np.vstack([found, here.w]), turn)
-        if turn <= tol or n_iter >= max_iter or monitor.stopped:
-            return here, not turn <= tol, n_iter
-        here = descent.step(here, (1 / here.curvature).__mul__)
+class _Negentropy(Loss[_Rated]):
+    """Negated, for one direction beside those `found`."""
+
+    longest_step = Contrast.longest_step
+
+    def __init__(self, samples: Samples, terms: list[_Term], found: Array) -> None:
+        self.samples, self.terms, self.found = samples, terms, found
+
+    def propose(self, here: _Rated) -> Step:
+        self.latest = here.value[0]
+        newton = here.gradient / here.curvature
+        return Step(np.vstack([self.found, here.w]), (newton**2).sum(axis=1) / 2)
+
+    def preconditioner(self, here: _Rated) -> Preconditioner:
+        return lambda gradient: gradient / here.curvature
+
+    def slope(self, here: _Rated) -> Slope:
+        return Slope(-here.value[0], -here.gradient)
+
+    def move(self, here: _Rated, step: Array) -> _Rated:
+        return _rate(self.samples, self.terms, here.w + step, self.found)

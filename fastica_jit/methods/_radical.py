@@ -2,18 +2,28 @@
 
 import numpy as np
 
-from .. import _checks
-from .._backends.runtime import Memory
-from .._fit import opened, report
-from .._monitor import Callback
-from .._prepare.whitening import Components
+from .._backends.opening import opened_real
+from .._core import checks
+from .._core.types import Array, Components, Data, Seed
 from .._result import ICAResult
-from .._types import Array, Data, Seed
-from ._pairwise import prepare_in_memory, sweep_pairs, turned
+from .._result.report import Method, report
+from .._runtime.budget import Memory
+from .._runtime.runtime import Runtime
+from .._solvers.driver import Callback, Driver
+from ._pairwise import Limits, prepare_in_memory, sweep_pairs, turned
 
-LIMITS = 200_000, 32
 REPLICATES = 30
 MOST_POINTS = 120_000
+FEW_ROWS = 1000
+NOISE_FOR_FEW, NOISE_FOR_MANY = 0.35, 0.175
+"""The paper's standard deviations for the copies."""
+
+
+def _n_points(n_rows: int) -> int:
+    return n_rows * min(REPLICATES, -(-MOST_POINTS // n_rows))
+
+
+LIMITS = Limits("radical", rows=200_000, components=32, n_points=_n_points, numbers_per_point=1)
 
 
 def radical(
@@ -50,25 +60,29 @@ def radical(
     >>> fastica_jit.amari_distance(radical(X).unmixing, np.eye(2)) < 0.05
     True
     """
-    generator, max_iter = _checks.generator(rng), _checks.count("max_iter", max_iter)
-    with opened(X, workers, memory, progress, callback) as source:
-        prepared, z = prepare_in_memory(source, n_components, screen, "radical", LIMITS)
-        points = _noisy_copies(z, generator)
-        solution = sweep_pairs(prepared, points, _entropies, generator, max_iter, source.runtime)
-        return report(source, prepared, solution, "radical")
+    generator = checks.generator(rng)
+    runtime = Runtime(workers, memory, progress)
+    driver = Driver(0, max_iter, callback, runtime.progress)
+    with opened_real(X, runtime) as recording:
+        prepared, z = prepare_in_memory(recording, n_components, screen, LIMITS)
+        solution = sweep_pairs(prepared, _noisy_copies(z, generator), _entropies, generator, driver, LIMITS)
+        return report(prepared, solution, driver.course, Method(LIMITS.method))
 
 
 def _noisy_copies(z: Array, generator: np.random.Generator) -> Array:
     """These smooth away the estimator's false minima."""
     n = z.shape[1]
-    points = np.tile(z.astype(np.float32), min(REPLICATES, -(-MOST_POINTS // n)))
-    points += (0.35 if n < 1000 else 0.175) * generator.standard_normal(points.shape, np.float32)
+    points = np.tile(z.astype(np.float32), _n_points(n) // n)
+    points += (NOISE_FOR_FEW if n < FEW_ROWS else NOISE_FOR_MANY) * generator.standard_normal(
+        points.shape, np.float32
+    )
     return points
 
 
 def _entropies(pair: Array, angles: Array) -> Array:
     """Vasicek's estimate, up to a constant: the log gaps between points sqrt(n) apart in order."""
-    step, sums = int(pair.shape[1] ** 0.5), []
+    step = int(pair.shape[1] ** 0.5)
+    sums = []
     for angle in angles:
         ordered = np.sort(turned(pair, angle))
         sums.append(np.log(ordered[:, step:] - ordered[:, :-step] + 1e-12).sum(dtype=np.float64))

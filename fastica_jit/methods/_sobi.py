@@ -6,19 +6,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import _checks
-from .._backends.runtime import Memory
-from .._fit import opened, report
-from .._monitor import Callback, Monitor
-from .._passes import Block, Projected, Request
+from .._backends.opening import opened_real
+from .._core import checks
+from .._core.block import Block
+from .._core.request import Projected, Request
+from .._core.types import Array, Components, Data
 from .._prepare.stage import prepare
-from .._prepare.whitening import Components
 from .._result import ICAResult
-from .._solvers.state import Solution
-from .._types import Array, Data
+from .._result.report import Method, report
+from .._runtime.budget import Memory
+from .._runtime.runtime import Runtime
+from .._solvers.driver import Callback, Driver
+from .._solvers.solution import Solution
 from ._jacobi import diagonalize
 
-ALL_WHITE = "No component can be told from white noise at these lags, so the rotation is arbitrary."
+SOBI = Method(
+    "sobi",
+    find_gaussian=lambda prepared, solution: solution.gaussian,  # that rows are alike is its very signal
+    all_gaussian="No component can be told from white noise at these lags, so the rotation is arbitrary.",
+)
+BYTES_PER_SUM = 96
+"""Merging two blocks' sums takes several copies of them."""
 
 
 def sobi(
@@ -60,26 +68,28 @@ def sobi(
     >>> fastica_jit.amari_distance(sobi(X).unmixing, np.eye(3)) < 0.01
     True
     """
-    tol, max_iter = _checks.stopping_rule(tol, max_iter)
-    with opened(X, workers, memory, progress, callback) as source:
-        longest = int(source.lengths.max())
-        wanted = sorted(
-            {_checks.count("Each lag", lag) for lag in (lags if isinstance(lags, Iterable) else [lags])}
-        )
-        if not wanted or wanted[-1] >= longest:
-            raise ValueError(f"lags must lie between 1 and {longest - 1:,}, within the longest recording.")
-        request = Lagged(
-            tuple(wanted if isinstance(lags, Iterable) else range(1, wanted[0] + 1)), source.seams
-        )
-        prepared = prepare(source, n_components, screen)
-        n_bytes = 64 * len(request.lags) * len(prepared.axes.matrix) ** 2
-        source.require(n_bytes, f"sobi with {len(request.lags):,} lags")
+    runtime = Runtime(workers, memory, progress)
+    driver = Driver(tol, max_iter, callback, runtime.progress)
+    with opened_real(X, runtime) as recording:
+        request = Lagged(_checked_lags(lags, int(recording.lengths.max())), recording.seams)
+        prepared = prepare(recording, n_components, screen).without_samples()
+        n_bytes = BYTES_PER_SUM * request.answer_size(len(prepared.axes.matrix))
+        runtime.budget.reserve(n_bytes, f"sobi with {len(request.lags):,} lags")
         sums = prepared.recording.reduce(Projected(prepared.axes.projection(), request))
-        solution = _diagonalize_lags(sums, tol, max_iter, source.runtime.monitor)
-        return report(source, prepared, solution, "sobi", gaussian=solution.gaussian, hopeless=ALL_WHITE)
+        solution = _diagonalize_lags(sums, driver)
+        return report(prepared, solution, driver.course, SOBI)
 
 
-def _diagonalize_lags(sums: "LaggedSums", tol: float, max_iter: int, monitor: Monitor) -> Solution:
+def _checked_lags(lags: int | Iterable[int], longest: int) -> tuple[int, ...]:
+    given = sorted(
+        {checks.count("Each lag", lag) for lag in (lags if isinstance(lags, Iterable) else [lags])}
+    )
+    if not given or given[-1] >= longest:
+        raise ValueError(f"lags must lie between 1 and {longest - 1:,}, within the longest recording.")
+    return tuple(given if isinstance(lags, Iterable) else range(1, given[0] + 1))
+
+
+def _diagonalize_lags(sums: "LaggedSums", driver: Driver) -> Solution:
     counts = np.maximum(sums.counts, 1)
     matrices = np.ascontiguousarray((sums.products.T + sums.products.transpose(1, 2, 0)) / (2 * counts))
 
@@ -87,7 +97,7 @@ def _diagonalize_lags(sums: "LaggedSums", tol: float, max_iter: int, monitor: Mo
         # For white noise this sum is chi-squared, with one degree of freedom per lag.
         return np.sqrt(counts @ matrices.diagonal() ** 2) - (len(counts) - 1) ** 0.5
 
-    return diagonalize(matrices, significance, tol, max_iter, monitor)
+    return diagonalize(matrices, significance, driver)
 
 
 class _Stretch(NamedTuple):
@@ -99,6 +109,11 @@ class _Stretch(NamedTuple):
 
     def then(self, later: "_Stretch") -> "_Stretch":
         return _Stretch(*map(np.concatenate, zip(self, later)))
+
+
+class _Pairs(NamedTuple):
+    products: Array
+    counts: Array
 
 
 class LaggedSums(NamedTuple):
@@ -123,20 +138,26 @@ class Lagged(Request[LaggedSums]):
         return LaggedSums(*self._within(whole), *self._ends(whole, whole))
 
     def merge(self, earlier: LaggedSums, later: LaggedSums) -> LaggedSums:
+        # The pairs across the seam are those within its two sides together, less those within each.
         both, left, right = map(self._within, (earlier.tail.then(later.head), earlier.tail, later.head))
-        products, counts = (earlier[i] + later[i] + both[i] - left[i] - right[i] for i in (0, 1))
-        return LaggedSums(
-            products, counts, *self._ends(earlier.head.then(later.head), earlier.tail.then(later.tail))
-        )
+        products = earlier.products + later.products + both.products - left.products - right.products
+        counts = earlier.counts + later.counts + both.counts - left.counts - right.counts
+        head, tail = self._ends(earlier.head.then(later.head), earlier.tail.then(later.tail))
+        return LaggedSums(products, counts, head, tail)
+
+    def answer_size(self, width: int) -> int:
+        return len(self.lags) * width**2 + 2 * self.lags[-1] * width
 
     def _ends(self, start: _Stretch, end: _Stretch) -> tuple[_Stretch, _Stretch]:
         reach = self.lags[-1]
         return start.where(start.times < start.times[0] + reach), end.where(end.times > end.times[-1] - reach)
 
-    def _within(self, stretch: _Stretch) -> tuple[Array, Array]:
+    def _within(self, stretch: _Stretch) -> _Pairs:
         """Gaps are filled with zeros, and long ones shortened to just past the longest lag."""
         places = np.cumsum(np.minimum(np.diff(stretch.times, prepend=stretch.times[0]), self.lags[-1] + 1))
-        z, present = np.zeros((places[-1] + 1, stretch.rows.shape[1])), np.zeros(places[-1] + 1)
-        z[places], present[places] = stretch.rows, 1
+        z = np.zeros((places[-1] + 1, stretch.rows.shape[1]))
+        z[places] = stretch.rows
+        present = np.zeros(len(z))
+        present[places] = 1
         products = np.array([z[:-lag].T @ z[lag:] for lag in self.lags])
-        return products, np.array([present[:-lag] @ present[lag:] for lag in self.lags])
+        return _Pairs(products, np.array([present[:-lag] @ present[lag:] for lag in self.lags]))

@@ -1,0 +1,115 @@
+"""The main function: open, prepare, solve, report."""
+
+from typing import Any
+
+from .._backends.opening import opened
+from .._backends.own_contrast import taking_numpy_too
+from .._contrasts import Fun
+from .._core.types import Algorithm, Components, Data, Seed
+from .._result import ICAResult, Whitening
+from .._result.report import report
+from .._runtime.budget import Memory
+from .._runtime.runtime import Runtime
+from .._solvers.driver import Callback, Driver
+from .plan import plan_fastica
+
+
+def fastica(
+    X: Data,
+    n_components: Components = None,
+    *,
+    algorithm: Algorithm = "symmetric",
+    fun: Fun = "auto",
+    whiten: bool | Whitening = True,
+    screen: bool = True,
+    w_init: Any = None,
+    tol: float = 1e-8,
+    max_iter: int = 1000,
+    textbook: bool = False,
+    rng: Seed = 0,
+    workers: int | None = None,
+    memory: Memory = None,
+    progress: bool | None = None,
+    callback: Callback | None = None,
+) -> ICAResult:
+    """Separate linearly mixed, independent, non-Gaussian sources.
+
+    Parameters
+    ----------
+    X : data of shape (n_samples, n_features)
+        A real or complex array of any type and layout, a masked array, a frame, a sparse matrix, a
+        memory map, an HDF5 or Zarr dataset, a Dask or GPU array, or a list of recordings with the
+        same channels, each of which is centred on its own mean for the fit. It is never changed.
+    n_components : int, float or None
+        A count, or a share of the variance between 0 and 1, to which PCA reduces the data first.
+        None keeps the rank.
+    algorithm : {"symmetric", "deflation"}
+        Estimate all components alike, or each one orthogonal to those before it.
+    fun : str, LogCosh, Exp or callable
+        The contrast: "logcosh", "exp", "cube" or "skew". "adaptive" fits each component's own score
+        function, and may leave the sources slightly correlated. "auto" is logcosh, with fitted scores
+        only where logcosh is blind; it too leaves two sources correlated if they share a huge peak.
+        A callable takes y of shape (k, m) and returns g(y) and g'(y).
+    whiten : bool or Whitening
+        False says that X is white already, which is checked. A `Whitening` is reused.
+    screen : bool
+        Leave gaps and glitches out of the fit where they would cost a source, and list them in
+        `outliers`. False keeps every row, and so does any `whiten` other than True.
+    w_init : array of shape (k, k), or ICAResult, optional
+        A start in whitened space; or an earlier result on the same channels, whose order and signs
+        the components then keep.
+    tol : float
+        The largest 1 - |cos| by which one more plain step may turn a component.
+    max_iter : int
+        The most steps; in deflation, for each component.
+    textbook : bool
+        Run only the published iteration: all samples, float64, no safeguards and no reordering.
+    rng : int, Generator or None
+        Seeds the start. The same call gives the same answer; None draws fresh entropy.
+    workers : int, optional
+        Threads; by default, all that the process may use. The answer does not depend on it.
+    memory : int or str, optional
+        A bound on what the fit allocates, in bytes or as text like "256 MB".
+        By default, 80% of what is free.
+    progress : bool, optional
+        By default a bar appears after two seconds, on a terminal or in a notebook.
+    callback : callable, optional
+        Called with an `Iteration` after each step. Returning True stops the fit.
+
+    Returns
+    -------
+    ICAResult
+
+    Warns
+    -----
+    ConvergenceWarning
+        If some components have not converged, or all look Gaussian.
+
+    Examples
+    --------
+    >>> import fastica_jit, numpy as np
+    >>> sources = np.random.default_rng(0).laplace(size=(10_000, 3))
+    >>> mixing = np.array([[1, 1, 1], [0.5, 2, 1], [1.5, 1, 2]])
+    >>> result = fastica(sources @ mixing.T)
+    >>> fastica_jit.amari_distance(result.unmixing, mixing) < 0.02
+    True
+    """
+    runtime = Runtime(workers, memory, progress)
+    driver = Driver(tol, max_iter, callback, runtime.progress)
+    with opened(X, runtime) as recording:
+        plan = plan_fastica(
+            recording,
+            n_components,
+            algorithm=algorithm,
+            fun=taking_numpy_too(fun, X),
+            whiten=whiten,
+            screen=screen,
+            w_init=w_init,
+            tol=tol,
+            textbook=textbook,
+            rng=rng,
+        )
+        prepared = plan.prepare(recording)
+        start = plan.start(prepared.axes)
+        solution = plan.solver.solve(prepared.samples, start, driver)
+        return report(prepared, solution, driver.course, plan.method)

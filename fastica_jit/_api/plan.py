@@ -1,0 +1,146 @@
+"""FastICA's options, checked and resolved into what each stage shall do. Nothing here reads the data."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._backends.mapping import check_columns
+from .._contrasts import BUILT_IN, Fun, contrast_of
+from .._core import checks
+from .._core.contrast import Contrast, gaussian_spread
+from .._core.recording import Recording
+from .._core.types import Algorithm, Array, Components, Seed
+from .._prepare.axes import Axes
+from .._prepare.given import corrected_identity_axes, identity_axes, reused_axes
+from .._prepare.prepared import Prepared
+from .._prepare.stage import precision_for, prepare, prepare_on
+from .._result import ICAResult, Whitening
+from .._result.order import as_found, following
+from .._result.report import Method
+from .._solvers import adaptive, blind_spots, shared_peaks
+from .._solvers.stages import AS_PUBLISHED, FROM_AFAR, FROM_NEARBY, Solver, Stage
+from .starts import checked_matrix, earlier_start, matrix_start, random_start
+
+SECOND_LOOKS: dict[str, tuple[Stage, ...]] = {"auto": (blind_spots.rescue,), "adaptive": (adaptive.refine,)}
+"""The stages that follow the rotation, for real data."""
+FOR_REAL_DATA = "adaptive", "skew"
+
+
+@dataclass(frozen=True)
+class Plan:
+    prepare: Callable[[Recording], Prepared]
+    start: Callable[[Axes], Array]
+    solver: Solver
+    method: Method
+
+
+def plan_fastica(
+    recording: Recording,
+    n_components: Components,
+    *,
+    algorithm: Algorithm,
+    fun: Fun,
+    whiten: bool | Whitening,
+    screen: bool,
+    w_init: Any,
+    tol: float,
+    textbook: bool,
+    rng: Seed,
+) -> Plan:
+    contrast, name = checked_contrast(algorithm, fun), _name_of(fun)
+    screen = checks.flag("screen", screen)
+    if recording.is_complex and name in FOR_REAL_DATA:
+        raise ValueError(f"fun={name!r} is for real data. For complex X use 'logcosh', 'exp' or 'cube'.")
+    start, method = _start(recording, w_init, rng), method_for(algorithm, contrast)
+
+    if textbook:
+        if name == "adaptive":
+            raise ValueError(
+                "textbook=True is the plain iteration with a fixed contrast, so not fun='adaptive'."
+            )
+        preparation = _preparation(recording, n_components, whiten, False, np.float64, identity_axes)
+        return Plan(
+            preparation, start, Solver(contrast, AS_PUBLISHED[algorithm]), replace(method, arrange=as_found)
+        )
+
+    stages = FROM_AFAR[algorithm]
+    if isinstance(w_init, ICAResult):
+        stages = FROM_NEARBY[algorithm]
+        method = replace(method, arrange=functools.partial(following, w_init))
+    if name in SECOND_LOOKS and not recording.is_complex:
+        stages += (*SECOND_LOOKS[name], shared_peaks.unmix)
+    precision = precision_for(tol, contrast)
+    preparation = _preparation(recording, n_components, whiten, screen, precision, corrected_identity_axes)
+    return Plan(preparation, start, Solver(contrast, stages), method)
+
+
+def solver_for(algorithm: Algorithm = "symmetric", fun: Fun = "auto") -> Solver:
+    """For the functions that build on FastICA: real data, any start, and no unmixing of shared peaks."""
+    contrast = checked_contrast(algorithm, fun)
+    return Solver(contrast, FROM_AFAR[algorithm] + SECOND_LOOKS.get(_name_of(fun), ()))
+
+
+def method_for(algorithm: Algorithm, contrast: Contrast) -> Method:
+    return Method(
+        f"{algorithm} {contrast.label}", algorithm, contrast if type(contrast) in BUILT_IN else None
+    )
+
+
+def checked_contrast(algorithm: Algorithm, fun: Fun) -> Contrast:
+    checks.choice("algorithm", algorithm, FROM_AFAR)
+    contrast = contrast_of(fun)
+    gaussian_spread(contrast)  # tries a user's function before any long work
+    return contrast
+
+
+def _name_of(fun: Fun) -> str:
+    return fun if isinstance(fun, str) else ""
+
+
+def _start(recording: Recording, w_init: Any, rng: Seed) -> Callable[[Axes], Array]:
+    generator = checks.generator(rng)
+    if w_init is None:
+        return functools.partial(random_start, generator)
+    if isinstance(w_init, ICAResult):
+        check_columns(recording, w_init.whitening.channels)
+        return functools.partial(earlier_start, w_init)
+    return functools.partial(matrix_start, checked_matrix(w_init))
+
+
+def _preparation(
+    recording: Recording,
+    n_components: Components,
+    whiten: bool | Whitening,
+    screen: bool,
+    precision: type,
+    axes_if_white: Callable[[Recording], Axes],
+) -> Callable[[Recording], Prepared]:
+    n_components = checks.components(n_components, recording.n_columns)
+    if isinstance(whiten, Whitening):
+        find_axes = functools.partial(reused_axes, axes=_leading_axes(whiten, n_components, recording))
+        return functools.partial(prepare_on, find_axes=find_axes, precision=precision)
+    if not isinstance(whiten, bool | np.bool_):
+        raise ValueError(
+            f"whiten={whiten!r}: pass True, False or a Whitening. Sources always have unit variance."
+        )
+    if whiten:
+        return functools.partial(prepare, n_components=n_components, screen=screen, precision=precision)
+    if n_components not in (None, recording.n_columns):
+        raise ValueError(
+            "With whiten=False there is no PCA, so n_components cannot reduce X. Select columns instead."
+        )
+    return functools.partial(prepare_on, find_axes=axes_if_white, precision=precision)
+
+
+def _leading_axes(given: Whitening, n_components: Components, recording: Recording) -> Axes:
+    check_columns(recording, given.channels)
+    if isinstance(n_components, int) and n_components > len(given.variances):
+        raise ValueError(
+            f"n_components={n_components}, but the given whitening has {len(given.variances)} axes."
+        )
+    axes = given.reduced(n_components)
+    checks.rows_suffice(min(len(axes.matrix), len(axes.variances)), recording.n_rows, recording.n_columns)
+    return axes

@@ -1,0 +1,172 @@
+"""The back end for NumPy arrays. The others hand it their blocks."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._core.block import Block
+from .._core.linalg import squared_lengths
+from .._core.recording import Recording, RowMap
+from .._core.request import Projection, Request, Sums
+from .._core.samples import Samples
+from .._core.types import Array, Data
+from .._kernels.layout import TILE, count_tiles
+from .._kernels.project import Projector
+from .._kernels.registry import can_read, row_pass
+from .._runtime.runtime import SCRATCH_PER_NUMBER, Runtime
+from .numbering import Numbering
+from .streamed import StreamedSamples, can_keep
+from .tiles import Filled, TileArray, Tiles
+
+
+class ArrayRecording(Recording):
+    """An array of any numeric type and layout, masked or not, that starts at row `first` of the input."""
+
+    move: tuple[Array, Array] | None = None
+    """The rows are seen as moved from the one mean to the other."""
+
+    def __init__(self, array: Any, runtime: Runtime, first: int = 0) -> None:
+        super().__init__(array.shape, array.dtype, runtime)
+        self.array, self.first = array, first
+
+    def reduce(self, request: Request[Sums]) -> Sums:
+        evaluate = self._evaluator(request)
+
+        def work(span: slice) -> Sums | None:
+            block = self._block(span)
+            return evaluate(block) if len(block.index) else None
+
+        return self._each_span(work, request.merge, request.height, request.answer_size(self.width))
+
+    def take(self, index: Array) -> Array:
+        return self._live(self.array[index - self.first], index).rows
+
+    def pack(self, projection: Projection) -> Samples:
+        if can_keep(count_tiles(self.n_rows), projection, self.runtime):
+            return self.to_tiles(projection)
+        return StreamedSamples.of(self, projection)
+
+    def to_tiles(self, projection: Projection) -> Tiles:
+        array = TileArray.empty(count_tiles(self.n_rows), len(projection.matrix), projection.precision)
+        return Tiles(array, self.pack_into(array, 0, projection), self.runtime, self.first // TILE)
+
+    def pack_into(self, array: TileArray, first_tile: int, projection: Projection) -> Filled:
+        projector = self._projector(projection)
+
+        def work(span: slice) -> Filled:
+            block, start = self._block(span), first_tile + span.start // TILE
+            tiles = array.claim(start, count_tiles(span.stop - span.start), len(block.index))
+            reach = (
+                projector.pack(block.rows, tiles) if projector else _fill(tiles, self._map(projection, block))
+            )
+            return Filled(reach, [Numbering.of(block.index, TILE * start)])
+
+        return self._each_span(work, Filled.then, len(projection.matrix))
+
+    def apply(self, mapping: RowMap, out: Data = None) -> Data:
+        result = self._new_output(mapping) if out is None else out
+        projector = self._projector(mapping.function)
+        is_columns = type(result) is np.ndarray and result.flags.f_contiguous
+        is_direct = projector and is_columns and result.dtype == projector.precision
+
+        def work(span: slice) -> None:
+            block = self._block(span)
+            is_whole = len(block.index) == span.stop - span.start
+            if projector and is_direct and is_whole:
+                projector.write(block.rows, result.T, span.start)
+                self._check_finite(block, result[span, :1])  # NaN or infinity spreads to every column
+                return
+            values = projector.project(block.rows) if projector else self._map(mapping.function, block)
+            values = _as_type(values, mapping.dtype)
+            self._check_finite(block, values)
+            if is_whole:
+                result[span] = values
+            else:
+                result[span] = np.nan
+                result[block.index - self.first] = values
+
+        self._each_span(work, operator.or_, mapping.width)
+        return np.ma.masked_invalid(result, copy=False) if out is None and np.ma.isMA(self.array) else result
+
+    def _check_finite(self, block: Block, values: Array) -> None:
+        if np.isfinite(values).all():
+            return
+        row = block.index[np.isfinite(values).all(axis=1).argmin()]
+        raise self.mapping_error(row, values.dtype)
+
+    def _evaluator(self, request: Request[Sums]) -> Callable[[Block], Sums]:
+        return row_pass(request, self.width)
+
+    def _projector(self, function: Callable[[Block], Any]) -> Projector | None:
+        return Projector(function) if isinstance(function, Projection) and can_read(self.width) else None
+
+    def _map(self, function: Callable[[Block], Any], block: Block) -> Array:
+        return function(block)
+
+    def _each_span(
+        self,
+        work: Callable[[slice], Any],
+        merge: Callable[[Any, Any], Any],
+        height: int,
+        answer_size: int = 0,
+    ) -> Any:
+        """One pass, in tasks of whole tiles."""
+
+        def run(tiles: slice) -> Any:
+            span = slice(TILE * tiles.start, min(TILE * tiles.stop, self.n_rows))
+            with np.errstate(over="ignore", invalid="ignore"):  # the caller finds and names the cause
+                result = work(span)
+            self.runtime.progress.count(span.stop - span.start)
+            return result
+
+        per_row = max(self._numbers_per_row(), height)
+        least_scratch = SCRATCH_PER_NUMBER * per_row * min(TILE, self.n_rows)
+        self.runtime.budget.require(least_scratch, "Working on one block of rows")
+        spans = self.runtime.split(count_tiles(self.n_rows), TILE * per_row)
+        return self.runtime.fold(run, spans, merge, TILE * per_row * spans[0].stop + answer_size)
+
+    def _numbers_per_row(self) -> int:
+        return self.width
+
+    def _block(self, span: slice) -> Block:
+        return self._live(self.array[span], np.arange(self.first + span.start, self.first + span.stop))
+
+    def _live(self, rows: Any, index: Array) -> Block:
+        """The rows that count, as floats that the kernels can read."""
+        is_dropped: Any = self._is_omitted(index) if len(self.omitted) else np.False_
+        if type(rows) is not np.ndarray and np.ma.isMA(rows):
+            is_dropped = is_dropped | np.ma.getmaskarray(rows).any(axis=1)
+            rows = rows.data
+        if is_dropped.any():
+            rows, index = rows[~is_dropped], index[~is_dropped]
+        rows = self._as_floats(rows)
+        if self.move is not None:
+            own_mean, common_mean = self.move
+            rows = rows - own_mean  # in two steps, so that a constant column stays exactly so
+            rows += common_mean
+        return Block(rows, index)
+
+    def _as_floats(self, rows: Any) -> Any:
+        if self.is_complex:
+            rows = np.ascontiguousarray(rows, rows.dtype.newbyteorder("=")).view(self.dtype.newbyteorder("="))
+        exact = np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64
+        return np.asarray(rows, exact) if rows.flags.aligned else np.array(rows, exact)
+
+
+def _fill(tiles: Array, z: Array) -> float:
+    """What the packing kernel does, for rows that are projected already."""
+    tiles[:] = 0
+    for tile, start in zip(tiles, range(0, len(z), TILE)):
+        rows = z[start : start + TILE]
+        tile[:, : len(rows)] = rows.T
+    return float(squared_lengths(z).max(initial=0))
+
+
+def _as_type(values: Array, dtype: np.dtype[Any]) -> Array:
+    if dtype.kind == "c":
+        values = values[:, ::2] + 1j * values[:, 1::2]
+    return values.astype(dtype, copy=False)

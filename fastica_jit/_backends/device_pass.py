@@ -1,0 +1,122 @@
+"""One pass over blocks on a device. Each copy to or from there waits for it, so a pass makes few."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+import array_api_compat
+import numpy as np
+
+from .._core.block import Block
+from .._core.request import Request, Sums
+from .._core.types import Array
+from .._runtime.threads import join
+from .containers import is_tensor, to_host
+
+PROBE_SIZE = 256
+"""Libraries use their reduced-precision hardware only for products of some size."""
+PROBE_EXCESS = 2.0**-20
+"""1 plus this is a float32, but is 1 in TF32 and in bfloat16."""
+KEPT_UPLOADS = 8
+"""More than any request puts beside one block."""
+PENDING_NUMBERS = 2**22
+"""Answers are fetched together until they hold so many."""
+
+
+class Device:
+    """The namespace and device of a tensor, and the precision in which it can be trusted to multiply."""
+
+    def __init__(self, tensor: Any) -> None:
+        self.xp = array_api_compat.array_namespace(tensor)
+        self.device = tensor.device
+        if "float64" not in self.xp.__array_namespace_info__().dtypes(device=self.device):
+            raise TypeError(
+                "X is on a device without float64, which whitening needs. Move X to the CPU; "
+                "or in JAX, set jax_enable_x64."
+            )
+        self.narrowest = self.xp.float32 if self._multiplies_in_float32() else self.xp.float64
+
+    def dtype(self, precision: type) -> Any:
+        return self.narrowest if precision is np.float32 else self.xp.float64
+
+    def put(self, array: Array, dtype: Any = None) -> Any:
+        return self.xp.asarray(np.array(array), dtype=dtype, device=self.device)
+
+    def _multiplies_in_float32(self) -> bool:
+        """No fit converges in TF32 or under autocast. The switches for those are often global."""
+        xp, shape = self.xp, (PROBE_SIZE, PROBE_SIZE)
+        probe = xp.full(shape, 1 + PROBE_EXCESS, dtype=xp.float32, device=self.device)
+        product = probe @ xp.eye(PROBE_SIZE, dtype=xp.float32, device=self.device)
+        return bool(xp.all(xp.astype(product, xp.float32) == probe))
+
+
+class DevicePass:
+    """It uploads each small array once, however many blocks it is put beside."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self._uploads: deque[tuple[Array, Any]] = deque(maxlen=KEPT_UPLOADS)
+
+    def put(self, array: Array, dtype: Any) -> Any:
+        for original, uploaded in self._uploads:
+            if original is array and uploaded.dtype == dtype:
+                return uploaded
+        uploaded = self.device.put(array, dtype)
+        self._uploads.append((array, uploaded))
+        return uploaded
+
+    def reduce(self, request: Request[Sums], blocks: Iterable[Block], width: int) -> Sums:
+        at_once = max(1, PENDING_NUMBERS // request.answer_size(width))
+        answers = map(request.evaluate, blocks)
+        sums: Any = None
+        with np.errstate(over="ignore", invalid="ignore"):  # the caller finds and names the cause
+            while batch := list(itertools.islice(answers, at_once)):
+                for answer in self._fetched(batch):
+                    sums = join(request.merge, sums, answer)
+        return sums
+
+    def _fetched(self, answers: list[Any]) -> list[Any]:
+        """The answers with all their tensors in NumPy, by a single copy."""
+        xp = self.device.xp
+        fields = [
+            field for answer in answers for field in (answer if isinstance(answer, tuple) else [answer])
+        ]
+        tensors = list(filter(is_tensor, fields))
+        if not tensors:
+            return answers
+        flat = to_host(xp.concat([xp.reshape(tensor, (-1,)) for tensor in tensors]))
+        pieces = iter(np.split(flat, np.cumsum([math.prod(tensor.shape) for tensor in tensors])))
+
+        def fetch(field: Any) -> Any:
+            return next(pieces).reshape(field.shape).copy() if is_tensor(field) else field
+
+        return [type(each)(*map(fetch, each)) if isinstance(each, tuple) else fetch(each) for each in answers]
+
+
+class DeviceBlock(Block):
+    def __init__(self, rows: Any, index: Array | Callable[[], Array], within: DevicePass) -> None:
+        super().__init__(rows, index)
+        self._pass = within
+
+    @property
+    def xp(self) -> Any:
+        return self._pass.device.xp
+
+    def rounded_to(self, precision: type) -> Self:
+        return self.holding(self.xp.astype(self.rows, self._pass.device.dtype(precision), copy=False))
+
+    def put(self, array: Array) -> Any:
+        return self._pass.put(array, self.rows.dtype)
+
+    def answer(self, sums: Any) -> Any:
+        return self.xp.astype(sums, self.xp.float64)
+
+    def to_host(self, array: Any) -> Array:
+        return to_host(array)
+
+    def select(self, mask: Array) -> Array:
+        return to_host(self.xp.take(self.rows, self._pass.device.put(np.flatnonzero(mask)), axis=0))

@@ -1,0 +1,96 @@
+"""Mapping the user's rows, as `transform` does, into the kind of container that they came in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core.block import Block
+from .._core.labels import label_texts
+from .._core.recording import Recording, RowMap
+from .._core.types import Data
+from .._runtime.budget import Memory
+from .._runtime.runtime import Runtime
+from .arrays import ArrayRecording
+from .containers import Labels, is_recordings, like
+from .opening import opened
+from .out import check_out, writable
+from .storage import StoredRecording
+
+Build = Callable[[type], Callable[[Block], Any]]
+"""Gives the function of a block, for results in the precision that it is passed."""
+
+
+class Columns(NamedTuple):
+    """Those that a map takes, or gives."""
+
+    size: int
+    labels: Labels = None
+
+
+@dataclass(frozen=True)
+class ColumnMap:
+    """From some columns to others, row by row."""
+
+    build: Build
+    taken: Columns
+    given: Columns
+    is_complex: bool = False
+    narrow_type: type | None = None
+    """Holds the results exactly, where no row is masked."""
+
+    def __call__(
+        self, X: Data, out: Data = None, workers: int | None = None, memory: Memory = None, name: str = "X"
+    ) -> Data:
+        with opened(X, Runtime(workers, memory, progress=None), name) as recording:
+            self._check(recording, name)
+            is_single = recording.dtype.kind == "f" and recording.dtype.itemsize <= 4
+            precision = np.float32 if is_single else np.float64
+            dtype = np.result_type(precision, np.complex64) if self.is_complex else np.dtype(precision)
+            if out is not None:
+                dtype = check_out(out, X, (recording.n_rows, self.given.size), dtype)
+            elif self.narrow_type and not np.ma.isMA(X):
+                dtype = np.dtype(self.narrow_type)
+            mapping = RowMap(self.build(precision), self.given.size, dtype)
+            result = _apply(mapping, recording, writable(out))
+        if out is not None:
+            return out
+        if is_recordings(X):
+            pieces = np.split(result, recording.seams)
+            return [like(part, piece, self.given.labels) for part, piece in zip(X, pieces)]
+        return like(X, result, self.given.labels)
+
+    def _check(self, recording: Recording, name: str) -> None:
+        check_columns(recording, self.taken, name)
+        if recording.is_complex != self.is_complex:
+            fitted, given = ("complex", "real") if self.is_complex else ("real", "complex")
+            raise TypeError(f"The fit was on {fitted} data, but {name} is {given}.")
+
+
+def _apply(mapping: RowMap, recording: Recording, out: Data) -> Data:
+    is_store = out is not None and not isinstance(out, np.ndarray)
+    if is_store and isinstance(recording, ArrayRecording):
+        # Threads cannot share a store. The back end for stores writes from one, in long stretches.
+        in_order = StoredRecording([recording.array], recording.runtime)
+        in_order.names = recording.names
+        return in_order.apply(mapping, out)
+    return recording.apply(mapping, out)
+
+
+def check_columns(recording: Recording, expected: Columns, name: str = "X") -> None:
+    count = expected.size
+    if recording.n_columns != count:
+        advice = f" Rows must be samples: pass {name}.T." if recording.n_rows == count else ""
+        raise ValueError(f"{name} has {recording.n_columns:,} columns, but {count:,} are expected.{advice}")
+    if expected.labels is None or recording.names is None:
+        return
+    given, wanted = label_texts(recording.names), label_texts(expected.labels)
+    is_reordered = sorted(given) == sorted(wanted)
+    is_unnamed = recording.names == tuple(range(count)) and not is_reordered
+    if given != wanted and not is_unnamed:
+        at = next(i for i in range(count) if given[i] != wanted[i])
+        cause = "are in another order than" if is_reordered else "are not those"
+        raise ValueError(
+            f'The columns of {name} {cause} expected: column {at} is "{given[at]}", not "{wanted[at]}".'
+        )

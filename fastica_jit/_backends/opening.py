@@ -1,0 +1,75 @@
+"""The opening stage: the type of X picks the back end."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from .._core.recording import Recording
+from .._core.types import Data
+from .._runtime.blas import serial_blas
+from .._runtime.runtime import Runtime
+from . import containers
+from .arrays import ArrayRecording
+from .containers import (
+    column_names,
+    is_dask_array,
+    is_recordings,
+    is_sparse,
+    is_tensor,
+    values_of,
+    values_of_each,
+)
+from .device import DeviceRecording
+from .sparse import SparseRecording
+from .storage import StoredRecording
+from .stores import as_store
+
+
+@contextmanager
+def opened(X: Data, runtime: Runtime, name: str = "X") -> Iterator[Recording]:
+    """X behind its back end, checked and not copied, for the length of one job."""
+    try:
+        with serial_blas():
+            yield _recording_of(X, runtime, name)
+    finally:
+        runtime.progress.close()
+
+
+@contextmanager
+def opened_real(X: Data, runtime: Runtime, name: str = "X") -> Iterator[Recording]:
+    """The same, for functions that take no complex data."""
+    with opened(X, runtime, name) as recording:
+        if recording.is_complex:
+            raise TypeError(f"{name} is complex, which this function does not take. fastica does.")
+        yield recording
+
+
+def _recording_of(X: Data, runtime: Runtime, name: str) -> Recording:
+    recording: Recording
+    if is_recordings(X):
+        recording = StoredRecording([as_store(part) for part in values_of_each(X, name)], runtime)
+        recording.names = column_names(X[0])
+    else:
+        recording = _back_end(values_of(X, name), runtime)
+        recording.names = column_names(X)
+    n, p = recording.n_rows, recording.n_columns
+    if not n or not p:
+        raise ValueError(f"{name} is empty: it has {n:,} rows and {p:,} columns.")
+    runtime.progress.rows_per_pass = n
+    return recording
+
+
+def _back_end(values: Any, runtime: Runtime) -> Recording:
+    if isinstance(values, np.ndarray):
+        return ArrayRecording(values, runtime)
+    if is_sparse(values) and values.dtype.kind != "c":
+        return SparseRecording(values.tocsr(), runtime)
+    if is_dask_array(values):
+        from .cluster import DaskRecording  # Dask is optional
+
+        return DaskRecording(values, runtime)
+    if is_tensor(values) and not containers.is_on_host(values):
+        return DeviceRecording(values, runtime)
+    return StoredRecording([as_store(values)], runtime)

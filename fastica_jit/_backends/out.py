@@ -1,0 +1,97 @@
+"""Checks on an `out` array or store: that it can hold the result, and that writing it spares the input."""
+
+import os
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from .._core.types import Data
+from . import containers
+from .containers import (
+    is_dask_array,
+    is_dask_frame,
+    is_frame,
+    is_instance,
+    is_recordings,
+    is_short_float,
+    is_tensor,
+    to_host,
+)
+from .stores import Transposed
+
+SINGLE = "float32", "complex64"
+WIDER = "float64", "float128", "complex128", "complex256"
+
+
+def check_out(out: Data, X: Data, shape: tuple[int, int], dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Returns the type in which to write a result of this `shape` and `dtype`."""
+    if tuple(getattr(out, "shape", ())) != shape:
+        raise ValueError(f"out must have shape {shape}, not {getattr(out, 'shape', None)}.")
+    if is_dask_array(out):
+        raise TypeError(
+            "out cannot be a Dask array. Leave it out to get a lazy result, or pass the store itself."
+        )
+    kind, single = ("complex", np.complex64) if dtype.kind == "c" else ("float", np.float32)
+    name = str(getattr(out.dtype, "name", out.dtype)).rpartition(".")[2]
+    if not (name.startswith(kind) and name in SINGLE + WIDER):
+        raise TypeError(
+            f"out has dtype {out.dtype}, which would lose part of the result. Use {single.__name__} or wider."
+        )
+    (target,) = _stores(out)
+    if isinstance(target, np.ndarray) and not target.flags.writeable:
+        raise ValueError("out is read-only.")
+    if any(_overlap(store, target) for store in _stores(X)):
+        raise ValueError("out shares its storage with the input, which writing would corrupt. Use another.")
+    return np.dtype(single) if name in SINGLE else dtype
+
+
+def writable(out: Data) -> Data:
+    """A tensor on the host is written through NumPy."""
+    return to_host(out) if is_tensor(out) and containers.is_on_host(out) else out
+
+
+def _stores(X: Data) -> list[Any]:
+    """The arrays and files that X reads from."""
+    if is_recordings(X):
+        return [store for part in X for store in _stores(part)]
+    if isinstance(X, Transposed):
+        return _stores(X.store)
+    if is_instance(X, "xarray", "DataArray") and X.chunks:
+        return _stores(X.data)
+    if is_dask_array(X) or is_dask_frame(X):
+        leaves = (getattr(node, "value", node) for node in dict(X.dask).values())
+        return [store for leaf in leaves if hasattr(leaf, "shape") for store in _stores(leaf)]
+    if is_frame(X):
+        return [column.to_numpy() for _, column in X.items()]
+    return [X if is_tensor(X) and is_short_float(X) else writable(X)]
+
+
+def _overlap(store: Any, other: Any) -> bool:
+    are_arrays = isinstance(store, np.ndarray) and isinstance(other, np.ndarray)
+    return (are_arrays and np.shares_memory(store, other)) or _identity(store) == _identity(other)
+
+
+def _identity(store: Any) -> Hashable:
+    """Equal for two handles on the same data."""
+    base = store
+    while isinstance(base, np.ndarray) and not isinstance(base, np.memmap):
+        base = base.base
+    if isinstance(base, np.memmap) and base.filename and os.path.exists(base.filename):
+        status = os.stat(base.filename)
+        return status.st_dev, status.st_ino
+    if is_instance(store, "h5py", "Dataset"):
+        return store.id
+    if is_instance(store, "zarr", "Array"):
+        return _zarr_identity(store)
+    if is_instance(store, "torch", "Tensor"):
+        return store.untyped_storage().data_ptr()
+    return store.data.mem.ptr if is_instance(store, "cupy", "ndarray") else id(store)
+
+
+def _zarr_identity(array: Any) -> Hashable:
+    """Zarr 3 calls a local store's folder `root`. Its other stores, and those of Zarr 2, have a `path`."""
+    folder = getattr(array.store, "root", None) or getattr(array.store, "path", None)
+    if folder:
+        return os.path.realpath(os.path.join(str(folder).removeprefix("file://"), array.path))
+    return str(getattr(array, "store_path", (id(array.store), array.path)))

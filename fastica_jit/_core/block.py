@@ -1,0 +1,53 @@
+"""The piece of the data on which a request is evaluated."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from .types import Array
+
+
+class Block:
+    """Some rows in NumPy. The device back end has a subclass for other array namespaces."""
+
+    def __init__(self, rows: Any, index: Array | Callable[[], Array]) -> None:
+        self.rows = rows
+        self._index = index
+
+    @property
+    def index(self) -> Array:
+        """Each row's number in the user's input. Few requests ask, so samples spell them out only then."""
+        return self._index() if callable(self._index) else self._index
+
+    @property
+    def xp(self) -> Any:
+        return np
+
+    def holding(self, rows: Any) -> Self:
+        """Other values for the same rows."""
+        other = copy.copy(self)
+        other.rows = rows
+        return other
+
+    def rounded_to(self, precision: type) -> Self:
+        return self if self.rows.dtype == precision else self.holding(self.rows.astype(precision))
+
+    def put(self, array: Array) -> Any:
+        """A small NumPy array beside the rows, in their precision."""
+        return np.asarray(array, self.rows.dtype)
+
+    def answer(self, sums: Any) -> Any:
+        """Sums for `evaluate` to return. They reach `merge` in NumPy and float64, without a wait now."""
+        return sums.astype(np.float64)
+
+    def to_host(self, array: Any) -> Array:
+        """An array in NumPy, at once."""
+        return np.asarray(array)
+
+    def select(self, mask: Array) -> Array:
+        """The rows where `mask` holds, in NumPy."""
+        return self.rows[mask]

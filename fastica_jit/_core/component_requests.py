@@ -1,0 +1,119 @@
+"""Requests about the components y = w z."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from .block import Block
+from .contrast import Contrast, modulus_terms
+from .grid import grid_cell
+from .request import Reduce, Request, Sums
+from .types import Array
+
+
+@dataclass(frozen=True)
+class _OnComponents(Request[Sums]):
+    w: Array
+    """One filter in each row. There may be any number of them."""
+
+    def components(self, block: Block) -> Any:
+        return block.put(self.w) @ block.rows.T
+
+    def in_basis(self, basis: Array, reduce: Reduce) -> Sums:
+        return self._recombined(reduce(replace(self, w=self.w @ basis)), basis)
+
+    @property
+    def height(self) -> int:
+        return len(self.w)
+
+    @abstractmethod
+    def _recombined(self, sums: Sums, basis: Array) -> Sums:
+        """The same sums, with basis @ z wherever they hold z."""
+
+
+class ScoreSums(NamedTuple):
+    n: int
+    gz: Array
+    dg: Array
+    value: Array
+
+
+@dataclass(frozen=True)
+class Score(_OnComponents[ScoreSums]):
+    """Sums of g(y) z', g'(y) and G(y)."""
+
+    contrast: Contrast
+
+    def evaluate(self, block: Block) -> ScoreSums:
+        g, dg, value = self.contrast.terms(block.xp, self.components(block))
+        sums = g @ block.rows, block.xp.sum(dg, axis=1), block.xp.sum(value, axis=1)
+        return ScoreSums(block.rows.shape[0], *map(block.answer, sums))
+
+    def _recombined(self, sums: ScoreSums, basis: Array) -> ScoreSums:
+        return sums._replace(gz=sums.gz @ basis.T)
+
+
+class ComplexSums(NamedTuple):
+    n: int
+    gz: Array
+    """In real form, like w."""
+    slopes: Array
+    """(3, m): the derivative by y, and the real and imaginary parts of that by conj(y)."""
+
+
+@dataclass(frozen=True)
+class ComplexScore(_OnComponents[ComplexSums]):
+    """`Score` for G(|y|), where each pair of filters in w gives the real and imaginary parts of one y."""
+
+    contrast: Contrast
+
+    def evaluate(self, block: Block) -> ComplexSums:
+        xp, y = block.xp, self.components(block)
+        real, imag = y[::2, :], y[1::2, :]
+        h, direct, cross = modulus_terms(self.contrast, xp, real, imag)
+        g = xp.reshape(xp.stack([h * real, h * imag], axis=1), y.shape)
+        slopes = xp.stack([direct, cross * (real * real - imag * imag), cross * 2 * real * imag])
+        return ComplexSums(y.shape[1], block.answer(g @ block.rows), block.answer(xp.sum(slopes, axis=2)))
+
+    def _recombined(self, sums: ComplexSums, basis: Array) -> ComplexSums:
+        return sums._replace(gz=sums.gz @ basis.T)
+
+
+@dataclass(frozen=True)
+class Curvature(_OnComponents[Array]):
+    """Sums of g'(y_i) y_j^2."""
+
+    contrast: Contrast
+
+    def evaluate(self, block: Block) -> Array:
+        y = self.components(block)
+        _, dg, _ = self.contrast.terms(block.xp, y)
+        return block.answer(dg @ (y * y).T)
+
+    def answer_size(self, width: int) -> int:
+        return len(self.w) ** 2
+
+    def _recombined(self, sums: Array, basis: Array) -> Array:
+        return sums
+
+
+@dataclass(frozen=True)
+class Histogram(_OnComponents[Array]):
+    """How many of each y_i fall in each cell of the grid."""
+
+    n_cells: int
+
+    def evaluate(self, block: Block) -> Array:
+        # The array API cannot count by index. So all the components' cells are numbered through, and sorted.
+        xp, size = block.xp, len(self.w) * self.n_cells
+        bounds = xp.arange(size + 1, device=block.rows.device)
+        first_cells = bounds[: size : self.n_cells]
+        cells = grid_cell(xp, self.components(block), self.n_cells) + first_cells[:, None]
+        n_below = xp.searchsorted(xp.sort(xp.reshape(cells, (-1,)), stable=False), bounds)
+        return block.answer(xp.reshape(n_below[1:] - n_below[:-1], (-1, self.n_cells)))
+
+    def answer_size(self, width: int) -> int:
+        return len(self.w) * self.n_cells
+
+    def _recombined(self, sums: Array, basis: Array) -> Array:
+        return sums

@@ -1,0 +1,63 @@
+"""The grid of histograms, and contrasts that are tabulated on it."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from .contrast import Contrast
+from .types import Array
+
+GRID_KNEE = 2.0
+"""Histograms and tables divide y / (GRID_KNEE + |y|) evenly: fine near 0, and no y falls outside."""
+OVERFITTING = 1.5
+"""By how much fitting a score to Gaussian noise inflates its significance."""
+
+
+def grid_cell(xp: Any, y: Any, n_cells: int) -> Any:
+    """The index of the cell that holds y."""
+    position = (y / (xp.abs(y) + GRID_KNEE) + 1) * (n_cells / 2)
+    return xp.astype(xp.clip(position, 0.0, n_cells - 1.0), xp.int64)
+
+
+def grid_points(positions: Array, n_cells: int) -> Array:
+    """The y at positions along the grid: whole numbers are edges of cells, and halves their middles."""
+    u = 2 * positions / n_cells - 1
+    return GRID_KNEE * u / (1 - np.abs(u))
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Contrast):
+    """A contrast of its own for each component, with g piecewise linear on the grid."""
+
+    pieces: Array
+    """(components, cells, 4): in each cell, G(y) = p0 + p1 y + p2 y^2 / 2. The fourth entry pads."""
+    longest_step = 0.05  # a fitted score may have a valley for each state of a source
+
+    @classmethod
+    def through(cls, g: Array) -> Self:
+        """The table through the values g (components, cells - 1) at the inner edges of the cells."""
+        n_cells = g.shape[1] + 1
+        edges = grid_points(np.arange(1, n_cells), n_cells)
+        areas = (g[:, 1:] + g[:, :-1]) / 2 * np.diff(edges)
+        value = np.cumsum(np.pad(areas, ((0, 0), (1, 0))), axis=1)
+        value -= value[:, [n_cells // 2 - 1]]
+        # A cell is anchored at its left edge. In the two unbounded cells g stays level.
+        anchor = np.maximum(np.arange(n_cells) - 1, 0)
+        y = edges[anchor]
+        slope = np.pad(np.diff(g) / np.diff(edges), ((0, 0), (1, 1)))
+        offset = g[:, anchor] - slope * y
+        level = value[:, anchor] - (offset + slope * y / 2) * y
+        return cls(np.ascontiguousarray(np.stack([level, offset, slope, np.zeros_like(level)], axis=-1)))
+
+    def terms(self, xp: Any, y: Any) -> tuple[Any, Any, Any]:
+        k, n_cells, _ = self.pieces.shape
+        first_cells = xp.asarray(n_cells * np.arange(k)[:, None], device=y.device)
+        cells = xp.reshape(grid_cell(xp, y, n_cells) + first_cells, (-1,))
+        pieces = xp.asarray(self.pieces.reshape(-1, 4), dtype=y.dtype, device=y.device)
+        level, offset, slope = (xp.reshape(xp.take(pieces[:, i], cells), y.shape) for i in range(3))
+        return offset + slope * y, slope, level + (offset + slope * y / 2) * y
+
+    def significance(self, bend: Array, n: int) -> Array:
+        # For a fitted score, n * bend is a chi-squared statistic.
+        return np.sqrt(n * np.maximum(bend, 0)) / OVERFITTING

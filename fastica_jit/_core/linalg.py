@@ -1,0 +1,148 @@
+"""Small-matrix helpers."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._runtime.threads import interruptibly
+from .types import Array
+
+TIE = 1e-9
+"""Entries that differ less, as those of a channel and its negative do, are not told apart by rounding."""
+LONG_WORK = 2**28
+"""From a longer side times the square of the shorter, a decomposition takes a good part of a second."""
+TALL = 4
+"""A matrix with so many times more rows than columns is decomposed through its Gram matrix."""
+GRAM_FLOOR = 1e-14
+"""Eigenvalues of a Gram matrix below this share of the largest are rounding."""
+NEVER_ZERO = 1e-300
+"""Added to a divisor that may vanish."""
+
+
+def eigh(matrix: Array) -> tuple[Array, Array]:
+    """NumPy's, but it heeds Ctrl-C."""
+    return _decompose(np.linalg.eigh, matrix)
+
+
+def svd(matrix: Array) -> tuple[Array, Array, Array]:
+    """NumPy's thin one, but it heeds Ctrl-C."""
+    return _decompose(functools.partial(np.linalg.svd, full_matrices=False), matrix)
+
+
+def _decompose(decomposition: Callable[[Array], Any], matrix: Array) -> Any:
+    if matrix.size * min(matrix.shape) < LONG_WORK:
+        return decomposition(matrix)
+    return interruptibly(functools.partial(decomposition, matrix))
+
+
+def polar(matrix: Array) -> Array:
+    """The nearest matrix with orthonormal rows, (M M')^(-1/2) M."""
+    left, _, right = svd(matrix)
+    return left @ right
+
+
+def gram_schmidt(matrix: Array) -> Array:
+    """Each row made orthogonal to those above it, and of unit length."""
+    q, r = np.linalg.qr(matrix.conj().T)
+    return (q * np.where(r.diagonal().real < 0, -1, 1)).conj().T
+
+
+def lead_with(leaders: Array, basis: Array) -> Array:
+    """Orthonormal rows with the span of `basis`: near the `leaders`, then near its other rows."""
+    overlap = leaders @ basis.T
+    left = np.argsort((overlap**2).sum(axis=0), kind="stable")[: len(basis) - len(leaders)]
+    return gram_schmidt(np.vstack([overlap, np.eye(len(basis))[left]])) @ basis
+
+
+def squared_lengths(rows: Array) -> Array:
+    return np.vecdot(rows, rows).real
+
+
+def unit_rows(matrix: Array) -> Array:
+    matrix = matrix / np.abs(matrix).max(axis=1, keepdims=True)  # squares of the raw entries may overflow
+    return matrix / np.linalg.norm(matrix, axis=1, keepdims=True)
+
+
+def rotate(skew: Array, w: Array) -> Array:
+    """exp(skew) w to second order, and exactly orthogonal (Cayley's transform)."""
+    return np.linalg.solve(np.eye(len(skew)) - skew / 2, w + skew @ w / 2)
+
+
+def turns(w: Array, other: Array) -> Array:
+    """1 - |cos| between corresponding unit rows."""
+    return np.abs(1 - np.abs(np.vecdot(w, other)))
+
+
+@functools.lru_cache(maxsize=16)
+def all_pairs(count: int) -> Array:
+    return np.column_stack(np.triu_indices(count, 1))
+
+
+def one_in_each(stride: int, count: int) -> Array:
+    """A position below `count` from each run of `stride`. Evenly spaced ones could lock onto a period."""
+    starts = np.arange(0, count, stride)
+    positions = starts + np.random.default_rng(0).integers(stride, size=len(starts))
+    return positions[positions < count]
+
+
+def autocorrelation(series: Array) -> Array:
+    """The size of the correlation between neighbouring rows, for each column. 0 if it does not vary."""
+    centred = (series - series.sum(axis=0) / max(len(series), 1)).T
+    return np.abs(np.vecdot(centred[:, 1:], centred[:, :-1])) / (squared_lengths(centred) + NEVER_ZERO)
+
+
+def leading_signs(columns: Array) -> Array:
+    """The unit factors that make each column's largest entry positive."""
+    sizes = np.abs(columns)
+    leaders = (sizes >= (1 - TIE) * sizes.max(axis=0)).argmax(axis=0)
+    return phases(columns[leaders, np.arange(columns.shape[1])]).conj()
+
+
+def phases(values: Array) -> Array:
+    """Each value divided by its size, and 1 for 0."""
+    return np.sign(values) + (values == 0)
+
+
+def pair_up(cosines: Array) -> tuple[Array, Array]:
+    """Rows and columns, one to one, for the greatest sum of absolute cosines."""
+    from scipy.optimize import linear_sum_assignment  # slow to import, and seldom needed
+
+    return linear_sum_assignment(-np.abs(cosines))
+
+
+def left_singular(matrix: Array) -> tuple[Array, Array]:
+    """U and the singular values. Those below 1e-13 of the largest are only known to be that small."""
+    if len(matrix) < TALL * matrix.shape[1]:
+        return svd(matrix)[:2]
+    # The Gram matrix squares the condition number, so it is done twice.
+    values, vectors = eigh(matrix.conj().T @ matrix)
+    lengths = np.sqrt(np.maximum(values, GRAM_FLOOR * values[-1]))
+    rough = matrix @ (vectors / lengths)
+    values, vectors = eigh(rough.conj().T @ rough)
+    rest = np.sqrt(np.maximum(values, GRAM_FLOOR))
+    inner, singular, _ = svd((vectors * rest).conj().T * lengths)
+    return rough @ ((vectors / rest) @ inner), singular
+
+
+def real_form(matrix: Array) -> Array:
+    """The real matrix that acts on interleaved real and imaginary parts as `matrix` does on numbers."""
+    if not np.iscomplexobj(matrix):
+        return matrix
+    return np.kron(matrix.real, np.eye(2)) + np.kron(matrix.imag, [[0, -1], [1, 0]])
+
+
+def real_parts(w: Array) -> Array:
+    """Real rows that give each component of white data, or each part of a complex one, at unit variance."""
+    return real_form(unit_rows(w)) * (2**0.5 if np.iscomplexobj(w) else 1)
+
+
+def real_pairs(vector: Array) -> Array:
+    return np.ascontiguousarray(vector).view(np.float64)
+
+
+def complex_products(products: Array) -> tuple[Array, Array]:
+    """E[a b^H] and E[a b^T], from the products of their interleaved real and imaginary parts."""
+    rr, ri, ir, ii = products[::2, ::2], products[::2, 1::2], products[1::2, ::2], products[1::2, 1::2]
+    return rr + ii + 1j * (ir - ri), rr - ii + 1j * (ir + ri)

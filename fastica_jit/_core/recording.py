@@ -1,0 +1,123 @@
+"""The data as the user holds it."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from .._runtime.runtime import Runtime
+from .block import Block
+from .request import Projection, Request, Sums
+from .samples import Samples
+from .types import Array, Data
+
+NO_ROWS = np.empty(0, np.int64)
+
+
+@dataclass(frozen=True)
+class RowMap:
+    """A function of each row alone, such as `transform`."""
+
+    function: Callable[[Block], Any]
+    width: int
+    dtype: np.dtype[Any]
+
+
+class Recording(ABC):
+    """The user's rows, wherever they are. Each back end has a subclass."""
+
+    names: tuple[Any, ...] | None = None
+    """Of the columns, if they have any."""
+    omitted: Array = NO_ROWS
+    seams: Array = NO_ROWS
+    """In a list of recordings, the first row of each after the first."""
+    is_sparse = False
+
+    def __init__(self, shape: tuple[int, ...], dtype: Any, runtime: Runtime) -> None:
+        self.n_rows, self.n_columns = map(int, shape)
+        """Masked and omitted rows included."""
+        self.is_complex = np.dtype(dtype).kind == "c"
+        self.width = self.n_columns * (2 if self.is_complex else 1)
+        """Real numbers per row: requests see each complex column as a pair of real ones."""
+        self.dtype = np.finfo(dtype).dtype if self.is_complex else np.dtype(dtype)
+        self.eps = rounding_of(self.dtype)
+        """Of the type in which the values are stored. NumPy may have no such type."""
+        self.runtime = runtime
+
+    @abstractmethod
+    def reduce(self, request: Request[Sums]) -> Sums:
+        """Make one pass over the rows that are neither masked nor omitted. None if there are none."""
+
+    @abstractmethod
+    def take(self, index: Array) -> Array:
+        """Those of the rows at the sorted `index` that are neither masked nor omitted."""
+
+    @abstractmethod
+    def pack(self, projection: Projection) -> Samples:
+        """The projected rows: kept if they fit in memory, and computed anew in each pass if not."""
+
+    @abstractmethod
+    def apply(self, mapping: RowMap, out: Data = None) -> Data:
+        """The mapped rows: in `out`, or else in the same kind of array as the input."""
+
+    def without(self, index: Array) -> Self:
+        """The same recording with exactly the rows at the sorted `index` omitted."""
+        other = copy.copy(self)
+        other.omitted = index
+        return other
+
+    def centred(self) -> Recording:
+        """The same, with each recording of a list moved to the mean of them all."""
+        return self
+
+    def as_stored(self) -> Recording:
+        """The same, with that undone."""
+        return self
+
+    @property
+    def lengths(self) -> Array:
+        """The rows of each recording in a list."""
+        return np.diff(self.seams, prepend=0, append=self.n_rows)
+
+    def column_name(self, column: int) -> str:
+        """A real column, as an error message should name it."""
+        column //= 2 if self.is_complex else 1
+        return f"column {column:,}" + (f' ("{self.names[column]}")' if self.names else "")
+
+    def non_finite_error(self, row: int, values: Array) -> ValueError:
+        column = int(np.argmin(np.isfinite(values)))
+        what = "NaN" if np.isnan(values[column]) else "infinity"
+        return ValueError(
+            f"X holds {what} at row {row:,}, {self.column_name(column)}. Drop or fill those rows."
+        )
+
+    def mapping_error(self, row: int, dtype: np.dtype[Any]) -> ValueError:
+        """For a row that has been mapped to NaN or infinity."""
+        (values,) = self.take(np.array([row]))
+        if np.isfinite(values).all():
+            return ValueError(
+                f"At row {row:,} the result overflows {dtype}. Use a wider type or another unit."
+            )
+        return self.non_finite_error(row, values)
+
+    def _is_omitted(self, index: Array) -> Array:
+        """For sorted row numbers. The cost does not grow with what is omitted elsewhere."""
+        low, high = np.searchsorted(self.omitted, [index[0], index[-1] + 1]) if len(index) else (0, 0)
+        return np.isin(index, self.omitted[low:high])
+
+    def _new_output(self, mapping: RowMap) -> Array:
+        """Room for the mapped rows, with each column contiguous."""
+        n_bytes = self.n_rows * mapping.width * mapping.dtype.itemsize
+        self.runtime.budget.reserve(n_bytes, "Holding the result in memory (pass out= to write it to disk)")
+        return np.empty((mapping.width, self.n_rows), mapping.dtype).T
+
+
+def rounding_of(dtype: np.dtype[Any]) -> float:
+    """The relative rounding of values of this type, once they are read as floats."""
+    is_short = dtype.kind in "fc" and np.finfo(dtype).bits < 64
+    return float(np.finfo(dtype if is_short else np.float64).eps)

@@ -1,0 +1,14 @@
+"""Names for the kinds of value that cross module boundaries."""
+
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Data: TypeAlias = Any
+"""Whatever a back end accepts: an array, a frame, a file's dataset, a list of recordings."""
+Components: TypeAlias = int | float | None
+"""The `n_components` option: a count, a share of the variance, or None for the rank."""
+Algorithm: TypeAlias = Literal["symmetric", "deflation"]
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None

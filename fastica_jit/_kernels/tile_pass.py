@@ -1,0 +1,53 @@
+"""What a kernel must bring along to answer a request over tiles."""
+
+import functools
+from abc import ABC, abstractmethod
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from .._core.contrast import Contrast
+from .._core.request import Request, Sums
+from .._core.types import Array
+from .nonlinearities import FORMULAS
+
+Asked = TypeVar("Asked", bound=Request[Any])
+
+
+class TilePass(ABC, Generic[Asked, Sums]):
+    """A request, made ready once for all the tasks of a pass over tiles of one precision."""
+
+    def __init__(self, request: Asked, precision: Any) -> None:
+        self.request, self.precision = request, precision
+
+    @classmethod
+    def serves(cls, request: Asked) -> bool:
+        return True
+
+    @abstractmethod
+    def run(self, tiles: Array, chosen: Array) -> Sums:
+        """Allocate the kernel's buffers, and sum over all the lanes of tiles[chosen]."""
+
+    @abstractmethod
+    def without_padding(self, sums: Sums, n_zeros: int) -> Sums:
+        """Take back what the rows of zeros that fill the tiles have added."""
+
+
+class ContrastPass(TilePass[Any, Sums]):
+    """For a request with filters `w` and a `contrast`."""
+
+    def __init__(self, request: Any, precision: Any) -> None:
+        super().__init__(request, precision)
+        self.w = np.array(request.w, precision, order="C")
+        self.formula = FORMULAS[type(request.contrast)](*vars(request.contrast).values())
+
+    @classmethod
+    def serves(cls, request: Any) -> bool:
+        return type(request.contrast) in FORMULAS
+
+
+@functools.lru_cache(maxsize=2)
+def terms_at_zero(contrast: Contrast, k: int) -> tuple[Array, Array]:
+    """g'(0) and G(0), for each of k components."""
+    _, dg, value = contrast.terms(np, np.zeros((k, 1)))
+    return dg[:, 0], value[:, 0]

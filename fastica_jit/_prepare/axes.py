@@ -1,0 +1,88 @@
+"""The map between the user's columns and white ones."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .._core.linalg import polar, real_form, real_pairs, svd, unit_rows
+from .._core.request import Projection
+from .._core.types import Array, Components
+
+BENIGN_FOR_SAMPLES = 50
+"""Up to this amplification, whitening in float32 leaves errors far below those of any estimate."""
+SHARE_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Axes:
+    """z = matrix @ (x - mean) is white, and x - mean = inverse @ z as far as the axes reach."""
+
+    mean: Array
+    matrix: Array
+    inverse: Array
+    variances: Array
+    rank: int
+    scale: Array
+    """Divisors for the columns, under which each unit counts alike and the total variance is 1."""
+    amplification: float
+    """By how much `matrix` can magnify a relative error in the centred data."""
+
+    @property
+    def is_live(self) -> Array:
+        """Which columns vary."""
+        return np.count_nonzero(self.inverse, axis=1) > 0
+
+    def projection(self, precision: type = np.float64) -> Projection:
+        is_benign = self.amplification < BENIGN_FOR_SAMPLES
+        return Projection(real_pairs(self.mean), real_form(self.matrix), precision, is_benign)
+
+    def shares(self, mixing: Array) -> Array:
+        """The share of the total variance that each unit-variance source accounts for."""
+        return (np.abs(mixing / self.scale[:, None]) ** 2).sum(axis=0)
+
+    def random_start(self, generator: np.random.Generator) -> Array:
+        """A random rotation of white space, drawn so that rescaling a column does not change its sources."""
+        standardised = unit_rows(self.inverse[self.is_live])
+        shape = standardised.shape[::-1]
+        filters: Array = generator.standard_normal(shape)
+        if np.iscomplexobj(standardised):
+            filters = filters + 1j * generator.standard_normal(shape)
+        return polar(filters @ standardised)
+
+    def first(self, n_components: Components) -> Self:
+        """The leading axes, by count or by share of the variance; all of them if there are fewer."""
+        if n_components is None:
+            return self
+        count = count_of(n_components, self.shares(self.inverse))
+        return replace(
+            self,
+            matrix=self.matrix[:count],
+            inverse=self.inverse[:, :count],
+            variances=self.variances[:count],
+        )
+
+    def reduced(self, n_components: Components) -> Self:
+        """`first`, for axes that may have been turned away from the principal ones."""
+        if n_components is None or n_components == len(self.matrix):
+            return self
+        turn = svd(self.inverse / self.scale[:, None])[2]
+        turn = turn[: len(self.variances)]
+        principal = replace(self, matrix=turn @ self.matrix, inverse=self.inverse @ turn.conj().T)
+        return principal.first(n_components)
+
+    def regularized(self, amount: float) -> Self:
+        shrink = np.hypot(1, np.sqrt(amount) / np.sqrt(self.variances))
+        return replace(self, matrix=self.matrix / shrink[:, None], inverse=self.inverse * shrink)
+
+    def zero_phase(self) -> Self:
+        """Turned back from the principal axes to the columns' own (ZCA)."""
+        back = polar(unit_rows(self.inverse.T).T)
+        return replace(self, matrix=back @ self.matrix, inverse=self.inverse @ back.conj().T)
+
+
+def count_of(n_components: Components, shares: Array) -> int:
+    """How many axes that is, if they hold these falling `shares` of the variance."""
+    if isinstance(n_components, float):
+        return int(np.searchsorted(np.cumsum(shares), n_components - SHARE_ROUNDING)) + 1
+    return n_components or len(shares)

@@ -1,0 +1,73 @@
+"""Which components the data cannot tell from Gaussian noise, given that neighbouring rows may be alike."""
+
+import numpy as np
+
+from .._core.linalg import autocorrelation, real_parts
+from .._core.types import Array
+from .._prepare.prepared import Prepared
+from .._solvers.densities import Shape
+from .._solvers.solution import Solution, look_gaussian
+from .._solvers.subsamples import about
+
+LEAST_ROWS_PER_COMPONENT = 2
+"""With fewer, each component can single out a row of any noise."""
+ALIKE = 0.4
+"""Neighbours that correlate less inflate a variance by about 5% at most."""
+SERIES_ROWS = 2048
+MOST_NUMBERS = 2**21
+"""Wide data gets shorter series."""
+SPANS = 64
+"""A series measures a memory well if it is so many times as long."""
+THINNING = 8
+PLAIN_SHAPE = 1.0
+"""A uniform density's information. Slow waves and steps have few independent rows, but no less than this."""
+
+
+def find_gaussian(prepared: Prepared, solution: Solution) -> Array:
+    return look_gaussian(allow_for_rows(prepared, solution.w, solution.significance))
+
+
+def allow_for_rows(prepared: Prepared, w: Array, significance: Array) -> Array:
+    """Each component's `significance`, which takes the rows for independent, cut down to what they show."""
+    if prepared.samples.n < LEAST_ROWS_PER_COMPONENT * len(w):
+        return np.zeros(len(w))
+    opening = prepared.opening @ w.T
+    is_silent = np.array_equal(opening[:1], opening[-1:])
+    if not is_silent and autocorrelation(opening).max() < ALIKE:
+        return significance
+    information = Shape.of(about(prepared.samples, SERIES_ROWS), real_parts(w)).by_density
+    is_plain = information.reshape(len(w), -1).max(axis=1) > PLAIN_SHAPE
+    return significance / np.where(is_plain, 1, _memory(prepared, w) ** 0.5)
+
+
+def _memory(prepared: Prepared, w: Array) -> Array:
+    """How many rows of each component count as one. Slow components are measured on ever sparser rows."""
+    length = min(SERIES_ROWS, max(MOST_NUMBERS // prepared.recording.width, 8 * SPANS))
+    runtime = prepared.recording.runtime
+    return np.concatenate([_memory_by(length, prepared, some) for some in runtime.batches(w, length)])
+
+
+def _memory_by(length: int, prepared: Prepared, w: Array) -> Array:
+    n = prepared.recording.n_rows
+    memory, is_slow = np.ones(len(w)), np.ones(len(w), bool)
+    stride = 1
+    while is_slow.any():
+        first = max(0, n - length * stride) // 2
+        series = prepared.components(np.arange(first, min(n, first + length * stride), stride), w[is_slow])
+        found = _inflation(series) if len(series) else np.ones(is_slow.sum())
+        memory[is_slow] = np.maximum(stride * found, memory[is_slow])
+        is_slow[is_slow] = (SPANS * found > len(series)) & (length * stride < n)
+        stride *= THINNING
+    return memory
+
+
+def _inflation(series: Array) -> Array:
+    """The sum of rho(lag)^4 over all lags, by which memory inflates the variance of a Gaussian's kurtosis.
+
+    The other statistics start at the same power, since the mean and variance are fixed (Lomnicki, 1961).
+    """
+    centred = np.ascontiguousarray((series - series.mean(axis=0)).real.T, np.float32)
+    spectrum = np.fft.rfft(centred, 2 << (len(series) - 1).bit_length())  # padded, so that no lag wraps
+    covariances = np.fft.irfft(spectrum * spectrum.conj())
+    squares = (covariances / (covariances[:, :1] + np.finfo(np.float32).tiny)) ** 2
+    return np.maximum(np.vecdot(squares, squares), 1)

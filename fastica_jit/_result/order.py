@@ -1,0 +1,33 @@
+"""ICA leaves the order and the signs of the components open. These are the ways to fix them."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._core.linalg import leading_signs, pair_up, phases, unit_rows
+from .._core.types import Array
+from .._prepare.axes import Axes
+from . import ICAResult
+
+Arrangement = Callable[[Axes, Array], tuple[Array, Array]]
+"""From the solver's mixing matrix to the order of its columns, and the sign of each in that order."""
+
+
+def by_variance(axes: Axes, mixing: Array) -> tuple[Array, Array]:
+    order = np.argsort(-axes.shares(mixing), kind="stable")
+    return order, leading_signs(mixing[:, order])
+
+
+def signed(axes: Axes, mixing: Array) -> tuple[Array, Array]:
+    return np.arange(mixing.shape[1]), leading_signs(mixing)
+
+
+def as_found(axes: Axes, mixing: Array) -> tuple[Array, Array]:
+    return np.arange(mixing.shape[1]), np.ones(mixing.shape[1])
+
+
+def following(earlier: ICAResult, axes: Axes, mixing: Array) -> tuple[Array, Array]:
+    """Each component takes the place and the sign of the earlier one that it continues."""
+    overlap = unit_rows(earlier.unmixing @ mixing)
+    places, order = pair_up(overlap)
+    return order, phases(overlap[places, order]).conj()

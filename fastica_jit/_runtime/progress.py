@@ -1,0 +1,52 @@
+"""How often the data has been read, and the bar that shows it."""
+
+import sys
+import threading
+import time
+from typing import Any
+
+QUIET_SECONDS = 2.0
+LAYOUT = "ICA: {n:.2f} of at least {total} passes |{bar}| {elapsed}{postfix}"
+
+
+class Progress:
+    """Back ends `count` rows, from any thread. With `show` left None, only a long job gets a bar."""
+
+    def __init__(self, show: bool | None = False) -> None:
+        self.rows_per_pass = 1
+        self.caption = ""
+        self._show = show
+        self._rows_read = 0
+        self._started = time.monotonic()
+        self._bar: Any = None
+        self._lock = threading.Lock()
+
+    @property
+    def n_passes(self) -> float:
+        return self._rows_read / self.rows_per_pass
+
+    def count(self, n_rows: int) -> None:
+        with self._lock:
+            self._rows_read += n_rows
+            if self._bar is None and self._bar_is_due():
+                from tqdm.auto import tqdm
+
+                self._bar = tqdm(total=1, bar_format=LAYOUT, miniters=0, leave=False)
+            if self._bar is not None:
+                self._bar.set_postfix_str(self.caption, refresh=False)
+                self._bar.total = int(self.n_passes) + 1
+                self._bar.update(self.n_passes - self._bar.n)
+
+    def close(self) -> None:
+        with self._lock:
+            self._show = False
+            if self._bar is not None:
+                self._bar.close()
+                self._bar = None
+
+    def _bar_is_due(self) -> bool:
+        if self._show is not None:
+            return self._show
+        if time.monotonic() - self._started < QUIET_SECONDS:
+            return False
+        return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

@@ -1,0 +1,79 @@
+"""One job's share of the machine, and how a pass is cut into tasks to suit it."""
+
+import functools
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from . import threads
+from .budget import Budget, Memory
+from .machine import usable_cores
+from .progress import Progress
+
+Sliceable = TypeVar("Sliceable", bound=Any)
+
+FEWEST_NUMBERS, MOST_NUMBERS = 2**17, 2**20
+"""Per task: enough to outweigh Python, and few enough to balance the threads and heed Ctrl-C."""
+TASKS_PER_PASS = 16
+SCRATCH_PER_NUMBER = 32
+"""Bytes that a task may allocate for each number that it works on: four float64 temporaries."""
+TASKS_IN_BUDGET = 16
+"""A tight budget shrinks the tasks until it holds so many. Four can then run in their quarter of it."""
+
+
+class Runtime:
+    def __init__(
+        self, workers: int | None = None, memory: Memory = None, progress: bool | None = False
+    ) -> None:
+        is_count = isinstance(workers, numbers.Integral) and workers > 0
+        if not (is_count or workers is None or workers == -1):
+            raise ValueError(
+                f"workers={workers!r}: pass a positive whole number, or None or -1 for all cores."
+            )
+        self.budget = Budget(memory)
+        self.progress = Progress(progress)
+        self._workers = workers if is_count else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Tiles may move to another process; the progress bar and the free memory do not."""
+        return Runtime, (self._workers, self.budget.limit)
+
+    @functools.cached_property
+    def workers(self) -> int:
+        return self._workers or usable_cores()
+
+    @property
+    def task_numbers(self) -> int:
+        """The most numbers that one task should work on."""
+        return max(1, min(MOST_NUMBERS, self.budget.planned_room // (TASKS_IN_BUDGET * SCRATCH_PER_NUMBER)))
+
+    def inner(self) -> "Runtime":
+        """For a job within this one: the same threads, the room that is left, and no progress bar."""
+        return Runtime(self._workers, self.budget.limit and max(1, self.budget.room))
+
+    def split(self, count: int, numbers_each: int) -> list[slice]:
+        """Nearly equal runs of `count` items. They do not depend on the workers, so no answer does."""
+        total = count * numbers_each
+        size = min(max(total // TASKS_PER_PASS, FEWEST_NUMBERS), self.task_numbers)
+        if total <= size:
+            return [slice(0, count)]
+        n_tasks = -(-total // size)
+        n_tasks = min(count, n_tasks + n_tasks % 2)  # an even number keeps two threads equally busy
+        return [slice(count * task // n_tasks, count * (task + 1) // n_tasks) for task in range(n_tasks)]
+
+    def batches(self, items: Sliceable, numbers_each: int) -> list[Sliceable]:
+        """The items in runs of about one task's size, for work that is done one run after the other."""
+        step = max(1, self.task_numbers // numbers_each)
+        return [items[start : start + step] for start in range(0, len(items), step)]
+
+    def fold(
+        self, work: Callable[[Any], Any], tasks: Sequence[Any], merge: Callable[[Any, Any], Any], numbers: int
+    ) -> Any:
+        """`threads.fold`, on as many threads as have room for tasks of so many `numbers`."""
+        if len(tasks) == 1:
+            return work(tasks[0])
+        room_per_task = 4 * SCRATCH_PER_NUMBER * numbers  # tasks have a quarter of the room
+        at_once = len(tasks)
+        if not self.budget.fits(at_once * room_per_task):
+            at_once = max(1, self.budget.room // room_per_task)
+        return threads.fold(work, tasks, merge, min(self.workers, at_once), at_once)

@@ -1,0 +1,100 @@
+"""The one thread pool. Numba's own parallel layers kill forked children or abort on concurrent callers."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Generic, TypeVar
+
+from .blas import limit_this_thread
+
+Task = TypeVar("Task")
+Answer = TypeVar("Answer")
+
+FEWEST_THREADS = 32
+"""Concurrent jobs share the pool, so it may grow past the cores. Threads start only when needed."""
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    size = max(FEWEST_THREADS, os.cpu_count() or 1)
+    return ThreadPoolExecutor(size, thread_name_prefix="fastica_jit", initializer=limit_this_thread)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child does not inherit the threads
+
+
+def interruptibly(work: Callable[[], Answer]) -> Answer:
+    """One long library call. Ctrl-C returns at once, and leaves the call to end by itself."""
+    return _pool().submit(work).result()
+
+
+def join(
+    merge: Callable[[Answer, Answer], Answer], earlier: Answer | None, later: Answer | None
+) -> Answer | None:
+    """`merge`, where None stands for a stretch without rows."""
+    if earlier is None:
+        return later
+    return earlier if later is None else merge(earlier, later)
+
+
+def fold(
+    work: Callable[[Task], Answer | None],
+    tasks: Sequence[Task],
+    merge: Callable[[Answer, Answer], Answer],
+    workers: int,
+    most_unmerged: int,
+) -> Answer | None:
+    """Merge work(task) in the order of `tasks`, whichever thread finishes first.
+
+    The caller works too, so that it notices Ctrl-C after each task.
+    """
+    folding = _Fold(work, tasks, merge, most_unmerged)
+    helpers = [_pool().submit(folding.serve) for _ in range(min(workers, len(tasks)) - 1)]
+    try:
+        folding.serve()
+    finally:
+        errors = [helper.exception() for helper in helpers if not helper.cancel()]
+    for error in filter(None, errors):
+        raise error
+    return folding.total
+
+
+class _Fold(Generic[Task, Answer]):
+    def __init__(
+        self,
+        work: Callable[[Task], Answer | None],
+        tasks: Sequence[Task],
+        merge: Callable[[Answer, Answer], Answer],
+        most_unmerged: int,
+    ) -> None:
+        self.total: Answer | None = None
+        self._work, self._merge = work, merge
+        self._waiting = list(enumerate(tasks))[::-1]
+        self._finished: dict[int, Answer | None] = {}
+        self._n_merged = 0
+        self._most_unmerged = most_unmerged
+        self._turn = threading.Condition()
+
+    def serve(self) -> None:
+        try:
+            while claimed := self._claim():
+                position, task = claimed
+                self._finished[position] = self._work(task)
+        finally:
+            with self._turn:
+                self._waiting.clear()  # after an error, the others stop too
+                self._turn.notify_all()
+
+    def _claim(self) -> tuple[int, Task] | None:
+        """Merge what is ready, and take the next task."""
+        with self._turn:
+            while self._n_merged in self._finished:
+                self.total = join(self._merge, self.total, self._finished.pop(self._n_merged))
+                self._n_merged += 1
+            self._turn.notify_all()
+            while self._waiting and self._waiting[-1][0] >= self._n_merged + self._most_unmerged:
+                self._turn.wait()
+            return self._waiting.pop() if self._waiting else None

@@ -1,0 +1,127 @@
+"""The one loop. It owns the step budget, the test of convergence, the callback and the progress bar."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core import checks
+from .._core.types import Array
+from .._runtime.progress import Progress
+from .solution import Point, Solution
+
+FORECAST_MARGIN = 30
+"""A step is kept unchecked if its turn is within so many times `tol`, and the next is due as far under."""
+
+
+@dataclass(frozen=True)
+class Iteration:
+    """What `callback` receives after each step. Returning True from it stops the fit.
+
+    Attributes
+    ----------
+    n_iter : int
+        Steps so far, this one included.
+    w : ndarray of shape (k, k)
+        The current estimate in whitened space, not yet sorted or signed.
+    turn : float
+        The measure of convergence that is compared with `tol`.
+    n_passes : float
+        Reads of the data so far.
+    """
+
+    n_iter: int
+    w: Array
+    turn: float
+    n_passes: float
+
+
+Callback = Callable[[Iteration], object]
+
+
+class Step(NamedTuple):
+    """What a solver proposes."""
+
+    w: Array
+    turns: Array
+    """1 - |cos| of the angle by which a plain step turns each component that is being worked on."""
+    point: Point | None = None
+    """The last one evaluated."""
+    forecast: float = math.inf
+    """The largest turn that is expected of the next step."""
+    resolution: float = -math.inf
+    """The solver cannot tell a turn so small from none."""
+
+
+class Course(NamedTuple):
+    """How a fit went."""
+
+    n_iter: int
+    history: Array
+    was_stopped: bool
+
+
+class Driver:
+    """Serves all the solvers of one fit, which share its budget."""
+
+    def __init__(
+        self, tol: float, max_iter: int, callback: Callback | None = None, progress: Progress | None = None
+    ) -> None:
+        if callback is not None and not callable(callback):
+            raise TypeError(f"callback must be a function of one Iteration, not {callback!r}.")
+        self.tol = checks.non_negative("tol", tol)
+        self.max_iter = checks.count("max_iter", max_iter)
+        self.n_iter = 0
+        self.was_stopped = False
+        self._history: list[float] = []
+        self._callback = callback
+        self._progress = progress or Progress()
+
+    @property
+    def may_go_on(self) -> bool:
+        return self.n_iter < self.max_iter and not self.was_stopped
+
+    @property
+    def course(self) -> Course:
+        return Course(self.n_iter, np.array(self._history), self.was_stopped)
+
+    def run(
+        self,
+        steps: Iterable[Step],
+        *,
+        tol: float | None = None,
+        most_steps: float = math.inf,
+        counted_from: int | None = None,
+    ) -> Solution:
+        """Take one of the `steps`, and more until they settle, spend the budget or run out.
+
+        Components that are found one by one each get the whole budget: their steps are all `counted_from` the
+        same number, and the slowest sets `n_iter`.
+        """
+        tol = self.tol if tol is None else tol
+        n_iter = self.n_iter if counted_from is None else counted_from
+        last_iter = min(self.max_iter, n_iter + most_steps)
+        for step in steps:
+            n_iter += 1
+            largest = float(step.turns.max())
+            self._announce(step.w, largest)
+            limit = max(tol, step.resolution)
+            if FORECAST_MARGIN * step.forecast < tol:
+                limit = FORECAST_MARGIN * tol
+            if largest <= limit or math.isnan(largest) or n_iter >= last_iter or self.was_stopped:
+                break
+        self.n_iter = max(self.n_iter, n_iter)
+        return Solution.of(step.w, ~(step.turns <= limit), step.point)  # so NaN is unsettled
+
+    def _announce(self, w: Array, turn: float) -> None:
+        if self.was_stopped:
+            return
+        self._history.append(turn)
+        number = len(self._history)
+        self._progress.caption = f"step {number}, turn {turn:.0e}"
+        if self._callback:
+            self.was_stopped = bool(
+                self._callback(Iteration(number, w.copy(), turn, self._progress.n_passes))
+            )

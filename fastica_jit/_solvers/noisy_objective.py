@@ -1,0 +1,42 @@
+"""Sources under Gaussian noise, by quasi-whitening and bias-free fixed points (Hyvarinen, 1999)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._core.samples import Recombined
+from .._core.types import Array
+from .objective import Objective
+from .solution import Point
+
+
+@dataclass(frozen=True)
+class NoisyObjective(Objective):
+    """w acts on basis @ z, in which the signal alone is white."""
+
+    basis: Array
+    noise: Array
+    """The noise's variance in each of those coordinates."""
+
+    def at(self, w: Array) -> Point:
+        """By Stein's lemma the noise adds E[g'] w noise to E[g z], whatever g is. So that is taken off."""
+        spread = self._spread(w)
+        seen = self._as_seen.at(w / spread)
+        gz = (seen.gz - seen.dg[:, None] * seen.w * self.noise) / spread
+        dg = seen.dg / spread[:, 0] ** 2
+        return Point(w, gz, dg, np.full(len(w), np.nan), seen.bend, seen.significance)
+
+    def slopes(self, w: Array) -> Array:
+        return self._as_seen.slopes(w / self._spread(w))
+
+    def curvatures(self, point: Point) -> Array:
+        """As for independent sources: the noise that two components share would mislead `slopes`."""
+        return np.tile(point.bend[:, None], len(point.w))
+
+    @property
+    def _as_seen(self) -> Objective:
+        return Objective(Recombined(self.samples, self.basis), self.contrast)
+
+    def _spread(self, w: Array) -> Array:
+        """Each component's standard deviation, noise included."""
+        return np.sqrt(1 + w**2 @ self.noise)[:, None]

@@ -1,0 +1,85 @@
+"""What a pass says about some components, and what a solver makes of them in the end."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from .._core.types import Array
+
+
+@dataclass(frozen=True)
+class Point:
+    """Means over the samples, for y = w z."""
+
+    w: Array
+    gz: Array
+    dg: Array
+    value: Array
+    """E[G(y)]. It is NaN where that is unknown, or where gz is not its gradient."""
+    bend: Array
+    """E[g'(y) - y g(y)]: the contrast's curvature at a source. It is 0 for a Gaussian (Stein's lemma)."""
+    significance: Array
+    """The size of the bend, in standard errors."""
+
+    @functools.cached_property
+    def gy(self) -> Array:
+        """E[g(y_i) y_j]."""
+        return self.gz @ self.w.T
+
+    @property
+    def newton(self) -> Array:
+        """The FastICA update, E[g(y) z'] - E[g'(y)] w."""
+        return self.gz - self.dg[:, None] * self.w
+
+    @functools.cached_property
+    def gaussian(self) -> Array:
+        return look_gaussian(self.significance)
+
+
+@dataclass(frozen=True)
+class Solution:
+    w: Array
+    unsettled: Array
+    """Which components have not met the tolerance."""
+    significance: Array
+    """How far each is from Gaussian by the method's statistic, in standard errors for independent rows."""
+    bend: Array = field(default_factory=lambda: np.empty(0))
+    dg: Array = field(default_factory=lambda: np.empty(0))
+    """These two are those of a `Point`, if one has been evaluated."""
+    refinements: tuple[str, ...] = ()
+    """The names of the stages that have taken over from the contrast that was asked for."""
+    white_mixing: Array | None = None
+    """The mixing in whitened space, where that is not the inverse of w."""
+
+    @classmethod
+    def of(cls, w: Array, unsettled: Array, point: Point | None) -> Self:
+        """With the statistics of a `point` at w, or one step before."""
+        if point is None:
+            return cls(w, unsettled, np.full(len(w), np.inf))
+        return cls(w, unsettled, point.significance, point.bend, point.dg)
+
+    @classmethod
+    def starting_at(cls, w: Array) -> Self:
+        return cls.of(w, np.ones(len(w), bool), None)
+
+    @property
+    def gaussian(self) -> Array:
+        return look_gaussian(self.significance)
+
+
+def found_by_chance(dimensions: Array) -> Array:
+    """The best of all directions in d Gaussian dimensions scores about 1.8 sqrt(d) standard errors."""
+    return 2.5 + 1.8 * np.sqrt(dimensions)
+
+
+def look_gaussian(significance: Array) -> Array:
+    """The largest set of components none of which stands out more than a search in pure noise would."""
+    ordered = np.sort(significance)
+    within = np.flatnonzero(ordered < found_by_chance(np.arange(1, len(ordered) + 1)))
+    if not len(within):
+        return np.zeros(len(significance), bool)
+    return significance <= ordered[within[-1]]

@@ -1,0 +1,42 @@
+"""From a start that is far from any answer, to near one. Most of the way is made on subsamples."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .driver import Driver
+from .objective import Objective
+from .solution import Solution
+from .symmetric import symmetric_steps
+
+TAKE_OFF_STEPS = 10
+"""The first plain steps from afar gain little, and must not be taken for a crawl."""
+STEPS_PER_RUNG = 60
+LOOSEST_TOL = 1e-2
+
+
+def before_symmetric(objective: Objective, start: Solution, driver: Driver) -> Solution:
+    """Short data has no subsamples, and is solved outright."""
+    if objective.ladder:
+        return _climb(objective.ladder, start, driver)
+    return driver.run(symmetric_steps(objective, start.w, driver.tol, TAKE_OFF_STEPS))
+
+
+def before_deflation(objective: Objective, start: Solution, driver: Driver) -> Solution:
+    """A rough symmetric solution, which shows the clearest components."""
+    return _climb(objective.ladder or [objective], start, driver)
+
+
+def _climb(ladder: list[Objective], start: Solution, driver: Driver) -> Solution:
+    # A subsample's optimum is off by about k / n anyway, and one step from there gains all there is.
+    errors = [len(start.w) / rung.samples.n for rung in ladder]
+    tols = [errors[0] / 4, *(4 * error for error in errors)]
+    w, bend, least_plain_steps = start.w, start.bend, TAKE_OFF_STEPS
+    for rung, tol in zip(ladder, np.minimum(tols, LOOSEST_TOL)):
+        most_steps = min(STEPS_PER_RUNG, driver.max_iter // 2 - driver.n_iter)  # half is kept for all rows
+        if most_steps < 1 or not driver.may_go_on:
+            break
+        rough = driver.run(symmetric_steps(rung, w, tol, least_plain_steps), tol=tol, most_steps=most_steps)
+        w, bend = rough.w, rough.bend
+        least_plain_steps = 0
+    return replace(start, w=w, bend=bend)
