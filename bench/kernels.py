@@ -10,6 +10,7 @@ from fastica_jit._core.component_requests import Score
 from fastica_jit._core.moment_requests import Survey
 from fastica_jit._core.recording import RowMap
 from fastica_jit._core.request import Projection
+from fastica_jit._core.row_requests import AllRows
 from fastica_jit._runtime.runtime import Runtime
 from testbed.mixtures import orthonormal
 
@@ -21,6 +22,8 @@ class Kernel(NamedTuple):
     dtype: type
     """Of the arithmetic."""
     n_bytes: int
+    as_numpy_gives: Any
+    """Turns our answer into the list of arrays that `numpy` returns."""
 
 
 def kernels(n, k):
@@ -34,7 +37,7 @@ def kernels(n, k):
 
     def numpy_moments():
         centred = X - X.mean(axis=0)
-        return centred.T @ centred
+        return [centred.T @ centred]
 
     def score(dtype, name="logcosh"):
         tiles, Z, W = (
@@ -53,22 +56,34 @@ def kernels(n, k):
             2 * product,
             dtype,
             Z.nbytes,
+            lambda sums: [sums.gz, sums.dg],
         )
 
     transform = RowMap(Projection(zero, w), k, X.dtype)
     return {
         "covariance": Kernel(
-            lambda: rows.reduce(Survey(zero, zero + 1)), numpy_moments, product // 2, np.float64, X.nbytes
+            lambda: rows.reduce(Survey(zero, zero + 1)),
+            numpy_moments,
+            product // 2,
+            np.float64,
+            X.nbytes,
+            lambda sums: [sums.products - np.outer(sums.total, sums.total) / n],
         ),
         "whitening": Kernel(
             lambda: rows.pack(single),
-            lambda: ((X - zero) @ w.T).astype(np.float32),
+            lambda: [((X - zero) @ w.T).astype(np.float32)],
             product,
             np.float32,
             3 * X.nbytes // 2,
+            lambda tiles: [np.concatenate([block.rows for block in tiles.reduce(AllRows())])],
         ),
         "transform": Kernel(
-            lambda: rows.apply(transform), lambda: (X - zero) @ w.T, product, np.float64, 2 * X.nbytes
+            lambda: rows.apply(transform),
+            lambda: [(X - zero) @ w.T],
+            product,
+            np.float64,
+            2 * X.nbytes,
+            lambda Z: [Z],
         ),
         "logcosh, float64": score(np.float64),
         "logcosh": score(np.float32),

@@ -1,6 +1,8 @@
 """pytest bench --benchmark-enable times these. Without the flag each runs once, on fewer rows."""
 
+import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 from fastica_jit import amari_distance
 from testbed.mixtures import mixture
@@ -29,8 +31,9 @@ def test_fit(benchmark, case, peer):
 def test_kernel(benchmark, case, name, side):
     n = rows(case, benchmark) // (10 if benchmark.disabled else 1)
     benchmark.group = f"{name} {case}"
-    answer = benchmark(getattr(kernels(n, case.k)[name], side))
-    if side == "ours":
-        assert (answer.n if hasattr(answer, "n") else len(answer)) == n
-    else:
-        assert answer[0].shape[-1] == case.k
+    kernel = kernels(n, case.k)[name]
+    benchmark(getattr(kernel, side))
+    expected = kernel.numpy()
+    precision = 1e-4 if kernel.dtype == np.float32 else 1e-11
+    for ours, numpy in zip(kernel.as_numpy_gives(kernel.ours()), expected, strict=True):
+        assert_allclose(ours, numpy, rtol=0, atol=precision * np.abs(numpy).max())

@@ -39,7 +39,11 @@ def test_blinks_are_found_and_gone_after_removal():
     result, reference = fastica(X), X[:, 0] - X[:, 1]
     blinks = correlate(result, X, reference).components
     assert len(blinks) == 1
-    assert abs(correlate(result, result.remove(X, blinks), reference).scores[blinks[0]]) < 1e-6
+    blink, cleaned = result.transform(X)[:, blinks[0]], result.remove(X, blinks)
+    during = blink > 4
+    assert np.abs(X[during, 0]).mean() > 100e-6 and np.abs(cleaned[during, 0]).mean() < 25e-6
+    assert np.corrcoef(X[:, -1], cleaned[:, -1])[0, 1] > 0.99  # the back of the head is left as it was
+    assert not len(correlate(result, cleaned, blink).components)
 
 
 def test_match_finds_order_and_sign():

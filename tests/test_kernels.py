@@ -77,8 +77,8 @@ def test_level_groups(layout):
 
 @given(st.integers(1, 3000), st.integers(1, 4000), st.sampled_from([0.0, 2.0]))
 def test_extremes_and_means_over_many_blocks(n, count, least):
-    X = draw(n, 3)[0]
-    rows, peaks = ArrayRecording(X, Runtime(memory=2**17)), np.abs(X).max(axis=1)
+    X = draw(n, 40)[0]
+    rows, peaks = ArrayRecording(X, Runtime(memory=2**20)), np.abs(X).max(axis=1)
     largest = np.sort(np.argsort(-peaks)[:count])
     assert_array_equal(rows.reduce(Extremes(count, least)).rows, X[largest[peaks[largest] >= least]])
     assert_allclose(rows.reduce(Mean()).mean, X.mean(axis=0), atol=1e-14)

@@ -6,15 +6,14 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import signal, stats
 
-from fastica_jit import amari_distance, covariance, fastica, load, methods, whitening
+from fastica_jit import ConvergenceWarning, amari_distance, covariance, fastica, load, methods, whitening
 from fastica_jit._backends.storage import StoredRecording
 from fastica_jit._runtime.runtime import Runtime
 from fastica_jit.methods._kernel_ica import gram_factor
 from fastica_jit.methods._sobi import Lagged
 from testbed import densities, likelihood, recordings
 from testbed.mixtures import assert_same_fit, mixing, mixture, recovery
-
-from .test_frames_and_files import assert_equal_records
+from testbed.records import assert_equal_records
 
 STREAMING = ["infomax", "jade", "cubica", "sobi", "projection_pursuit"]
 LINEAR = [*STREAMING, "radical", "kernel_ica"]
@@ -72,7 +71,9 @@ def test_infomax_solves_its_likelihood_equations(extended, textbook):
 def test_infomax_beside_eeglab_s_stored_decomposition():
     X, stored = likelihood.eeglab_decomposition(recordings.data_path("eeglab"))
     ours = methods.infomax(X, extended=False).unmixing
-    assert likelihood.logistic(X, ours) > likelihood.logistic(X, stored)
+    # Plain whitening beats the stored one too. So the real test is that no other method's answer is likelier.
+    rivals = stored, fastica(X).unmixing, methods.infomax(X).unmixing, methods.jade(X).unmixing
+    assert likelihood.logistic(X, ours) > max(likelihood.logistic(X, rival) for rival in rivals) + 0.01
     assert np.abs(np.corrcoef(stored @ X.T, ours @ X.T)[:32, 32:]).max() > 0.95
 
 
@@ -116,11 +117,12 @@ def test_sobi_separates_gaussian_sources(lags):
     assert recovery(S, methods.sobi(X, lags=lags).transform(X)) > 0.99
 
 
-def test_lags_cross_blocks_but_not_recordings_or_gaps():
+def test_lags_cross_blocks_but_not_recordings_or_gaps(monkeypatch):
     rng, lags = np.random.default_rng(0), (1, 3, 700)
     parts = [np.ma.array(rng.standard_normal((n, 3))) for n in (2, 9000, 701, 4000)]
     parts[1][[5, 511, 512, 4000], 1] = parts[3][1000:2500] = np.ma.masked
-    source = StoredRecording(parts, Runtime(memory=2**18))
+    monkeypatch.setattr(Runtime, "task_numbers", 1000)
+    source = StoredRecording(parts, Runtime())
     sums = source.reduce(Lagged(lags, source.seams))
     present = [~np.ma.getmaskarray(part).any(axis=1) for part in parts]
     filled = [part.data * mask[:, None] for part, mask in zip(parts, present)]
@@ -207,3 +209,21 @@ def test_complex_steps_and_results(tmp_path):
     assert_equal_records(load(tmp_path / "fit.npz"), result)
     with pytest.raises(TypeError, match="complex"):
         methods.jade(X)
+
+
+@pytest.mark.parametrize("algorithm", ["symmetric", "deflation"])
+def test_long_complex_data_is_solved_on_subsamples(algorithm):
+    X, A = complex_mixture(0, ["BPSK", "QPSK", "QAM"] * 3, n=200_000)
+    result = fastica(X, algorithm=algorithm)
+    assert amari_distance(result.unmixing, A) < 0.003 and result.n_passes < 8
+
+
+@pytest.mark.parametrize("algorithm", ["symmetric", "deflation"])
+def test_complex_real_world_data_ends_at_a_fixed_point_of_the_published_step(algorithm):
+    X = signal.hilbert(recordings.eeglab()[:, :20], axis=0)  # plain steps take over 1,000 here
+    result = fastica(X, algorithm=algorithm)
+    assert result.converged and result.n_iter < 200
+    with pytest.warns(ConvergenceWarning):
+        stepped = fastica(X, algorithm=algorithm, w_init=result, textbook=True, tol=0, max_iter=1)
+    overlap = np.abs(stepped.unmixing @ result.mixing)[:, result.extraction_order].diagonal()
+    assert overlap[~result.gaussian[result.extraction_order]].min() > 1 - 1e-6

@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
-from fastica_jit import load
+from fastica_jit import Exp, load
+from fastica_jit.analysis import expected_error
 
 STORED = Path(__file__).parent / "fixtures" / "0.1.0"
 INPUTS, OUTPUTS = (dict(np.load(STORED / f"{name}.npz")) for name in ("inputs", "outputs"))
@@ -30,3 +31,23 @@ def test_newer_fields_have_their_defaults():
     assert stored("overcomplete").outliers.tolist() == []
     assert stored("group").screen is True
     assert clone(stored("estimator")).screen is True
+
+
+def test_pickles_that_hold_a_contrast():
+    kept, X = stored("own_contrasts"), INPUTS["group"]
+    assert kept["estimator"].fun == Exp(0.5)
+    assert_allclose(kept["estimator"].transform(X[:50]), kept["sources"], atol=1e-9)
+    assert_allclose(expected_error(kept["result"], X), kept["expected_error"], rtol=1e-4)
+
+
+def test_what_the_method_s_name_held_is_now_in_fields():
+    result = stored("deflation")
+    assert (result.algorithm, result.fun, result.stopped_by) == ("deflation", Exp(1), "tolerance")
+    assert stored("pursuit").algorithm is None
+    assert stored("post_nonlinear").linear.refinements == ("adaptive",)
+
+
+@pytest.mark.parametrize("name", [name for name in INPUTS if name != "estimator"])
+def test_each_can_be_saved_anew(name, tmp_path):
+    stored(name).save(tmp_path / "again")
+    assert_allclose(load(tmp_path / "again").transform(INPUTS[name]), OUTPUTS[name], atol=1e-9)

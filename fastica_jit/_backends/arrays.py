@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -17,10 +16,13 @@ from .._core.types import Array, Data
 from .._kernels.layout import TILE, count_tiles
 from .._kernels.project import Projector
 from .._kernels.registry import can_read, row_pass
-from .._runtime.runtime import SCRATCH_PER_NUMBER, Runtime
+from .._runtime.runtime import FEWEST_UNDER_A_LIMIT, SCRATCH_PER_NUMBER, Runtime
 from .numbering import Numbering
 from .streamed import StreamedSamples, can_keep
 from .tiles import Filled, TileArray, Tiles
+
+FEWEST_ROWS = 32
+"""In a block: enough to show a gap."""
 
 
 class ArrayRecording(Recording):
@@ -40,7 +42,9 @@ class ArrayRecording(Recording):
             block = self._block(span)
             return evaluate(block) if len(block.index) else None
 
-        return self._each_span(work, request.merge, request.height, request.answer_size(self.width))
+        return self._each_span(
+            work, request.merge, self._unit(request.height), request.height, request.answer_size(self.width)
+        )
 
     def take(self, index: Array) -> Array:
         return self._live(self.array[index - self.first], index).rows
@@ -55,17 +59,17 @@ class ArrayRecording(Recording):
         return Tiles(array, self.pack_into(array, 0, projection), self.runtime, self.first // TILE)
 
     def pack_into(self, array: TileArray, first_tile: int, projection: Projection) -> Filled:
-        projector = self._projector(projection)
+        projector, height = self._projector(projection), len(projection.matrix)
+        unit = self._unit(height)
 
         def work(span: slice) -> Filled:
-            block, start = self._block(span), first_tile + span.start // TILE
+            block = self._block(span) if projector else self._projected_block(span, unit, projection)
+            start = first_tile + span.start // TILE
             tiles = array.claim(start, count_tiles(span.stop - span.start), len(block.index))
-            reach = (
-                projector.pack(block.rows, tiles) if projector else _fill(tiles, self._map(projection, block))
-            )
+            reach = projector.pack(block.rows, tiles) if projector else _fill(tiles, block.rows)
             return Filled(reach, [Numbering.of(block.index, TILE * start)])
 
-        return self._each_span(work, Filled.then, len(projection.matrix))
+        return self._each_span(work, Filled.then, TILE, height)
 
     def apply(self, mapping: RowMap, out: Data = None) -> Data:
         result = self._new_output(mapping) if out is None else out
@@ -89,8 +93,17 @@ class ArrayRecording(Recording):
                 result[span] = np.nan
                 result[block.index - self.first] = values
 
-        self._each_span(work, operator.or_, mapping.width)
+        height = max(mapping.width, mapping.height)
+        self._each_span(work, _nothing, self._unit(height), height)
         return np.ma.masked_invalid(result, copy=False) if out is None and np.ma.isMA(self.array) else result
+
+    def _projected_block(self, span: slice, unit: int, projection: Projection) -> Block:
+        pieces, numbers = [], []
+        for start in range(span.start, span.stop, unit):
+            block = self._block(slice(start, min(start + unit, span.stop)))
+            pieces.append(self._map(projection, block))
+            numbers.append(block.index)
+        return Block(np.concatenate(pieces), np.concatenate(numbers))
 
     def _check_finite(self, block: Block, values: Array) -> None:
         if np.isfinite(values).all():
@@ -111,23 +124,34 @@ class ArrayRecording(Recording):
         self,
         work: Callable[[slice], Any],
         merge: Callable[[Any, Any], Any],
+        unit: int,
         height: int,
         answer_size: int = 0,
     ) -> Any:
-        """One pass, in tasks of whole tiles."""
+        """One pass, in tasks that each have a whole number of `unit` rows."""
 
-        def run(tiles: slice) -> Any:
-            span = slice(TILE * tiles.start, min(TILE * tiles.stop, self.n_rows))
+        def run(units: slice) -> Any:
+            span = slice(unit * units.start, min(unit * units.stop, self.n_rows))
             with np.errstate(over="ignore", invalid="ignore"):  # the caller finds and names the cause
                 result = work(span)
             self.runtime.progress.count(span.stop - span.start)
             return result
 
-        per_row = max(self._numbers_per_row(), height)
-        least_scratch = SCRATCH_PER_NUMBER * per_row * min(TILE, self.n_rows)
-        self.runtime.budget.require(least_scratch, "Working on one block of rows")
-        spans = self.runtime.split(count_tiles(self.n_rows), TILE * per_row)
-        return self.runtime.fold(run, spans, merge, TILE * per_row * spans[0].stop + answer_size)
+        per_unit = unit * max(self._numbers_per_row(), height)
+        spans = self.runtime.split(-(-self.n_rows // unit), per_unit)
+        return self.runtime.fold(run, spans, merge, per_unit * spans.longest + answer_size)
+
+    def _unit(self, height: int) -> int:
+        """The fewest rows that a task works on at once: a tile, unless the budget is too tight for that."""
+        budget, width = self.runtime.budget, self._numbers_per_row()
+        per_row = max(width, height)
+        kernel_numbers = TILE * width if can_read(self.width) else 0
+        least_numbers = max(
+            FEWEST_ROWS * per_row, kernel_numbers, min(FEWEST_UNDER_A_LIMIT, self.n_rows * per_row)
+        )
+        budget.reserve(SCRATCH_PER_NUMBER * least_numbers, "Working on one block of rows", holder="block")
+        affordable = max(least_numbers, budget.planned_room // (4 * SCRATCH_PER_NUMBER))
+        return min(TILE, affordable // per_row)
 
     def _numbers_per_row(self) -> int:
         return self.width
@@ -155,6 +179,10 @@ class ArrayRecording(Recording):
             rows = np.ascontiguousarray(rows, rows.dtype.newbyteorder("=")).view(self.dtype.newbyteorder("="))
         exact = np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64
         return np.asarray(rows, exact) if rows.flags.aligned else np.array(rows, exact)
+
+
+def _nothing(earlier: None, later: None) -> None:
+    """Merges the answers of tasks that only write."""
 
 
 def _fill(tiles: Array, z: Array) -> float:

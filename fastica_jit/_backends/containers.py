@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
+from dataclasses import dataclass
 from typing import Any
 
 import array_api_compat
@@ -15,6 +16,23 @@ Labels = Sequence[Any] | None
 HOST_DEVICES = 1, 3
 """DLPack's codes for ordinary and for pinned memory."""
 NUMBER_KINDS = "biufc"
+BYTES_PER_CONVERTED_ENTRY = 24
+
+
+@dataclass(frozen=True, eq=False)
+class FrameStore:
+    """A pandas frame whose columns are brought to one type a slice at a time."""
+
+    frame: Any
+    dtype: np.dtype[Any]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.frame.shape
+
+    def __getitem__(self, rows: slice) -> Array:
+        missing = {} if _has_numpy_types(self.frame) else {"na_value": np.nan}
+        return self.frame.iloc[rows].to_numpy(self.dtype, **missing)
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
@@ -53,6 +71,17 @@ def is_on_host(tensor: Any) -> bool:
 
 def column_names(X: Data) -> tuple[Any, ...] | None:
     return tuple(X.columns) if is_frame(X) or is_dask_frame(X) else None
+
+
+def copy_size(X: Data) -> int:
+    """The bytes that it takes to bring X into a form that can be sliced, if that needs a copy."""
+    if is_recordings(X):
+        return sum(map(copy_size, X))
+    if is_sparse(X):
+        return 0 if X.format == "csr" else BYTES_PER_CONVERTED_ENTRY * X.nnz
+    if isinstance(X, list | tuple):
+        return 8 * sum(len(row) for row in X if isinstance(row, Sized))
+    return 8 * X.size if isinstance(X, np.ndarray) and X.dtype.kind == "O" else 0
 
 
 def values_of(X: Data, name: str) -> Any:
@@ -169,11 +198,13 @@ def is_short_float(tensor: Any) -> bool:
     return tensor_eps(tensor) > float(np.finfo(np.float32).eps)
 
 
-def _frame_values(frame: Any, name: str) -> Array:
+def _frame_values(frame: Any, name: str) -> Array | FrameStore:
+    """A view, if pandas keeps the values in one array."""
     if (frame.dtypes == np.dtype(object)).any():
         frame = frame.infer_objects()
-    dtype = _common_type(frame, name)
-    return frame.to_numpy(dtype) if _has_numpy_types(frame) else frame.to_numpy(dtype, na_value=np.nan)
+    store = FrameStore(frame, np.dtype(_common_type(frame, name)))
+    is_view = frame.size and np.shares_memory(store[:1], store[:1])
+    return store[:] if is_view else store
 
 
 def _common_type(frame: Any, name: str) -> Any:
@@ -186,7 +217,7 @@ def _common_type(frame: Any, name: str) -> Any:
 
 
 def _has_numpy_types(frame: Any) -> bool:
-    return all(isinstance(dtype, np.dtype) for dtype in frame.dtypes)
+    return all(isinstance(dtype, np.dtype) for dtype in set(frame.dtypes))
 
 
 def _converted(X: Any, name: str, dtype: type | None) -> Any:

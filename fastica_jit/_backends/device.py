@@ -48,7 +48,7 @@ class DeviceRecording(Recording):
         return DeviceSamples(self.device, parts, float(reach), self.runtime)
 
     def apply(self, mapping: RowMap, out: Data = None) -> Data:
-        blocks = self._blocks(DevicePass(self.device), mapping.width)
+        blocks = self._blocks(DevicePass(self.device), max(mapping.width, mapping.height))
         if out is None:
             return self.device.xp.concat([self._mapped(mapping, block) for block in blocks])
         for block in blocks:

@@ -39,6 +39,8 @@ class ColumnMap:
     is_complex: bool = False
     narrow_type: type | None = None
     """Holds the results exactly, where no row is masked."""
+    height: int = 0
+    """As for a `RowMap`."""
 
     def __call__(
         self, X: Data, out: Data = None, workers: int | None = None, memory: Memory = None, name: str = "X"
@@ -52,7 +54,7 @@ class ColumnMap:
                 dtype = check_out(out, X, (recording.n_rows, self.given.size), dtype)
             elif self.narrow_type and not np.ma.isMA(X):
                 dtype = np.dtype(self.narrow_type)
-            mapping = RowMap(self.build(precision), self.given.size, dtype)
+            mapping = RowMap(self.build(precision), self.given.size, dtype, self.height)
             result = _apply(mapping, recording, writable(out))
         if out is not None:
             return out

@@ -1,5 +1,6 @@
 """The opening stage: the type of X picks the back end."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -7,13 +8,16 @@ from typing import Any
 import numpy as np
 
 from .._core.recording import Recording
-from .._core.types import Data
+from .._core.types import Array, Data
 from .._runtime.blas import serial_blas
+from .._runtime.budget import Budget
 from .._runtime.runtime import Runtime
 from . import containers
 from .arrays import ArrayRecording
 from .containers import (
+    FrameStore,
     column_names,
+    copy_size,
     is_dask_array,
     is_recordings,
     is_sparse,
@@ -25,6 +29,9 @@ from .device import DeviceRecording
 from .sparse import SparseRecording
 from .storage import StoredRecording
 from .stores import as_store
+
+COPIES_IN_BUDGET = 4
+"""A frame is copied whole if that leaves room to keep its samples too."""
 
 
 @contextmanager
@@ -47,6 +54,7 @@ def opened_real(X: Data, runtime: Runtime, name: str = "X") -> Iterator[Recordin
 
 
 def _recording_of(X: Data, runtime: Runtime, name: str) -> Recording:
+    runtime.budget.reserve(copy_size(X), f"Converting {name}", holder="input")
     recording: Recording
     if is_recordings(X):
         recording = StoredRecording([as_store(part) for part in values_of_each(X, name)], runtime)
@@ -62,6 +70,8 @@ def _recording_of(X: Data, runtime: Runtime, name: str) -> Recording:
 
 
 def _back_end(values: Any, runtime: Runtime) -> Recording:
+    if isinstance(values, FrameStore):
+        values = _copied_if_small(values, runtime.budget)
     if isinstance(values, np.ndarray):
         return ArrayRecording(values, runtime)
     if is_sparse(values) and values.dtype.kind != "c":
@@ -73,3 +83,12 @@ def _back_end(values: Any, runtime: Runtime) -> Recording:
     if is_tensor(values) and not containers.is_on_host(values):
         return DeviceRecording(values, runtime)
     return StoredRecording([as_store(values)], runtime)
+
+
+def _copied_if_small(store: FrameStore, budget: Budget) -> Array | FrameStore:
+    """One copy is quicker than one in each pass."""
+    n_bytes = math.prod(store.shape) * store.dtype.itemsize
+    if not budget.fits(COPIES_IN_BUDGET * n_bytes):
+        return store
+    budget.reserve(n_bytes, "Converting the frame", holder="input")
+    return store[:]

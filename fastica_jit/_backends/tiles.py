@@ -76,7 +76,7 @@ class Tiles(Samples):
 
         numbers_per_tile = TILE * max(self.width, request.height)
         spans = self.runtime.split(len(self.chosen), numbers_per_tile)
-        task_numbers = numbers_per_tile * spans[0].stop + request.answer_size(self.width)
+        task_numbers = numbers_per_tile * spans.longest + request.answer_size(self.width)
         sums = self.runtime.fold(work, spans, request.merge, task_numbers)
         self.runtime.progress.count(self.n)
         return kernel.without_padding(sums, TILE * len(self.chosen) - self.n) if kernel else sums
@@ -85,7 +85,7 @@ class Tiles(Samples):
         return self._with(self.chosen[(self.chosen + self._origin) % stride == 0])
 
     def scatter(self, stride: int) -> Tiles:
-        return self._copies_at(one_in_each(stride, self.n))
+        return self if stride == 1 else self._copies_at(one_in_each(stride, self.n))
 
     def resample(self, generator: np.random.Generator) -> Tiles:
         """Whole tiles if there are many, which costs nothing and keeps neighbouring samples together."""
@@ -104,19 +104,18 @@ class Tiles(Samples):
 
     def _copies_at(self, positions: Array) -> Tiles:
         """Copies of the rows at these positions among the chosen tiles' rows."""
-        ends = self.counts[self.chosen].cumsum()
-        places = ends.searchsorted(positions, side="right")
-        tiles = self.chosen[places]
-        lanes = positions - ends[places] + self.counts[tiles]
-
         n_tiles, slots = count_tiles(len(positions)), np.arange(len(positions))
         array = TileArray.empty(n_tiles, self.width, self.data.dtype)
         data = array.claim(0, n_tiles, len(positions))
         data[-1:] = 0
-        new_tiles, new_lanes = np.divmod(slots, TILE)
-        data[new_tiles, :, new_lanes] = self.data[tiles, :, lanes]
-        numbering = Numbering(slots, self.numbering.at(TILE * tiles + lanes))
-        return Tiles(array, Filled(self.reach, [numbering]), self.runtime)
+        ends, numbers = self.counts[self.chosen].cumsum(), np.empty_like(slots)
+        for some in self.runtime.batches(slots, self.width):
+            places = ends.searchsorted(positions[some], side="right")
+            tiles = self.chosen[places]
+            lanes = positions[some] - ends[places] + self.counts[tiles]
+            data[some // TILE, :, some % TILE] = self.data[tiles, :, lanes]
+            numbers[some] = self.numbering.at(TILE * tiles + lanes)
+        return Tiles(array, Filled(self.reach, [Numbering(slots, numbers)]), self.runtime)
 
     def _evaluate(self, request: Request[Sums], chosen: Array) -> Sums | None:
         counts = self.counts[chosen]

@@ -26,6 +26,8 @@ class RowMap:
     function: Callable[[Block], Any]
     width: int
     dtype: np.dtype[Any]
+    height: int = 0
+    """How many numbers it derives from each row on the way, if that is more than its width."""
 
 
 class Recording(ABC):
@@ -113,7 +115,9 @@ class Recording(ABC):
     def _new_output(self, mapping: RowMap) -> Array:
         """Room for the mapped rows, with each column contiguous."""
         n_bytes = self.n_rows * mapping.width * mapping.dtype.itemsize
-        self.runtime.budget.reserve(n_bytes, "Holding the result in memory (pass out= to write it to disk)")
+        self.runtime.budget.reserve(
+            n_bytes, "Holding the result in memory (pass out= to write it to disk)", "result"
+        )
         return np.empty((mapping.width, self.n_rows), mapping.dtype).T
 
 

@@ -46,7 +46,7 @@ class ContrastPass(TilePass[Any, Sums]):
         return type(request.contrast) in FORMULAS
 
 
-@functools.lru_cache(maxsize=2)
+@functools.lru_cache(maxsize=1)
 def terms_at_zero(contrast: Contrast, k: int) -> tuple[Array, Array]:
     """g'(0) and G(0), for each of k components."""
     _, dg, value = contrast.terms(np, np.zeros((k, 1)))

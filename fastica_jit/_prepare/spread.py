@@ -18,7 +18,7 @@ from .rounding import rounding_noise
 PILOT_ROWS, FEWEST_PILOT_ROWS = 64, 4
 PILOT_NUMBERS = 2**17
 """Very wide data gets a shorter pilot."""
-BYTES_PER_COVARIANCE = 96
+BYTES_PER_COVARIANCE = 80
 """For each entry: the sums in flight, the correlation, and its decomposition."""
 ATTEMPTS = 3
 GREATEST_EXPONENT = 1020

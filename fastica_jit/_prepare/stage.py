@@ -8,6 +8,7 @@ from .._core import checks
 from .._core.contrast import Contrast
 from .._core.recording import NO_ROWS, Recording
 from .._core.types import Array, Components
+from .._solvers.densities import REFIT_ROWS
 from .axes import Axes
 from .prepared import Prepared
 from .screen import screened
@@ -16,10 +17,14 @@ from .units import Units, find_units
 from .whitening import principal_axes
 
 LEAST_TOL_IN_FLOAT32 = 1e-9
-BYTES_PER_PAIR = 640
-"""What the solvers hold for each pair of components. Half of it is the memory of L-BFGS."""
+BYTES_PER_PAIR = 560
+"""What the solvers hold for each pair of components. Most of it is the memory of L-BFGS."""
 BYTES_PER_LOADING = 96
 """For each entry of the axes: the screen holds several sets of them, and the result two more."""
+BYTES_PER_COMPONENT = 2**16
+"""For the tables of its fitted score."""
+BYTES_PER_DRAWN_ROW = 32
+"""For drawing a subsample, and keeping its row numbers."""
 
 
 def prepare(
@@ -32,6 +37,8 @@ def prepare(
         checks.samples_are_rows(recording.lengths, p)
     if p > checks.FAR_WIDER * n and not isinstance(n_components, float):
         checks.rows_suffice(n_components or n - 1, n, p)  # before any reading
+    if isinstance(n_components, int):
+        _reserve_for_solvers(recording, min(n_components, n))
     prepared = prepare_up_to(recording, n_components, screen, precision)
     checks.rank_suffices(n_components, prepared.axes.rank, n)
     checks.rows_suffice(len(prepared.axes.matrix), n, p)
@@ -53,7 +60,7 @@ def prepare_up_to(
     def without(outliers: Array) -> Prepared:
         rest = recording.without(outliers).centred()
         axes, spread = principal_axes(rest, n_components, divisors)
-        _reserve_for_solvers(recording, axes)
+        _reserve_for_solvers(recording, len(axes.matrix))
         return Prepared(rest, axes, precision, outliers, spread.has_runs)
 
     return screened(without) if checks.flag("screen", screen) else without(NO_ROWS.copy())
@@ -63,7 +70,7 @@ def prepare_on(recording: Recording, find_axes: Callable[[Recording], Axes], pre
     """Every row, on axes that do not come from PCA."""
     recording = recording.centred()
     axes = find_axes(recording)
-    _reserve_for_solvers(recording, axes)
+    _reserve_for_solvers(recording, len(axes.matrix))
     return Prepared(recording, axes, precision)
 
 
@@ -80,7 +87,12 @@ def precision_for(tol: float, contrast: Contrast) -> type:
     return np.float32 if tol >= LEAST_TOL_IN_FLOAT32 and contrast.survives_float32 else np.float64
 
 
-def _reserve_for_solvers(recording: Recording, axes: Axes) -> None:
-    k, p = axes.matrix.shape
-    n_bytes = (BYTES_PER_PAIR * k * k + BYTES_PER_LOADING * k * p) * (2 if recording.is_complex else 1)
-    recording.runtime.budget.reserve(n_bytes, f"Separating {k:,} components (ask for fewer)")
+def _reserve_for_solvers(recording: Recording, k: int) -> None:
+    matrices = (BYTES_PER_PAIR * k + BYTES_PER_LOADING * recording.n_columns) * k
+    n_drawn = min(recording.n_rows // 2, 2 * REFIT_ROWS)
+    n_bytes = (
+        matrices * (2 if recording.is_complex else 1)
+        + BYTES_PER_COMPONENT * k
+        + BYTES_PER_DRAWN_ROW * n_drawn
+    )
+    recording.runtime.budget.reserve(n_bytes, f"Separating {k:,} components", holder="solver")

@@ -24,6 +24,7 @@ class Budget:
     def __init__(self, memory: Memory = None) -> None:
         self.limit = _parse_size(memory)
         self._reserved = 0
+        self._reservations: dict[str, int] = {}
 
     @functools.cached_property
     def total(self) -> int:
@@ -49,11 +50,13 @@ class Budget:
             source = "memory= allows" if self.limit else "this process has"
             raise MemoryError(f"{purpose} needs about {needed}, but {source} {_describe_size(self.total)}.")
 
-    def reserve(self, n_bytes: int, purpose: str) -> None:
-        """`require` memory that stays in use. It takes the place of any smaller reservation."""
-        if n_bytes > self._reserved:
-            self.require(n_bytes - self._reserved, purpose)
-            self._reserved = n_bytes
+    def reserve(self, n_bytes: int, purpose: str, holder: str = "method") -> None:
+        """`require` memory that stays in use. Each holder keeps the most that it has asked for."""
+        growth = n_bytes - self._reservations.get(holder, 0)
+        if growth > 0:
+            self.require(growth, purpose)
+            self._reservations[holder] = n_bytes
+            self._reserved += growth
 
 
 def _parse_size(memory: Memory) -> int | None:

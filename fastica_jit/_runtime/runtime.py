@@ -3,6 +3,7 @@
 import functools
 import numbers
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from . import threads
@@ -14,11 +15,32 @@ Sliceable = TypeVar("Sliceable", bound=Any)
 
 FEWEST_NUMBERS, MOST_NUMBERS = 2**17, 2**20
 """Per task: enough to outweigh Python, and few enough to balance the threads and heed Ctrl-C."""
+FEWEST_UNDER_A_LIMIT = 2**14
+"""No budget makes a task smaller: Python would take all the time. Back ends reserve room for one."""
 TASKS_PER_PASS = 16
 SCRATCH_PER_NUMBER = 32
 """Bytes that a task may allocate for each number that it works on: four float64 temporaries."""
 TASKS_IN_BUDGET = 16
 """A tight budget shrinks the tasks until it holds so many. Four can then run in their quarter of it."""
+
+
+@dataclass(frozen=True)
+class Spans(Sequence[slice]):
+    """`size` items in nearly equal runs, which are spelt out only when they are due."""
+
+    size: int
+    n_spans: int
+
+    def __len__(self) -> int:
+        return self.n_spans
+
+    def __getitem__(self, place: Any) -> Any:
+        place = range(self.n_spans)[place]
+        return slice(self.size * place // self.n_spans, self.size * (place + 1) // self.n_spans)
+
+    @property
+    def longest(self) -> int:
+        return -(-self.size // self.n_spans)
 
 
 class Runtime:
@@ -45,21 +67,23 @@ class Runtime:
     @property
     def task_numbers(self) -> int:
         """The most numbers that one task should work on."""
-        return max(1, min(MOST_NUMBERS, self.budget.planned_room // (TASKS_IN_BUDGET * SCRATCH_PER_NUMBER)))
+        affordable = self.budget.planned_room // (TASKS_IN_BUDGET * SCRATCH_PER_NUMBER)
+        return min(MOST_NUMBERS, max(FEWEST_UNDER_A_LIMIT, affordable))
 
     def inner(self) -> "Runtime":
         """For a job within this one: the same threads, the room that is left, and no progress bar."""
         return Runtime(self._workers, self.budget.limit and max(1, self.budget.room))
 
-    def split(self, count: int, numbers_each: int) -> list[slice]:
-        """Nearly equal runs of `count` items. They do not depend on the workers, so no answer does."""
+    def split(self, count: int, numbers_each: int) -> Spans:
+        """Tasks for `count` items. They do not depend on the workers, so no answer does."""
         total = count * numbers_each
         size = min(max(total // TASKS_PER_PASS, FEWEST_NUMBERS), self.task_numbers)
         if total <= size:
-            return [slice(0, count)]
+            return Spans(count, 1)
         n_tasks = -(-total // size)
-        n_tasks = min(count, n_tasks + n_tasks % 2)  # an even number keeps two threads equally busy
-        return [slice(count * task // n_tasks, count * (task + 1) // n_tasks) for task in range(n_tasks)]
+        return Spans(
+            count, min(count, n_tasks + n_tasks % 2)
+        )  # an even number keeps two threads equally busy
 
     def batches(self, items: Sliceable, numbers_each: int) -> list[Sliceable]:
         """The items in runs of about one task's size, for work that is done one run after the other."""

@@ -72,7 +72,8 @@ class _Fold(Generic[Task, Answer]):
     ) -> None:
         self.total: Answer | None = None
         self._work, self._merge = work, merge
-        self._waiting = list(enumerate(tasks))[::-1]
+        self._tasks = tasks
+        self._n_claimed = 0
         self._finished: dict[int, Answer | None] = {}
         self._n_merged = 0
         self._most_unmerged = most_unmerged
@@ -80,21 +81,23 @@ class _Fold(Generic[Task, Answer]):
 
     def serve(self) -> None:
         try:
-            while claimed := self._claim():
-                position, task = claimed
-                self._finished[position] = self._work(task)
+            while (position := self._claim()) is not None:
+                self._finished[position] = self._work(self._tasks[position])
         finally:
             with self._turn:
-                self._waiting.clear()  # after an error, the others stop too
+                self._n_claimed = len(self._tasks)  # after an error, the others stop too
                 self._turn.notify_all()
 
-    def _claim(self) -> tuple[int, Task] | None:
+    def _claim(self) -> int | None:
         """Merge what is ready, and take the next task."""
         with self._turn:
             while self._n_merged in self._finished:
                 self.total = join(self._merge, self.total, self._finished.pop(self._n_merged))
                 self._n_merged += 1
             self._turn.notify_all()
-            while self._waiting and self._waiting[-1][0] >= self._n_merged + self._most_unmerged:
+            while self._n_merged + self._most_unmerged <= self._n_claimed < len(self._tasks):
                 self._turn.wait()
-            return self._waiting.pop() if self._waiting else None
+            if self._n_claimed == len(self._tasks):
+                return None
+            self._n_claimed += 1
+            return self._n_claimed - 1

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._core import checks
+from .._core.labels import label_texts
 from .._core.linalg import pair_up, phases, unit_rows
 from .._core.types import Array
 from .._result import ICAResult
@@ -54,8 +55,8 @@ def match(result: ICAResult, other: ICAResult | Any) -> Match:
     (array([1]), array([-1.]))
     """
     if isinstance(other, ICAResult):
-        names = result.whitening.columns, other.whitening.columns
-        if None not in names and names[0] != names[1]:
+        ours, theirs = result.whitening.columns, other.whitening.columns
+        if ours and theirs and label_texts(ours) != label_texts(theirs):
             raise ValueError("The two fits name or order their columns differently.")
         other = other.mixing
     patterns = checks.matrix("other", np.asarray(other)[:, None] if np.ndim(other) == 1 else other)
@@ -65,8 +66,8 @@ def match(result: ICAResult, other: ICAResult | Any) -> Match:
         )
     if not patterns.any(axis=0).all():
         raise ValueError("A template is all zeros.")
-    ours, theirs = (unit_rows(each.T / result.whitening.scale) for each in (result.mixing, patterns))
-    cosines = ours @ theirs.conj().T
+    scale = result.whitening.scale
+    cosines = unit_rows(result.mixing.T / scale) @ unit_rows(patterns.T / scale).conj().T
     first, second = pair_up(cosines)
     paired = cosines[first, second]
     return Match(first, second, np.abs(paired), phases(paired))

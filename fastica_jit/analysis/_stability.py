@@ -9,12 +9,14 @@ from scipy.spatial.distance import squareform
 from .._api.plan import method_for, solver_for
 from .._backends.opening import opened_real
 from .._backends.own_contrast import taking_numpy_too
+from .._backends.tiles import BOOTSTRAP_TILES
 from .._contrasts import Fun
 from .._core import checks
 from .._core.linalg import gram_schmidt, unit_rows
 from .._core.types import Algorithm, Array, Components, Data, Seed
+from .._kernels.layout import TILE
 from .._prepare.prepared import Prepared
-from .._prepare.stage import precision_for, prepare
+from .._prepare.stage import BYTES_PER_DRAWN_ROW, precision_for, prepare
 from .._result import ICAResult
 from .._result.archive import Saveable
 from .._result.report import Method, report
@@ -104,9 +106,9 @@ def stability(
     with opened_real(X, runtime) as recording:
         prepared = prepare(recording, n_components, screen, precision_for(tol, solver.contrast))
         k = len(prepared.axes.matrix)
-        runtime.budget.reserve(
-            BYTES_PER_SIMILARITY * (runs * k) ** 2, f"Clustering {runs:,} runs of {k} components"
-        )
+        n_copied = min(recording.n_rows, BOOTSTRAP_TILES * TILE) if bootstrap else 0
+        n_bytes = BYTES_PER_SIMILARITY * (runs * k) ** 2 + n_copied * (8 * k + BYTES_PER_DRAWN_ROW)
+        runtime.budget.reserve(n_bytes, f"Clustering {runs:,} runs of {k} components")
         prepared = prepared.within_budget()
         solutions = [run(solver, prepared, generator, driver) for driver in drivers]
         estimates = np.vstack([each.w for each in solutions])

@@ -20,7 +20,7 @@ from .._solvers.driver import Callback, Driver
 from .._solvers.noisy_objective import NoisyObjective
 from .._solvers.rough import rough_fastica
 from .._solvers.solution import Solution
-from .._solvers.stages import FROM_AFAR, run_stages
+from .._solvers.stages import FROM_NEARBY, run_stages
 from ._noise_levels import estimate_noise
 
 MOST_COLUMNS = 1000
@@ -121,7 +121,7 @@ def _separate(samples: Samples, noise: Array, start: Array, driver: Driver) -> S
         )
     objective = NoisyObjective(samples, LogCosh(), (directions / np.sqrt(signal)).T, noise=1 / signal - 1)
     rough = rough_fastica(Recombined(samples, directions.T), start)
-    solution = run_stages(FROM_AFAR["symmetric"], objective, rough.w * np.sqrt(signal), driver)
+    solution = run_stages(FROM_NEARBY["symmetric"], objective, rough.w * np.sqrt(signal), driver)
     mixing = (directions * np.sqrt(signal)) @ solution.w.T
     # On white data, the mixing's transpose is the Wiener filter.
     return replace(solution, w=mixing.T, white_mixing=mixing)

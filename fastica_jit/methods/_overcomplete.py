@@ -73,8 +73,8 @@ class OvercompleteResult(Saveable):
     ) -> Data:
         """The sources (n, k) of X (n, p): their mean under the sparse model. They mix back to X exactly."""
         p, k = self.mixing.shape
-        recover = ColumnMap(lambda _: self._recover, Columns(p, self.columns), Columns(k, component_names(k)))
-        return recover(X, out, workers, memory)
+        channels, sources = Columns(p, self.columns), Columns(k, component_names(k))
+        return ColumnMap(lambda _: self._recover, channels, sources, height=2**k)(X, out, workers, memory)
 
     def inverse_transform(self, S: Any) -> Any:
         """Sources (n, k) mixed back into channels (n, p)."""
