@@ -18,7 +18,7 @@ from ._backends.mapping import ColumnMap, Columns
 from ._backends.opening import opened_real
 from ._contrasts import Fun, LogCosh
 from ._core import checks
-from ._core.linalg import polar
+from ._core.linalg import polar, unit_rows
 from ._core.request import Projection
 from ._core.types import Algorithm, Array
 from ._prepare.axes import Axes
@@ -189,7 +189,7 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         # Without whitening, it is in X's own coordinates.
         start = w_init[:, :rank] if self.whiten else w_init @ polar(axes.inverse)
         _, pivots = scipy.linalg.qr(start.T, mode="r", pivoting=True)
-        return in_numbers_of(axes, start[np.sort(pivots[:rank])])
+        return polar(unit_rows(in_numbers_of(axes, start[np.sort(pivots[:rank])])))
 
     def _contrast(self) -> Fun:
         arguments = self.fun_args or {}

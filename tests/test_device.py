@@ -22,7 +22,7 @@ from testbed.mixtures import assert_same_fit, mixture, recovery
 
 @pytest.fixture
 def forced(monkeypatch):
-    """No tensor counts as being on the host, and blocks are short. Gives the passes that a device has made."""
+    """No tensor counts as being on the host, and blocks are short. Some pass must reach the device."""
     passes, reduce = [], DevicePass.reduce
     monkeypatch.setattr(containers, "is_on_host", lambda tensor: False)
     monkeypatch.setattr(device, "SUM_ROWS", 9000)
@@ -91,6 +91,18 @@ def test_complex_wide_and_gapped_data(move, forced):
         assert_array_equal(result.outliers, expected.outliers)
         assert_same_fit(result, expected, 1e-3)
         assert_allclose(to_host(result.transform(move(data))), result.transform(data), atol=1e-9)
+
+
+def test_a_device_without_float64_is_read_like_a_file(move, monkeypatch):
+    monkeypatch.setattr(containers, "is_on_host", lambda tensor: False)
+    monkeypatch.setattr(containers, "has_float64", lambda tensor: False)
+    monkeypatch.setattr(DevicePass, "reduce", None)
+    X = mixture()[0].astype(np.float32)
+    result, out = fastica(move(X)), move(np.zeros_like(X))
+    assert_same_fit(result, fastica(X))
+    for sources in result.transform(move(X)), result.transform(move(X), out):
+        assert sources.device == out.device
+        assert_allclose(to_host(sources), result.transform(X), atol=1e-6)
 
 
 def test_nan_is_located(move, forced):

@@ -99,6 +99,7 @@ def test_free_memory_and_cores_come_from_the_libraries(monkeypatch):
     monkeypatch.setattr(psutil, "LINUX", False)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=64 * 2**30))
     monkeypatch.setattr(joblib, "cpu_count", lambda: 1)
+    monkeypatch.setattr(machine, "_cores_during", machine._cores_during.__wrapped__)
     assert (machine.free_memory(), machine.usable_cores()) == (64 * 2**30, 1)
 
 
@@ -106,7 +107,8 @@ def test_overlapping_fits_hold_every_blas_and_then_give_it_back():
     script = """
         import threading, threadpoolctl
         def counts():
-            return {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"}
+            pools = threadpoolctl.threadpool_info()
+            return {pool["num_threads"] for pool in pools if pool["user_api"] == "blas"}
         before, seen = counts(), []
         first_in, second_in, first_out = (threading.Event() for _ in range(3))
         def in_first(step):
@@ -138,7 +140,8 @@ def test_a_blas_that_counts_per_thread_is_held_in_every_thread(monkeypatch):
             self.num_threads = count
 
     library, seen = Library(), {}
-    monkeypatch.setattr(blas, "_libraries", lambda: [library])
+    assert blas._counts_per_thread(library)
+    monkeypatch.setattr(blas, "_libraries", lambda: blas._Libraries([library], []))
     monkeypatch.setattr(threads, "_pool", functools.cache(threads._pool.__wrapped__))
 
     def contrast(y):

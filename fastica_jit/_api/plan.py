@@ -21,7 +21,7 @@ from .._result import ICAResult, Whitening
 from .._result.order import as_found, following
 from .._result.report import Method
 from .._solvers import adaptive, blind_spots, shared_peaks
-from .._solvers.stages import AS_PUBLISHED, FROM_AFAR, FROM_NEARBY, Solver, Stage
+from .._solvers.stages import AS_PUBLISHED, FROM_AFAR, FROM_NEARBY, Solver, Stage, make_orthogonal
 from .starts import checked_matrix, earlier_start, matrix_start, random_start
 
 SECOND_LOOKS: dict[str, tuple[Stage, ...]] = {"auto": (blind_spots.rescue,), "adaptive": (adaptive.refine,)}
@@ -50,11 +50,13 @@ def plan_fastica(
     textbook: bool,
     rng: Seed,
 ) -> Plan:
-    contrast, name = checked_contrast(algorithm, fun), _name_of(fun)
+    contrast = checked_contrast(algorithm, fun)
+    name = _name_of(fun)
     screen = checks.flag("screen", screen)
     if recording.is_complex and name in FOR_REAL_DATA:
         raise ValueError(f"fun={name!r} is for real data. For complex X use 'logcosh', 'exp' or 'cube'.")
-    start, method = _start(recording, w_init, rng), method_for(algorithm, contrast)
+    start = _start(recording, w_init, rng)
+    method = method_for(algorithm, contrast)
 
     if textbook:
         if name == "adaptive":
@@ -66,7 +68,7 @@ def plan_fastica(
             preparation, start, Solver(contrast, AS_PUBLISHED[algorithm]), replace(method, arrange=as_found)
         )
 
-    stages = FROM_AFAR[algorithm]
+    stages = FROM_AFAR[algorithm] if w_init is None else (make_orthogonal, *FROM_AFAR[algorithm])
     if isinstance(w_init, ICAResult):
         stages = FROM_NEARBY[algorithm]
         method = replace(method, arrange=functools.partial(following, w_init))
@@ -78,7 +80,7 @@ def plan_fastica(
 
 
 def solver_for(algorithm: Algorithm = "symmetric", fun: Fun = "auto") -> Solver:
-    """For the functions that build on FastICA: real data, any start, and no unmixing of shared peaks."""
+    """For the functions that build on FastICA: real data, an orthogonal start, and no shared peaks."""
     contrast = checked_contrast(algorithm, fun)
     return Solver(contrast, FROM_AFAR[algorithm] + SECOND_LOOKS.get(_name_of(fun), ()))
 

@@ -16,6 +16,7 @@ from .._core.types import Array, Data
 from .._kernels.layout import TILE, count_tiles
 from .._kernels.project import Projector
 from .._kernels.registry import can_read, row_pass
+from .._runtime.budget import TASKS
 from .._runtime.runtime import FEWEST_UNDER_A_LIMIT, SCRATCH_PER_NUMBER, Runtime
 from .numbering import Numbering
 from .streamed import StreamedSamples, can_keep
@@ -42,8 +43,9 @@ class ArrayRecording(Recording):
             block = self._block(span)
             return evaluate(block) if len(block.index) else None
 
+        height = self._height(request)
         return self._each_span(
-            work, request.merge, self._unit(request.height), request.height, request.answer_size(self.width)
+            work, request.merge, self._unit(height), height, request.answer_size(self.width)
         )
 
     def take(self, index: Array) -> Array:
@@ -59,7 +61,8 @@ class ArrayRecording(Recording):
         return Tiles(array, self.pack_into(array, 0, projection), self.runtime, self.first // TILE)
 
     def pack_into(self, array: TileArray, first_tile: int, projection: Projection) -> Filled:
-        projector, height = self._projector(projection), len(projection.matrix)
+        projector = self._projector(projection)
+        height = len(projection.matrix)
         unit = self._unit(height)
 
         def work(span: slice) -> Filled:
@@ -114,6 +117,9 @@ class ArrayRecording(Recording):
     def _evaluator(self, request: Request[Sums]) -> Callable[[Block], Sums]:
         return row_pass(request, self.width)
 
+    def _height(self, request: Request[Sums]) -> int:
+        return request.height
+
     def _projector(self, function: Callable[[Block], Any]) -> Projector | None:
         return Projector(function) if isinstance(function, Projection) and can_read(self.width) else None
 
@@ -143,14 +149,15 @@ class ArrayRecording(Recording):
 
     def _unit(self, height: int) -> int:
         """The fewest rows that a task works on at once: a tile, unless the budget is too tight for that."""
-        budget, width = self.runtime.budget, self._numbers_per_row()
+        budget = self.runtime.budget
+        width = self._numbers_per_row()
         per_row = max(width, height)
         kernel_numbers = TILE * width if can_read(self.width) else 0
         least_numbers = max(
             FEWEST_ROWS * per_row, kernel_numbers, min(FEWEST_UNDER_A_LIMIT, self.n_rows * per_row)
         )
         budget.reserve(SCRATCH_PER_NUMBER * least_numbers, "Working on one block of rows", holder="block")
-        affordable = max(least_numbers, budget.planned_room // (4 * SCRATCH_PER_NUMBER))
+        affordable = max(least_numbers, int(TASKS * budget.planned_room) // SCRATCH_PER_NUMBER)
         return min(TILE, affordable // per_row)
 
     def _numbers_per_row(self) -> int:

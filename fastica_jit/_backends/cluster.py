@@ -63,7 +63,8 @@ class DaskRecording(Recording):
         if out is None:
             return lazy
         # Written from here: a worker in another process would fill its own copy of `out`.
-        parts, budget = lazy.to_delayed().ravel(), self.runtime.budget
+        parts = lazy.to_delayed().ravel()
+        budget = self.runtime.budget
         part_bytes = max(lazy.chunks[0]) * mapping.width * mapping.dtype.itemsize
         budget.require(2 * part_bytes, "Fetching one partition of the result")
         at_once = min(FAN_IN, budget.room // (2 * part_bytes))

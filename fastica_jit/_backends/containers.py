@@ -25,13 +25,15 @@ class FrameStore:
 
     frame: Any
     dtype: np.dtype[Any]
+    has_missing: bool
+    """Whether any column is of one of pandas' own types, which mark missing values otherwise than by NaN."""
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.frame.shape
 
     def __getitem__(self, rows: slice) -> Array:
-        missing = {} if _has_numpy_types(self.frame) else {"na_value": np.nan}
+        missing = {"na_value": np.nan} if self.has_missing else {}
         return self.frame.iloc[rows].to_numpy(self.dtype, **missing)
 
 
@@ -69,19 +71,28 @@ def is_on_host(tensor: Any) -> bool:
     return tensor.__dlpack_device__()[0] in HOST_DEVICES
 
 
+def has_float64(tensor: Any) -> bool:
+    """Apple's GPUs have none, nor has JAX unless it is asked to."""
+    return "float64" in array_api_compat.array_namespace(tensor).__array_namespace_info__().dtypes(
+        device=tensor.device
+    )
+
+
 def column_names(X: Data) -> tuple[Any, ...] | None:
-    return tuple(X.columns) if is_frame(X) or is_dask_frame(X) else None
+    return tuple(X.columns) if _is_labelled(X) else None
 
 
 def copy_size(X: Data) -> int:
     """The bytes that it takes to bring X into a form that can be sliced, if that needs a copy."""
+    if isinstance(X, np.ndarray):
+        return 8 * X.size if X.dtype.kind == "O" else 0
     if is_recordings(X):
         return sum(map(copy_size, X))
     if is_sparse(X):
         return 0 if X.format == "csr" else BYTES_PER_CONVERTED_ENTRY * X.nnz
     if isinstance(X, list | tuple):
         return 8 * sum(len(row) for row in X if isinstance(row, Sized))
-    return 8 * X.size if isinstance(X, np.ndarray) and X.dtype.kind == "O" else 0
+    return 0
 
 
 def values_of(X: Data, name: str) -> Any:
@@ -101,7 +112,8 @@ def values_of(X: Data, name: str) -> Any:
 def values_of_each(parts: Sequence[Data], name: str) -> list[Any]:
     """The same for a list of recordings, which must have the same channels."""
     values = [values_of(part, f"{name}[{number}]") for number, part in enumerate(parts)]
-    width, names = values[0].shape[1], column_names(parts[0])
+    width = values[0].shape[1]
+    names = column_names(parts[0])
     are_equally_long = len({each.shape[0] for each in values}) == 1
     for number, (part, each) in enumerate(zip(parts, values)):
         if each.shape[1] != width:
@@ -119,7 +131,7 @@ def like(X: Data, result: Any, labels: Labels) -> Data:
     """A `result` with a row for each of X's, in X's kind of container. Without `labels` it keeps X's."""
     if is_tensor(X) and isinstance(result, np.ndarray):
         return from_host(result, X)
-    if not (is_frame(X) or is_dask_frame(X)):
+    if not _is_labelled(X):
         return result
     pandas = sys.modules["pandas"]
     columns = X.columns if labels is None else pandas.Index(labels)
@@ -163,6 +175,10 @@ def check_shape(X: Any, name: str) -> None:
         )
 
 
+def _is_labelled(X: Data) -> bool:
+    return hasattr(X, "columns") and (is_frame(X) or is_dask_frame(X))
+
+
 def _unwrapped(X: Data, name: str) -> Any:
     if isinstance(X, np.ndarray):
         return np.ma.MaskedArray(np.asarray(X.data), X.mask) if np.ma.isMA(X) else np.asarray(X)
@@ -171,7 +187,7 @@ def _unwrapped(X: Data, name: str) -> Any:
     if is_frame(X):
         return _frame_values(X, name)
     if is_dask_frame(X):
-        return X.astype(_common_type(X, name)).to_dask_array(lengths=True)
+        return X.astype(_common_type(set(X.dtypes), X, name)).to_dask_array(lengths=True)
     if is_tensor(X):
         return _tensor_values(X)
     if is_instance(X, "xarray", "DataArray") and X.chunks:
@@ -200,24 +216,27 @@ def is_short_float(tensor: Any) -> bool:
 
 def _frame_values(frame: Any, name: str) -> Array | FrameStore:
     """A view, if pandas keeps the values in one array."""
-    if (frame.dtypes == np.dtype(object)).any():
+    dtypes = set(frame.dtypes)
+    if np.dtype(object) in dtypes:
         frame = frame.infer_objects()
-    store = FrameStore(frame, np.dtype(_common_type(frame, name)))
-    is_view = frame.size and np.shares_memory(store[:1], store[:1])
-    return store[:] if is_view else store
+        dtypes = set(frame.dtypes)
+    store = FrameStore(frame, _common_type(dtypes, frame, name), has_missing=not _are_numpy_types(dtypes))
+    first = frame.iloc[:1]
+    is_view = not store.has_missing and np.may_share_memory(first.to_numpy(), first.to_numpy())
+    return frame.to_numpy() if is_view else store
 
 
-def _common_type(frame: Any, name: str) -> Any:
-    for label, dtype in frame.dtypes.items():
-        if dtype.kind not in NUMBER_KINDS:
-            raise TypeError(
-                f'Column "{label}" of {name} holds {dtype}, not numbers. Drop it or make it the index.'
-            )
-    return np.result_type(np.bool_, *set(frame.dtypes)) if _has_numpy_types(frame) else np.float64
+def _common_type(dtypes: set[Any], frame: Any, name: str) -> np.dtype[Any]:
+    if any(dtype.kind not in NUMBER_KINDS for dtype in dtypes):
+        label, dtype = next(each for each in frame.dtypes.items() if each[1].kind not in NUMBER_KINDS)
+        raise TypeError(
+            f'Column "{label}" of {name} holds {dtype}, not numbers. Drop it or make it the index.'
+        )
+    return np.result_type(np.bool_, *dtypes) if _are_numpy_types(dtypes) else np.dtype(np.float64)
 
 
-def _has_numpy_types(frame: Any) -> bool:
-    return all(isinstance(dtype, np.dtype) for dtype in set(frame.dtypes))
+def _are_numpy_types(dtypes: set[Any]) -> bool:
+    return all(isinstance(dtype, np.dtype) for dtype in dtypes)
 
 
 def _converted(X: Any, name: str, dtype: type | None) -> Any:

@@ -15,7 +15,7 @@ from .._core.request import Projection, Request, Sums
 from .._core.samples import Samples
 from .._core.types import Array, Data
 from .._runtime.runtime import Runtime
-from .containers import is_tensor, tensor_eps, to_host
+from .containers import tensor_eps, to_host
 from .device_pass import Device, DeviceBlock, DevicePass
 from .numbering import Numbering
 from .stores import TensorStore
@@ -28,9 +28,13 @@ SUM_ROWS = 2**18
 
 class DeviceRecording(Recording):
     def __init__(self, tensor: Any, runtime: Runtime) -> None:
-        self.tensor, self.device = tensor, Device(tensor)
+        self.tensor = tensor
+        self.device = Device(tensor)
         super().__init__(tensor.shape, TensorStore(tensor).dtype, runtime)
-        self.eps = tensor_eps(tensor)
+
+    @property
+    def eps(self) -> float:
+        return tensor_eps(self.tensor)
 
     def reduce(self, request: Request[Sums]) -> Sums:
         within = DevicePass(self.device)
@@ -52,15 +56,14 @@ class DeviceRecording(Recording):
         if out is None:
             return self.device.xp.concat([self._mapped(mapping, block) for block in blocks])
         for block in blocks:
-            values, rows = self._mapped(mapping, block), slice(int(block.index[0]), int(block.index[-1]) + 1)
-            if is_tensor(out):
-                out[rows, :] = values
-            else:
-                out[rows] = to_host(values)
+            values = self._mapped(mapping, block)
+            rows = slice(int(block.index[0]), int(block.index[-1]) + 1)
+            out[rows] = values if isinstance(out, TensorStore) else to_host(values)
         return out
 
     def _mapped(self, mapping: RowMap, block: Block) -> Any:
-        xp, values = block.xp, mapping.function(block)
+        xp = block.xp
+        values = mapping.function(block)
         dtype = getattr(xp, mapping.dtype.name)
         if mapping.dtype.kind == "c":
             values = xp.astype(values[:, ::2], dtype) + 1j * xp.astype(values[:, 1::2], dtype)
@@ -78,9 +81,11 @@ class DeviceRecording(Recording):
             self.runtime.progress.count(span.stop - span.start)
 
     def _live(self, rows: Any, index: Array, within: DevicePass) -> Block:
-        xp, is_kept = self.device.xp, ~self._is_omitted(index)
+        xp = self.device.xp
+        is_kept = ~self._is_omitted(index)
         if not is_kept.all():
-            rows, index = xp.take(rows, self.device.put(np.flatnonzero(is_kept)), axis=0), index[is_kept]
+            rows = xp.take(rows, self.device.put(np.flatnonzero(is_kept)), axis=0)
+            index = index[is_kept]
         if self.is_complex:
             rows = xp.reshape(xp.stack([xp.real(rows), xp.imag(rows)], axis=2), (len(index), self.width))
         return DeviceBlock(rows, index, within).rounded_to(
@@ -126,7 +131,8 @@ class DeviceSamples(Samples):
 
     def _copies_at(self, positions: list[Array]) -> Samples:
         """For each part, the rows at its `positions`."""
-        xp, chosen = self.device.xp, list(zip(self.parts, positions))
+        xp = self.device.xp
+        chosen = list(zip(self.parts, positions))
         rows = xp.concat([xp.take(part.rows, self.device.put(at), axis=0) for part, at in chosen])
         index = np.concatenate([part.numbering.at(at) for part, at in chosen])
         return DeviceSamples(self.device, [_Part(rows, Numbering.of(index))], self.reach, self.runtime)

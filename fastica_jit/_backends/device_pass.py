@@ -6,7 +6,7 @@ import itertools
 import math
 from collections import deque
 from collections.abc import Callable, Iterable
-from typing import Any, Self
+from typing import Any
 
 import array_api_compat
 import numpy as np
@@ -33,11 +33,6 @@ class Device:
     def __init__(self, tensor: Any) -> None:
         self.xp = array_api_compat.array_namespace(tensor)
         self.device = tensor.device
-        if "float64" not in self.xp.__array_namespace_info__().dtypes(device=self.device):
-            raise TypeError(
-                "X is on a device without float64, which whitening needs. Move X to the CPU; "
-                "or in JAX, set jax_enable_x64."
-            )
         self.narrowest = self.xp.float32 if self._multiplies_in_float32() else self.xp.float64
 
     def dtype(self, precision: type) -> Any:
@@ -48,7 +43,8 @@ class Device:
 
     def _multiplies_in_float32(self) -> bool:
         """No fit converges in TF32 or under autocast. The switches for those are often global."""
-        xp, shape = self.xp, (PROBE_SIZE, PROBE_SIZE)
+        xp = self.xp
+        shape = (PROBE_SIZE, PROBE_SIZE)
         probe = xp.full(shape, 1 + PROBE_EXCESS, dtype=xp.float32, device=self.device)
         product = probe @ xp.eye(PROBE_SIZE, dtype=xp.float32, device=self.device)
         return bool(xp.all(xp.astype(product, xp.float32) == probe))
@@ -106,7 +102,10 @@ class DeviceBlock(Block):
     def xp(self) -> Any:
         return self._pass.device.xp
 
-    def rounded_to(self, precision: type) -> Self:
+    def holding(self, rows: Any) -> Block:
+        return DeviceBlock(rows, self._index, self._pass)
+
+    def rounded_to(self, precision: type) -> Block:
         return self.holding(self.xp.astype(self.rows, self._pass.device.dtype(precision), copy=False))
 
     def put(self, array: Array) -> Any:

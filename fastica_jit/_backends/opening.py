@@ -10,7 +10,7 @@ import numpy as np
 from .._core.recording import Recording
 from .._core.types import Array, Data
 from .._runtime.blas import serial_blas
-from .._runtime.budget import Budget
+from .._runtime.budget import READING, Budget
 from .._runtime.runtime import Runtime
 from . import containers
 from .arrays import ArrayRecording
@@ -29,9 +29,6 @@ from .device import DeviceRecording
 from .sparse import SparseRecording
 from .storage import StoredRecording
 from .stores import as_store
-
-COPIES_IN_BUDGET = 4
-"""A frame is copied whole if that leaves room to keep its samples too."""
 
 
 @contextmanager
@@ -80,7 +77,7 @@ def _back_end(values: Any, runtime: Runtime) -> Recording:
         from .cluster import DaskRecording  # Dask is optional
 
         return DaskRecording(values, runtime)
-    if is_tensor(values) and not containers.is_on_host(values):
+    if is_tensor(values) and not containers.is_on_host(values) and containers.has_float64(values):
         return DeviceRecording(values, runtime)
     return StoredRecording([as_store(values)], runtime)
 
@@ -88,7 +85,7 @@ def _back_end(values: Any, runtime: Runtime) -> Recording:
 def _copied_if_small(store: FrameStore, budget: Budget) -> Array | FrameStore:
     """One copy is quicker than one in each pass."""
     n_bytes = math.prod(store.shape) * store.dtype.itemsize
-    if not budget.fits(COPIES_IN_BUDGET * n_bytes):
+    if not budget.fits(n_bytes, READING):
         return store
     budget.reserve(n_bytes, "Converting the frame", holder="input")
     return store[:]

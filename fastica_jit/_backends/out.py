@@ -18,7 +18,7 @@ from .containers import (
     is_tensor,
     to_host,
 )
-from .stores import Transposed
+from .stores import TensorStore, Transposed
 
 SINGLE = "float32", "complex64"
 WIDER = "float64", "float128", "complex128", "complex256"
@@ -47,8 +47,10 @@ def check_out(out: Data, X: Data, shape: tuple[int, int], dtype: np.dtype[Any]) 
 
 
 def writable(out: Data) -> Data:
-    """A tensor on the host is written through NumPy."""
-    return to_host(out) if is_tensor(out) and containers.is_on_host(out) else out
+    """Something that takes NumPy arrays for slices of its rows."""
+    if not is_tensor(out):
+        return out
+    return to_host(out) if containers.is_on_host(out) else TensorStore(out)
 
 
 def _stores(X: Data) -> list[Any]:
@@ -64,7 +66,8 @@ def _stores(X: Data) -> list[Any]:
         return [store for leaf in leaves if hasattr(leaf, "shape") for store in _stores(leaf)]
     if is_frame(X):
         return [column.to_numpy() for _, column in X.items()]
-    return [X if is_tensor(X) and is_short_float(X) else writable(X)]
+    has_view = is_tensor(X) and containers.is_on_host(X) and not is_short_float(X)
+    return [to_host(X) if has_view else X]
 
 
 def _overlap(store: Any, other: Any) -> bool:

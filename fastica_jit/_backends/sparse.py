@@ -33,6 +33,9 @@ class SparseRecording(ArrayRecording):
         evaluate = row_pass(request, self.width)
         return lambda block: functools.reduce(request.merge, map(evaluate, self._dense_pieces(block)))
 
+    def _height(self, request: Request[Sums]) -> int:
+        return request.height if type(request) in SPARSE_PASSES else max(request.height, self.width)
+
     def _projector(self, function: Callable[[Block], Any]) -> None:
         return None
 

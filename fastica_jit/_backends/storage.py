@@ -18,6 +18,7 @@ from .._core.request import Projection, Request, Sums
 from .._core.samples import Samples
 from .._core.types import Array, Data
 from .._kernels.layout import TILE, count_tiles
+from .._runtime.budget import READING
 from .._runtime.runtime import Runtime
 from .._runtime.threads import join
 from .arrays import ArrayRecording
@@ -27,10 +28,10 @@ from .streamed import StreamedSamples, can_keep
 from .tiles import Filled, TileArray, Tiles
 
 READ_BYTES = 16 * 2**20
-READS_IN_BUDGET = 16
-"""Two reads are held at once, and each may be copied to floats. That takes the budget's quarter."""
-CHUNKS_IN_BUDGET = 8
-"""A larger chunk is read in parts, though the store then unpacks it for each."""
+READS_AT_ONCE = 4
+"""Two reads are held at once, and each may be copied to floats."""
+CHUNKS_AT_ONCE = 2
+"""A chunk too large for that is read in parts, though the store then unpacks it for each."""
 
 
 class _Read(NamedTuple):
@@ -54,9 +55,13 @@ class StoredRecording(Recording):
     def __init__(self, parts: Sequence[Any], runtime: Runtime) -> None:
         lengths = [int(part.shape[0]) for part in parts]
         super().__init__((sum(lengths), parts[0].shape[1]), np.result_type(*map(dtype_of, parts)), runtime)
-        self.parts, self.seams = parts, np.cumsum(lengths)[:-1]
-        self.eps = max(map(eps_of, parts))
+        self.parts = parts
+        self.seams = np.cumsum(lengths)[:-1]
         self.is_sparse = any(map(is_sparse, parts))
+
+    @property
+    def eps(self) -> float:
+        return max(map(eps_of, self.parts))
 
     def reduce(self, request: Request[Sums]) -> Sums:
         sums: Any = None
@@ -93,7 +98,8 @@ class StoredRecording(Recording):
     def centred(self) -> StoredRecording:
         if len(self.parts) == 1:
             return self
-        stored, request = self.as_stored(), Mean()
+        stored = self.as_stored()
+        request = Mean()
         merge = functools.partial(join, request.merge)
         averages: list[Any] = [None] * len(self.parts)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -113,18 +119,19 @@ class StoredRecording(Recording):
         """Whole chunks and whole tiles, as far as the budget allows. Each row gives `height` numbers."""
         budget = self.runtime.budget
         row_bytes = max(self.width * max(self.dtype.itemsize, 4), 8 * height)
-        usual_bytes = (
-            READ_BYTES if budget.fits(READS_IN_BUDGET * READ_BYTES) else budget.room // READS_IN_BUDGET
-        )
+        usual_bytes = READ_BYTES
+        if not budget.fits(READS_AT_ONCE * usual_bytes, READING):
+            usual_bytes = int(READING * budget.room) // READS_AT_ONCE
         usual_rows = max(1, usual_bytes // row_bytes)
         reads = []
         for number, (part, first) in enumerate(zip(self.parts, [0, *self.seams.tolist()])):
             unit = chunk_rows(part)
             if math.lcm(unit, TILE) <= usual_rows:
                 unit = math.lcm(unit, TILE)
-            elif not budget.fits(CHUNKS_IN_BUDGET * unit * row_bytes):
+            elif not budget.fits(CHUNKS_AT_ONCE * unit * row_bytes, READING):
                 unit = min(TILE, usual_rows)
-            step, length = unit * max(1, usual_rows // unit), int(part.shape[0])
+            step = unit * max(1, usual_rows // unit)
+            length = int(part.shape[0])
             reads += [_Read(number, at, min(at + step, length), first + at) for at in range(0, length, step)]
         return reads
 
@@ -150,7 +157,8 @@ class StoredRecording(Recording):
             raise OSError(f"Reading {where} gave an array of shape {array.shape}. Has the file changed?")
         if self.is_complex and array.dtype.kind != "c":
             array = array.astype(np.complex128)
-        rows = ArrayRecording(array, self.runtime, read.first).without(self.omitted)
+        rows = ArrayRecording(array, self.runtime, read.first)
+        rows.omitted = self.omitted
         rows.names = self.names
         rows.move = self.moves[read.part] if self.moves else None
         return rows

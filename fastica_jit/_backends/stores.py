@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core.recording import rounding_of
 from .._core.types import Array, Data
-from .containers import check_shape, is_dask_array, is_sparse, is_tensor, tensor_eps, to_host
+from .containers import check_shape, from_host, is_dask_array, is_sparse, is_tensor, tensor_eps, to_host
 
 
 def transposed(store: Data) -> Data:
@@ -63,7 +63,7 @@ class Transposed:
 
 @dataclass(frozen=True, eq=False)
 class TensorStore:
-    """A tensor that is copied to the host a slice at a time."""
+    """A tensor that is copied to or from the host a slice at a time."""
 
     tensor: Any
 
@@ -77,6 +77,9 @@ class TensorStore:
 
     def __getitem__(self, rows: slice) -> Array:
         return to_host(self.tensor[rows, :])
+
+    def __setitem__(self, rows: slice, values: Any) -> None:
+        self.tensor[rows, :] = values if is_tensor(values) else from_host(values, self.tensor)
 
 
 def as_store(values: Any) -> Any:

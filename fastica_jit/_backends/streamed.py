@@ -13,6 +13,7 @@ from .._core.request import Projected, Projection, Request, Sums
 from .._core.samples import Samples
 from .._core.types import Array
 from .._kernels.layout import TILE, size_of_tiles
+from .._runtime.budget import KEEPING
 from .._runtime.runtime import Runtime
 from .numbering import Numbering
 from .tiles import Filled, TileArray, Tiles
@@ -22,8 +23,8 @@ THINNING = 4
 
 
 def can_keep(n_tiles: int, projection: Projection, runtime: Runtime) -> bool:
-    """Whether so many tiles fit in their half of the budget."""
-    return runtime.budget.fits(2 * size_of_tiles(n_tiles, len(projection.matrix), projection.precision))
+    """Whether so many tiles fit in their share of the budget."""
+    return runtime.budget.fits(size_of_tiles(n_tiles, len(projection.matrix), projection.precision), KEEPING)
 
 
 @dataclass(eq=False)

@@ -79,7 +79,8 @@ class Tiles(Samples):
         task_numbers = numbers_per_tile * spans.longest + request.answer_size(self.width)
         sums = self.runtime.fold(work, spans, request.merge, task_numbers)
         self.runtime.progress.count(self.n)
-        return kernel.without_padding(sums, TILE * len(self.chosen) - self.n) if kernel else sums
+        n_zeros = TILE * len(self.chosen) - self.n
+        return kernel.without_padding(sums, n_zeros) if kernel and n_zeros else sums
 
     def thin(self, stride: int) -> Tiles:
         return self._with(self.chosen[(self.chosen + self._origin) % stride == 0])
@@ -104,11 +105,13 @@ class Tiles(Samples):
 
     def _copies_at(self, positions: Array) -> Tiles:
         """Copies of the rows at these positions among the chosen tiles' rows."""
-        n_tiles, slots = count_tiles(len(positions)), np.arange(len(positions))
+        n_tiles = count_tiles(len(positions))
+        slots = np.arange(len(positions))
         array = TileArray.empty(n_tiles, self.width, self.data.dtype)
         data = array.claim(0, n_tiles, len(positions))
         data[-1:] = 0
-        ends, numbers = self.counts[self.chosen].cumsum(), np.empty_like(slots)
+        ends = self.counts[self.chosen].cumsum()
+        numbers = np.empty_like(slots)
         for some in self.runtime.batches(slots, self.width):
             places = ends.searchsorted(positions[some], side="right")
             tiles = self.chosen[places]

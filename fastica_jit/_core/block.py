@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -27,13 +26,11 @@ class Block:
     def xp(self) -> Any:
         return np
 
-    def holding(self, rows: Any) -> Self:
+    def holding(self, rows: Any) -> Block:
         """Other values for the same rows."""
-        other = copy.copy(self)
-        other.rows = rows
-        return other
+        return Block(rows, self._index)
 
-    def rounded_to(self, precision: type) -> Self:
+    def rounded_to(self, precision: type) -> Block:
         return self if self.rows.dtype == precision else self.holding(self.rows.astype(precision))
 
     def put(self, array: Array) -> Any:
@@ -42,7 +39,7 @@ class Block:
 
     def answer(self, sums: Any) -> Any:
         """Sums for `evaluate` to return. They reach `merge` in NumPy and float64, without a wait now."""
-        return sums.astype(np.float64)
+        return np.asarray(sums, np.float64)
 
     def to_host(self, array: Any) -> Array:
         """An array in NumPy, at once."""

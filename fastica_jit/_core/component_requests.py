@@ -68,7 +68,8 @@ class ComplexScore(_OnComponents[ComplexSums]):
     contrast: Contrast
 
     def evaluate(self, block: Block) -> ComplexSums:
-        xp, y = block.xp, self.components(block)
+        xp = block.xp
+        y = self.components(block)
         real, imag = y[::2, :], y[1::2, :]
         h, direct, cross = modulus_terms(self.contrast, xp, real, imag)
         g = xp.reshape(xp.stack([h * real, h * imag], axis=1), y.shape)
@@ -105,7 +106,8 @@ class Histogram(_OnComponents[Array]):
 
     def evaluate(self, block: Block) -> Array:
         # The array API cannot count by index. So all the components' cells are numbered through, and sorted.
-        xp, size = block.xp, len(self.w) * self.n_cells
+        xp = block.xp
+        size = len(self.w) * self.n_cells
         bounds = xp.arange(size + 1, device=block.rows.device)
         first_cells = bounds[: size : self.n_cells]
         cells = grid_cell(xp, self.components(block), self.n_cells) + first_cells[:, None]

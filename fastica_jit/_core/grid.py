@@ -53,9 +53,10 @@ class Table(Contrast):
     def terms(self, xp: Any, y: Any) -> tuple[Any, Any, Any]:
         k, n_cells, _ = self.pieces.shape
         first_cells = xp.asarray(n_cells * np.arange(k)[:, None], device=y.device)
-        cells = xp.reshape(grid_cell(xp, y, n_cells) + first_cells, (-1,))
+        cells = grid_cell(xp, y, n_cells) + first_cells
         pieces = xp.asarray(self.pieces.reshape(-1, 4), dtype=y.dtype, device=y.device)
-        level, offset, slope = (xp.reshape(xp.take(pieces[:, i], cells), y.shape) for i in range(3))
+        flat = xp.reshape(cells, (-1,))
+        level, offset, slope = (xp.reshape(xp.take(pieces[:, i], flat), cells.shape) for i in range(3))
         return offset + slope * y, slope, level + (offset + slope * y / 2) * y
 
     def significance(self, bend: Array, n: int) -> Array:

@@ -28,7 +28,11 @@ def eigh(matrix: Array) -> tuple[Array, Array]:
 
 def svd(matrix: Array) -> tuple[Array, Array, Array]:
     """NumPy's thin one, but it heeds Ctrl-C."""
-    return _decompose(functools.partial(np.linalg.svd, full_matrices=False), matrix)
+    return _decompose(_thin_svd, matrix)
+
+
+def _thin_svd(matrix: Array) -> Any:
+    return np.linalg.svd(matrix, full_matrices=False)
 
 
 def _decompose(decomposition: Callable[[Array], Any], matrix: Array) -> Any:
@@ -62,7 +66,7 @@ def squared_lengths(rows: Array) -> Array:
 
 def unit_rows(matrix: Array) -> Array:
     matrix = matrix / np.abs(matrix).max(axis=1, keepdims=True)  # squares of the raw entries may overflow
-    return matrix / np.linalg.norm(matrix, axis=1, keepdims=True)
+    return matrix / np.sqrt(squared_lengths(matrix))[:, None]
 
 
 def rotate(skew: Array, w: Array) -> Array:

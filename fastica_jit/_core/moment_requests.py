@@ -60,7 +60,8 @@ class Survey(Request[SurveySums]):
     scale: Array
 
     def evaluate(self, block: Block) -> SurveySums:
-        xp, block = block.xp, block.rounded_to(np.float64)
+        xp = block.xp
+        block = block.rounded_to(np.float64)
         x = (block.rows - block.put(self.shift)) * block.put(self.scale)
         sums = xp.sum(x, axis=0), self._products(xp, x), xp.max(xp.abs(x), axis=0), _count_level_groups(xp, x)
         return SurveySums(x.shape[0], *map(block.answer, sums))

@@ -47,8 +47,6 @@ class Recording(ABC):
         self.width = self.n_columns * (2 if self.is_complex else 1)
         """Real numbers per row: requests see each complex column as a pair of real ones."""
         self.dtype = np.finfo(dtype).dtype if self.is_complex else np.dtype(dtype)
-        self.eps = rounding_of(self.dtype)
-        """Of the type in which the values are stored. NumPy may have no such type."""
         self.runtime = runtime
 
     @abstractmethod
@@ -69,6 +67,8 @@ class Recording(ABC):
 
     def without(self, index: Array) -> Self:
         """The same recording with exactly the rows at the sorted `index` omitted."""
+        if not len(index) and not len(self.omitted):
+            return self
         other = copy.copy(self)
         other.omitted = index
         return other
@@ -80,6 +80,11 @@ class Recording(ABC):
     def as_stored(self) -> Recording:
         """The same, with that undone."""
         return self
+
+    @property
+    def eps(self) -> float:
+        """The relative rounding of the type in which the values are stored, which NumPy may not have."""
+        return rounding_of(self.dtype)
 
     @property
     def lengths(self) -> Array:

@@ -45,7 +45,8 @@ class Recombined(Samples):
 
     def __init__(self, samples: Samples, basis: Array) -> None:
         self.samples, self.basis = samples, basis
-        self.n, self.width = samples.n, len(basis)
+        self.n = samples.n
+        self.width = len(basis)
         self.runtime = samples.runtime
 
     @property

@@ -11,20 +11,21 @@ from .ir import Buffer, Emitter, Value, routine
 from .jit import kernel
 from .layout import PANEL, TILE, empty_tiles, zero_totals
 from .products import correlate, multiply
-from .tile_pass import ContrastPass, terms_at_zero
+from .tile_pass import ContrastPass, sums_of_zeros
 
 
 class ComplexScorePass(ContrastPass[ComplexSums]):
     def run(self, tiles: Array, chosen: Array) -> ComplexSums:
         height, width = self.w.shape
         panel = empty_tiles(PANEL, dtype=self.precision)
-        gz, slopes = zero_totals(height, width), np.zeros((3, height // 2))
+        gz = zero_totals(height, width)
+        slopes = np.zeros((3, height // 2))
         complex_score(tiles, chosen, self.w, self.formula, panel, gz, slopes)
         return ComplexSums(TILE * len(chosen), gz[:height, :width], slopes)
 
     def without_padding(self, sums: ComplexSums, n_zeros: int) -> ComplexSums:
-        dg, _ = terms_at_zero(self.request.contrast, 1)
-        sums.slopes[0] -= n_zeros * dg
+        dg, _ = sums_of_zeros(self.request.contrast, n_zeros)
+        sums.slopes[0] -= dg
         return sums._replace(n=sums.n - n_zeros)
 
 
@@ -51,7 +52,8 @@ def _activate(emit: Emitter, contrast: Any, y: Buffer, first: Value, slopes: Buf
         with emit.loop(TILE, width) as sample:
             real, imag = y.load(row, sample, lanes=width), y.load(row + 1, sample, lanes=width)
             modulus = (real * real + imag * imag + TINY).call("sqrt")
-            terms, inverse = contrast.terms(modulus, row), 1 / modulus
+            terms = contrast.terms(modulus, row)
+            inverse = 1 / modulus
             h, cosine, sine = terms.g * inverse, real * inverse, imag * inverse
             y.store(h * real, row, sample)
             y.store(h * imag, row + 1, sample)

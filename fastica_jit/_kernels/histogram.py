@@ -20,7 +20,8 @@ class HistogramPass(TilePass[Histogram, Array]):
         self.w = np.array(request.w, precision, order="C")
 
     def run(self, tiles: Array, chosen: Array) -> Array:
-        panel, cells = empty_tiles(PANEL, dtype=self.precision), np.empty(TILE, np.int32)
+        panel = empty_tiles(PANEL, dtype=self.precision)
+        cells = np.empty(TILE, np.int32)
         counts = np.zeros((len(self.w), self.request.n_cells))
         histogram(tiles, chosen, self.w, panel, cells, counts)
         return counts

@@ -29,9 +29,10 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(function)
     def call(*arguments: Any) -> None:
         key = tuple([(a.dtype, a.flags.writeable) if type(a) is np.ndarray else type(a) for a in arguments])
-        if key not in compiled:
-            compiled[key] = _compile(cast(types.FunctionType, function), arguments)
-        compiled[key](*arguments)
+        variant = compiled.get(key)
+        if variant is None:
+            variant = compiled[key] = _compile(cast(types.FunctionType, function), arguments)
+        variant(*arguments)
 
     return call
 

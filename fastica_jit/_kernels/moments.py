@@ -15,7 +15,8 @@ from .tile_pass import TilePass
 class MomentsPass(TilePass[Moments, MomentSums]):
     def run(self, tiles: Array, chosen: Array) -> MomentSums:
         width = tiles.shape[1]
-        total, products = np.zeros(width), zero_totals(width, width)
+        total = np.zeros(width)
+        products = zero_totals(width, width)
         moments(tiles, chosen, total, products)
         return MomentSums(TILE * len(chosen), total, mirrored(products, width))
 

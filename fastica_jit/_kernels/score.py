@@ -11,20 +11,21 @@ from .jit import kernel
 from .layout import CACHE_LINE, PANEL, TILE, empty_tiles, zero_totals
 from .nonlinearities import lanes_abreast
 from .products import correlate, multiply
-from .tile_pass import ContrastPass, terms_at_zero
+from .tile_pass import ContrastPass, sums_of_zeros
 
 
 class ScorePass(ContrastPass[ScoreSums]):
     def run(self, tiles: Array, chosen: Array) -> ScoreSums:
         k, width = self.w.shape
         panel = empty_tiles(PANEL, dtype=self.precision)
-        gz, sums = zero_totals(k, width), np.zeros((2, k))
+        gz = zero_totals(k, width)
+        sums = np.zeros((2, k))
         score(tiles, chosen, self.w, self.formula, panel, gz, sums)
         return ScoreSums(TILE * len(chosen), gz[:k, :width], dg=sums[0], value=sums[1])
 
     def without_padding(self, sums: ScoreSums, n_zeros: int) -> ScoreSums:
-        dg, value = terms_at_zero(self.request.contrast, len(self.w))
-        return ScoreSums(sums.n - n_zeros, sums.gz, sums.dg - n_zeros * dg, sums.value - n_zeros * value)
+        dg, value = sums_of_zeros(self.request.contrast, n_zeros)
+        return ScoreSums(sums.n - n_zeros, sums.gz, sums.dg - dg, sums.value - value)
 
 
 @kernel

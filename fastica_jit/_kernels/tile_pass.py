@@ -46,8 +46,8 @@ class ContrastPass(TilePass[Any, Sums]):
         return type(request.contrast) in FORMULAS
 
 
-@functools.lru_cache(maxsize=1)
-def terms_at_zero(contrast: Contrast, k: int) -> tuple[Array, Array]:
-    """g'(0) and G(0), for each of k components."""
-    _, dg, value = contrast.terms(np, np.zeros((k, 1)))
-    return dg[:, 0], value[:, 0]
+@functools.lru_cache(maxsize=2)
+def sums_of_zeros(contrast: Contrast, n_zeros: int) -> tuple[Array, Array]:
+    """So many times g'(0) and G(0): one of each, or one for each component."""
+    _, dg, value = contrast.terms(np, np.zeros((1, 1)))
+    return n_zeros * dg[:, 0], n_zeros * value[:, 0]

@@ -31,7 +31,7 @@ class Axes:
     @property
     def is_live(self) -> Array:
         """Which columns vary."""
-        return np.count_nonzero(self.inverse, axis=1) > 0
+        return np.logical_or.reduce(self.inverse != 0, axis=1)
 
     def projection(self, precision: type = np.float64) -> Projection:
         is_benign = self.amplification < BENIGN_FOR_SAMPLES

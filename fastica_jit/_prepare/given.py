@@ -30,7 +30,8 @@ def corrected_identity_axes(recording: Recording) -> Axes:
 
 def _confirm_white(recording: Recording) -> tuple[Axes, Array, Array]:
     """The identity, and the data's mean and covariance."""
-    spread, p = measure(recording), recording.n_columns
+    spread = measure(recording)
+    p = recording.n_columns
     with np.errstate(over="ignore", invalid="ignore"):
         covariance = spread.correlation * spread.deviation * spread.deviation[:, None]
     error = max(np.abs(covariance - np.eye(p)).max(), np.abs(spread.mean).max())
@@ -63,7 +64,8 @@ def _corrected(axes: Axes, mean: Array, covariance: Array) -> Axes:
     if not values[-1] > 0:
         raise ValueError("X is constant along every axis of the given whitening.")
     kept = values > LOST * values[-1]
-    lengths, vectors = np.sqrt(values[kept]), vectors[:, kept]
+    lengths = np.sqrt(values[kept])
+    vectors = vectors[:, kept]
     back = vectors if kept.all() else np.eye(len(lengths))  # the symmetric correction turns the axes least
     inverse = axes.inverse @ (vectors * lengths) @ back.conj().T
     return replace(

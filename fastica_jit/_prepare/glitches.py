@@ -92,7 +92,8 @@ def _are_extremes(suspects: _Suspects, is_fault: Array, trial: Trial) -> Array:
 def _longest_spike(shapes: Array, n_components: int) -> float:
     """Spikes repeat a few patterns over the channels, as a sparse source's rows do. 0 if there are none."""
     lengths = squared_lengths(shapes)
-    unseen, is_spike = np.argsort(lengths), np.zeros(len(shapes), bool)
+    unseen = np.argsort(lengths)
+    is_spike = np.zeros(len(shapes), bool)
     for _ in range(2 * n_components):
         if not len(unseen):
             break
@@ -109,7 +110,8 @@ def _longest_spike(shapes: Array, n_components: int) -> float:
 
 def _cost_a_source(suspects: _Suspects, is_signal: Array, trial: Trial, whole: Prepared) -> bool:
     """Whether keeping the rows that are not signal would."""
-    fades, energy = trial.fade_in(whole), suspects.energy
+    fades = trial.fade_in(whole)
+    energy = suspects.energy
     if fades.any():
         if suspects.in_one_channel[~is_signal].any() and (trial.fit.significance[fades] > FIRM).any():
             return True

@@ -10,6 +10,7 @@ import numpy as np
 from .._core.recording import NO_ROWS, Recording
 from .._core.samples import Samples
 from .._core.types import Array
+from .._runtime.budget import KEEPING
 from .axes import Axes
 
 OPENING_ROWS = 256
@@ -40,7 +41,7 @@ class Prepared:
     def within_budget(self) -> Self:
         """After a reservation, samples that were kept may have to be streamed instead."""
         n_bytes = self.recording.n_rows * self.axes.matrix.shape[0] * np.dtype(self.precision).itemsize
-        return self if self.recording.runtime.budget.fits(2 * n_bytes) else self.without_samples()
+        return self if self.recording.runtime.budget.fits(n_bytes, KEEPING) else self.without_samples()
 
     def pack(self) -> Samples:
         return self.recording.pack(self.axes.projection(self.precision))

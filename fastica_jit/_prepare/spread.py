@@ -64,7 +64,8 @@ def _measure(recording: Recording, survey: type[Survey]) -> Spread:
             if sums is None or sums.n < 2:
                 count = 0 if sums is None else sums.n
                 raise ValueError(f"X has {count} usable sample(s) (rows). At least 2 are needed.")
-            offset, is_whole = sums.total / sums.n, sums.products.ndim == 2
+            offset = sums.total / sums.n
+            is_whole = sums.products.ndim == 2
             products = sums.products / sums.n - (offset[:, None] * offset if is_whole else offset**2)
             variance = products.diagonal() if is_whole else products
             is_finite = np.isfinite(variance).all()

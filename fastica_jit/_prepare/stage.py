@@ -21,7 +21,7 @@ BYTES_PER_PAIR = 560
 """What the solvers hold for each pair of components. Most of it is the memory of L-BFGS."""
 BYTES_PER_LOADING = 96
 """For each entry of the axes: the screen holds several sets of them, and the result two more."""
-BYTES_PER_COMPONENT = 2**16
+BYTES_PER_COMPONENT = 80_000
 """For the tables of its fitted score."""
 BYTES_PER_DRAWN_ROW = 32
 """For drawing a subsample, and keeping its row numbers."""

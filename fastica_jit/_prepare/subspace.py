@@ -27,7 +27,8 @@ BYTES_PER_AXIS_NUMBER = 96
 
 def krylov_subspace(recording: Recording, mean: Array, scale: Array, count: int) -> Array:
     """Orthonormal columns along the top `count` principal axes of (rows - mean) * scale, by block Krylov."""
-    width, size = recording.width, count + SPARE_VECTORS
+    width = recording.width
+    size = count + SPARE_VECTORS
     _require_axes(recording, count, DEPTH * size * BYTES_PER_KRYLOV_NUMBER)
     block = np.linalg.qr(np.random.default_rng(0).standard_normal((width, size)))[0]
     basis, image = np.empty((width, 0)), np.empty((width, 0))

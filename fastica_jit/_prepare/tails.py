@@ -85,7 +85,8 @@ class _Fence(NamedTuple):
 
 def _may_have_any(prepared: Prepared) -> bool:
     """A few wild rows stay long when they are whitened too. Many of them squeeze the others."""
-    samples, opening = prepared.samples, np.sort(prepared.opening.real, axis=0)
+    samples = prepared.samples
+    opening = np.sort(prepared.opening.real, axis=0)
     if samples.reach > ordinary_length(samples.n, samples.width) or not len(opening):
         return True
     quarter = len(opening) // 4
@@ -143,7 +144,8 @@ def _peel(rows: Array, sums: MomentSums, fewest: int) -> _Fence | None:
 
 def _whitening_without(rows: Array, sums: MomentSums) -> tuple[Array, Array]:
     """The mean, and the symmetric whitening matrix."""
-    rows, n = rows.astype(np.float64), sums.n - len(rows)
+    rows = rows.astype(np.float64)
+    n = sums.n - len(rows)
     centre = (sums.total - rows.sum(axis=0)) / n
     covariance = (sums.products - rows.T @ rows) / n - np.outer(centre, centre)
     values, vectors = eigh(covariance)

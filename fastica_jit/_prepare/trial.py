@@ -60,7 +60,8 @@ class Trial:
     @property
     def is_coloured(self) -> Array:
         """Gaussian components are an arbitrary basis, so one speaks for them all."""
-        own, gaussian = autocorrelation(self.rest.opening @ self.fit.w.T) > COLOURED, self.fit.gaussian
+        own = autocorrelation(self.rest.opening @ self.fit.w.T) > COLOURED
+        gaussian = self.fit.gaussian
         return own | (gaussian & own[gaussian].any())
 
     @property
@@ -88,7 +89,8 @@ class Trial:
             return False
         # Without its spikes, sparse data may give the worse fit. Each angle gains about a nat by overfitting.
         theirs = np.where(differs[:, None], found[nearest] * np.sign(agreement)[:, None], own)
-        samples, n_angles = self.rest.pack(), len(own) * int(differs.sum())
+        samples = self.rest.pack()
+        n_angles = len(own) * int(differs.sum())
         return _dependence(samples, theirs) > _dependence(samples, own) + n_angles / self.n
 
 

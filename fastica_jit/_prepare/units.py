@@ -31,14 +31,15 @@ def find_units(recording: Recording, spread: Spread) -> Array:
     order = np.argsort(-deviation)[: np.count_nonzero(deviation)]
     sizes = deviation[order]
     breaks = np.flatnonzero(sizes[:-1] / UNIT_GAP > sizes[1:]) + 1
+    if not len(breaks):
+        return np.full(len(deviation), _root_mean_square(sizes))
     largest, *smaller = np.split(order, breaks)
     unit = _root_mean_square(deviation[largest])
     units = np.full(len(deviation), unit)
-    if smaller:
-        for group, is_live in zip(smaller, _share_a_signal(recording, spread, smaller)):
-            if is_live:  # or else it is faint noise in the unit above
-                unit = _root_mean_square(deviation[group])
-            units[group] = unit
+    for group, is_live in zip(smaller, _share_a_signal(recording, spread, smaller)):
+        if is_live:  # or else it is faint noise in the unit above
+            unit = _root_mean_square(deviation[group])
+        units[group] = unit
     return units
 
 

@@ -65,7 +65,8 @@ def principal_axes(
     turn = _principal_turn(root * weight)
     root, left = root @ turn.conj().T, turn @ left
 
-    k, p = len(left), recording.n_columns
+    k = len(left)
+    p = recording.n_columns
     matrix, inverse = np.zeros((k, p), left.dtype), np.zeros((p, k), left.dtype)
     matrix[:, live] = left / spread.deviation[live]
     inverse[live] = root * spread.deviation[live, None]
@@ -170,7 +171,8 @@ def _within(basis: Array, recording: Recording, spread: Spread, units: Array) ->
     values, vectors = eigh(_covariance_of(recording, spread, basis.conj().T * weight))
     noise = np.linalg.norm((basis @ vectors).T * (weight * spread.rounding()[live]), axis=1)
     is_real = values > np.maximum((ABOVE_ROUNDING * noise) ** 2, LEAST_VARIANCE * values[-1])
-    axes, lengths = basis @ vectors[:, is_real], np.sqrt(values[is_real])
+    axes = basis @ vectors[:, is_real]
+    lengths = np.sqrt(values[is_real])
     return Factors(axes * lengths / weight[:, None], (axes / lengths).conj().T * weight, len(lengths))
 
 

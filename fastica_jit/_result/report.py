@@ -93,7 +93,8 @@ def assemble(prepared: Prepared, solution: Solution, course: Course, method: Met
 def warn(message: str) -> None:
     """A ConvergenceWarning that points at the user's own line."""
     package = f"{Path(__file__).parent.parent}{os.sep}"
-    level, frame = 1, inspect.currentframe()
+    level = 1
+    frame = inspect.currentframe()
     while frame and frame.f_code.co_filename.startswith(package):
         level += 1
         frame = frame.f_back

@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from threadpoolctl import OpenBLASController, ThreadpoolController
 
@@ -23,12 +23,12 @@ def serial_blas() -> Iterator[None]:
         yield
     finally:
         process.release()
-        _restore(own_counts)
+        _set(own_counts)
 
 
 def limit_this_thread() -> Counts:
     """Limit the libraries that keep a count for each thread. Returns the counts that they had."""
-    return _limit([library for library in _libraries() if _counts_per_thread(library)])
+    return _limit(_libraries().per_thread)
 
 
 class _ProcessWideLimit:
@@ -42,21 +42,28 @@ class _ProcessWideLimit:
     def hold(self) -> None:
         with self.lock:
             if not self.n_holders:
-                self.counts = _limit([library for library in _libraries() if not _counts_per_thread(library)])
+                self.counts = _limit(_libraries().process_wide)
             self.n_holders += 1
 
     def release(self) -> None:
         with self.lock:
             self.n_holders -= 1
             if not self.n_holders:
-                _restore(self.counts)
+                _set(self.counts)
+
+
+class _Libraries(NamedTuple):
+    per_thread: list[Any]
+    process_wide: list[Any]
 
 
 @functools.cache
-def _libraries() -> list[Any]:
+def _libraries() -> _Libraries:
     import scipy.linalg  # noqa: F401  SciPy has a BLAS of its own, which must be loaded to be found
 
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    found = ThreadpoolController().select(user_api="blas").lib_controllers
+    per_thread = list(filter(_counts_per_thread, found))
+    return _Libraries(per_thread, [library for library in found if library not in per_thread])
 
 
 def _counts_per_thread(library: Any) -> bool:
@@ -65,12 +72,14 @@ def _counts_per_thread(library: Any) -> bool:
 
 
 def _limit(libraries: list[Any]) -> Counts:
-    before = [(library, library.num_threads) for library in libraries]
-    _restore([(library, 1) for library in libraries])
+    before = [(library, count) for library in libraries if (count := library.num_threads) != 1]
+    _set([(library, 1) for library, _ in before])
     return before
 
 
-def _restore(counts: Counts) -> None:
+def _set(counts: Counts) -> None:
+    if not counts:
+        return
     for library, count in counts:
         library.set_num_threads(count)
     # Or else threadpoolctl would let no other thread change the count, and the last job could not lift it.
@@ -82,7 +91,7 @@ def _start_afresh() -> None:
     global _process
     inherited, _process = _process, _ProcessWideLimit()
     if inherited.n_holders:
-        _restore(inherited.counts)
+        _set(inherited.counts)
 
 
 _process = _ProcessWideLimit()

@@ -13,13 +13,12 @@ SMALL = 32 * 2**20
 """Bytes that are taken for granted, since asking the system costs as much as a small fit."""
 SHARE_OF_FREE = 0.8
 UNLIMITED = 2**62
+KEEPING, READING, TASKS = 0.5, 0.25, 0.25
+"""The shares of the room that are for samples, for what is read from a store, and for scratch."""
 
 
 class Budget:
-    """What a method needs for its own matrices is reserved first.
-
-    Of the `room` that is left, half is for keeping samples, a quarter for reading, and a quarter for tasks.
-    """
+    """What a method needs for its own matrices is reserved first. The `room` that is left is shared out."""
 
     def __init__(self, memory: Memory = None) -> None:
         self.limit = _parse_size(memory)
@@ -39,9 +38,10 @@ class Budget:
         """`room`, but only if the user set a limit. The bits of an answer must not depend on the load."""
         return self.room if self.limit else UNLIMITED
 
-    def fits(self, n_bytes: float) -> bool:
+    def fits(self, n_bytes: float, share: float = 1.0) -> bool:
+        """Whether there is room for so many bytes in that share of it."""
         is_small = self.limit is None and n_bytes + self._reserved <= SMALL
-        return is_small or n_bytes <= self.room
+        return is_small or n_bytes <= share * self.room
 
     def require(self, n_bytes: float, purpose: str) -> None:
         """Refuse a piece of work that needs more than there is room for."""

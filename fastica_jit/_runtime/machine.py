@@ -1,6 +1,7 @@
 """How many cores and how much memory this process may really use."""
 
 import functools
+import time
 from pathlib import Path
 
 import psutil
@@ -9,9 +10,7 @@ from numba.core import config
 
 def usable_cores() -> int:
     """Bounded by the CPU affinity, a container's quota, and NUMBA_NUM_THREADS, which joblib sets."""
-    import joblib  # slow to import, and small fits never ask
-
-    return min(joblib.cpu_count(), config.NUMBA_NUM_THREADS)
+    return min(_cores_during(second=int(time.monotonic())), config.NUMBA_NUM_THREADS)
 
 
 def free_memory() -> int:
@@ -25,6 +24,14 @@ def free_memory() -> int:
         if address_space != psutil.RLIM_INFINITY:
             room.append(address_space - used.vms)
     return min(room)
+
+
+@functools.lru_cache(maxsize=1)
+def _cores_during(second: int) -> int:
+    """Asking costs as much as a small pass, so the answer is kept for a moment."""
+    import joblib  # slow to import, and small fits never ask
+
+    return joblib.cpu_count()
 
 
 @functools.cache

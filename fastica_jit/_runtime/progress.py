@@ -7,6 +7,7 @@ from typing import Any
 
 QUIET_SECONDS = 2.0
 LAYOUT = "ICA: {n:.2f} of at least {total} passes |{bar}| {elapsed}{postfix}"
+STEP_LAYOUT = "step {}, turn {:.0e}"
 
 
 class Progress:
@@ -14,7 +15,8 @@ class Progress:
 
     def __init__(self, show: bool | None = False) -> None:
         self.rows_per_pass = 1
-        self.caption = ""
+        self.latest_step: tuple[int, float] | None = None
+        """Its number and its turn."""
         self._show = show
         self._rows_read = 0
         self._started = time.monotonic()
@@ -33,7 +35,8 @@ class Progress:
 
                 self._bar = tqdm(total=1, bar_format=LAYOUT, miniters=0, leave=False)
             if self._bar is not None:
-                self._bar.set_postfix_str(self.caption, refresh=False)
+                if self.latest_step:
+                    self._bar.set_postfix_str(STEP_LAYOUT.format(*self.latest_step), refresh=False)
                 self._bar.total = int(self.n_passes) + 1
                 self._bar.update(self.n_passes - self._bar.n)
 

@@ -3,11 +3,10 @@
 import functools
 import numbers
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from . import threads
-from .budget import Budget, Memory
+from .budget import TASKS, Budget, Memory
 from .machine import usable_cores
 from .progress import Progress
 
@@ -24,23 +23,20 @@ TASKS_IN_BUDGET = 16
 """A tight budget shrinks the tasks until it holds so many. Four can then run in their quarter of it."""
 
 
-@dataclass(frozen=True)
 class Spans(Sequence[slice]):
     """`size` items in nearly equal runs, which are spelt out only when they are due."""
 
-    size: int
-    n_spans: int
+    def __init__(self, size: int, n_spans: int) -> None:
+        self.size, self.n_spans = size, n_spans
+        self.longest = -(-size // n_spans)
 
     def __len__(self) -> int:
         return self.n_spans
 
     def __getitem__(self, place: Any) -> Any:
-        place = range(self.n_spans)[place]
+        if place >= self.n_spans:
+            raise IndexError(place)
         return slice(self.size * place // self.n_spans, self.size * (place + 1) // self.n_spans)
-
-    @property
-    def longest(self) -> int:
-        return -(-self.size // self.n_spans)
 
 
 class Runtime:
@@ -67,7 +63,9 @@ class Runtime:
     @property
     def task_numbers(self) -> int:
         """The most numbers that one task should work on."""
-        affordable = self.budget.planned_room // (TASKS_IN_BUDGET * SCRATCH_PER_NUMBER)
+        if self.budget.limit is None:
+            return MOST_NUMBERS
+        affordable = self.budget.room // (TASKS_IN_BUDGET * SCRATCH_PER_NUMBER)
         return min(MOST_NUMBERS, max(FEWEST_UNDER_A_LIMIT, affordable))
 
     def inner(self) -> "Runtime":
@@ -96,8 +94,8 @@ class Runtime:
         """`threads.fold`, on as many threads as have room for tasks of so many `numbers`."""
         if len(tasks) == 1:
             return work(tasks[0])
-        room_per_task = 4 * SCRATCH_PER_NUMBER * numbers  # tasks have a quarter of the room
+        per_task = SCRATCH_PER_NUMBER * numbers
         at_once = len(tasks)
-        if not self.budget.fits(at_once * room_per_task):
-            at_once = max(1, self.budget.room // room_per_task)
-        return threads.fold(work, tasks, merge, min(self.workers, at_once), at_once)
+        if not self.budget.fits(at_once * per_task, TASKS):
+            at_once = max(1, int(TASKS * self.budget.room) // per_task)
+        return threads.fold(work, tasks, merge, min(self.workers, at_once), most_unmerged=at_once)

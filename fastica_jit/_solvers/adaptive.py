@@ -29,7 +29,8 @@ Improve = Callable[[Objective, Array, Driver, float], Solution]
 
 def refine(objective: Objective, start: Solution, driver: Driver) -> Solution:
     """From the logcosh solution."""
-    samples, everything = objective.samples, np.ones(len(start.w), bool)
+    samples = objective.samples
+    everything = np.ones(len(start.w), bool)
     if not driver.may_go_on:
         return replace(start, unsettled=everything)
     w = pair_search.search(about(samples, SEARCH_ROWS), start.w, everything)

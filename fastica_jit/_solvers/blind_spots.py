@@ -73,7 +73,8 @@ def rescue(objective: Objective, solution: Solution, driver: Driver) -> Solution
     if entropies(some, start).sum() > entropies(some, w[block]).sum() + len(block) * CHANCE_GAIN / some.n:
         return solution  # the sources are dependent, and what these gain the others lose
 
-    w, unsettled = w.copy(), solution.unsettled.copy()
+    w = w.copy()
+    unsettled = solution.unsettled.copy()
     w[block], unsettled[block] = refit([some], samples, start, _turn_within_span, driver)
     return Solution(w, unsettled, shape_significance(samples, w), refinements=(RESCUED,))
 

@@ -38,8 +38,10 @@ def extract_in_order(objective: Objective, w: Array, driver: Driver) -> Solution
     # Only the settled prefix is taken over: for the rest, unstable steps may have done harm.
     first = int(together.unsettled.argmax())
     w = gram_schmidt(np.vstack([together.w[:first], w[first:]]))
-    k, n_before = len(w), driver.n_iter
-    unsettled, gaussian = np.zeros(k, bool), together.gaussian
+    k = len(w)
+    n_before = driver.n_iter
+    unsettled = np.zeros(k, bool)
+    gaussian = together.gaussian
     for rounds_left in reversed(range(REORDERINGS)):
         # A Gaussian tail is left as it is, and the last component has no freedom.
         tail = np.flatnonzero(~gaussian).max(initial=-1) + 1 if rounds_left else k
@@ -66,9 +68,10 @@ def _extract(objective: Objective, w: Array, place: int, driver: Driver, n_befor
     """
     for candidate in range(place, min(place + CANDIDATES, len(w))):
         w[[place, candidate]] = w[[candidate, place]]
-        steps = descent(_OneUnit(objective, w, place), objective.at(w[[place]]))
+        steps = descent(_OneComponent(objective, w, place), objective.at(w[[place]]))
         found = driver.run(steps, tol=SHARE_OF_TOL * driver.tol, counted_from=n_before)
-        w, is_unsettled = gram_schmidt(found.w), bool(found.unsettled.any())
+        w = gram_schmidt(found.w)
+        is_unsettled = bool(found.unsettled.any())
         if is_unsettled or driver.was_stopped or _growth(objective, w[place], w[place + 1 :]) < 1:
             break
     return w, is_unsettled
@@ -88,7 +91,7 @@ def _growth(objective: Objective, optimum: Array, free: Array) -> float:
     return np.abs(np.linalg.eigvalsh(response + response.T)).max() / (2 * abs(point.bend[0]) + NEVER_ZERO)
 
 
-class _OneUnit(Loss[Point]):
+class _OneComponent(Loss[Point]):
     """sign E[G(y)] for the component at one `place` in w, on the sphere and orthogonal to those before."""
 
     def __init__(self, objective: Objective, w: Array, place: int) -> None:

@@ -120,7 +120,7 @@ class Driver:
             return
         self._history.append(turn)
         number = len(self._history)
-        self._progress.caption = f"step {number}, turn {turn:.0e}"
+        self._progress.latest_step = number, turn
         if self._callback:
             self.was_stopped = bool(
                 self._callback(Iteration(number, w.copy(), turn, self._progress.n_passes))

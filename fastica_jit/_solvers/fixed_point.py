@@ -21,7 +21,9 @@ def plain_steps(
 ) -> Iterator[Step]:
     """They end when progress is slow, though not before `least_steps`."""
     damping = 1.0
-    earlier_w, earlier_turn, earlier_strength = w, math.inf, 0.0
+    earlier_w = w
+    earlier_turn = math.inf
+    earlier_strength = 0.0
     for count in range(1, MOST_STEPS + 1):
         point = objective.at(w)
         target = orthogonalize(point.newton)

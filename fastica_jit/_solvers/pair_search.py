@@ -16,7 +16,8 @@ _DIRECTIONS = np.column_stack([np.cos(_HALF_TURN), np.sin(_HALF_TURN)])
 
 def search(samples: Samples, w: Array, suspects: Array, least_gain: float = 0.0) -> Array:
     """Of the pairs with a suspect, turn the disjoint ones that gain most; then retry those affected."""
-    w, pairs = w.copy(), all_pairs(len(w))
+    w = w.copy()
+    pairs = all_pairs(len(w))
     least_gain = max(least_gain, 1 / samples.n)
     is_turned = suspects
     for _ in range(SWEEPS * len(w)):
@@ -24,7 +25,8 @@ def search(samples: Samples, w: Array, suspects: Array, least_gain: float = 0.0)
         if not len(stale):
             break
         sums = _entropies_by_angle(samples, w, stale)
-        best, gains = sums.argmin(axis=1), sums[:, 0] - sums.min(axis=1)
+        best = sums.argmin(axis=1)
+        gains = sums[:, 0] - sums.min(axis=1)
         is_turned = np.zeros(len(w), bool)
         for place in np.argsort(-gains)[: np.count_nonzero(gains > least_gain)]:
             pair, angle = stale[place], best[place]

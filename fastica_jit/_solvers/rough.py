@@ -16,6 +16,7 @@ TRIAL_TOL, TRIAL_STEPS = 1e-5, 100
 
 
 def rough_fastica(samples: Samples, start: Array) -> Solution:
+    """From an orthogonal start."""
     return Solver(LogCosh(), FROM_AFAR["symmetric"]).solve(samples, start, Driver(START_TOL, START_STEPS))
 
 

@@ -54,9 +54,13 @@ def _turn_false_pairs(objective: Objective, solution: Solution) -> Array | None:
     if not len(pairs):
         return None
     diagonals, gains = _try_turning(objective, w, pairs, solution.bend)
-    turned, is_used = w.copy(), np.zeros(len(w), bool)
+    n_promising = np.count_nonzero(gains > PROMISING)
+    if not n_promising:
+        return None
+    turned = w.copy()
+    is_used = np.zeros(len(w), bool)
     is_resting = solution.gaussian & (len(w) > ALL_PAIRS_UP_TO)  # among few, even a faint hint is worth a try
-    for place in np.argsort(-gains)[: np.count_nonzero(gains > PROMISING)]:
+    for place in np.argsort(-gains)[:n_promising]:
         pair = pairs[place]
         if not is_used[pair].any() and not is_resting[pair].all():
             turned[pair] = diagonals[place]

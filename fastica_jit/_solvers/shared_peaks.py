@@ -49,7 +49,8 @@ def unmix(objective: Objective, solution: Solution, driver: Driver) -> Solution:
     in_spreads = Projection(centre @ np.linalg.inv(w).T, w / spread[:, None])
     n_extremes = min(MOST_WITNESSES * len(w), max(samples.runtime.task_numbers // len(w), MOST_WITNESSES))
     extremes = samples.reduce(Projected(in_spreads, Extremes(n_extremes))).rows
-    y, sizes = extremes * spread, np.abs(extremes)
+    y = extremes * spread
+    sizes = np.abs(extremes)
     second, first = np.sort(sizes, axis=1)[:, -2:].T
     owners = np.where(first > OWNED * second, sizes.argmax(axis=1), -1)
     if np.mean(owners >= 0) < INDEPENDENT:

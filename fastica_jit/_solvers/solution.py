@@ -79,7 +79,10 @@ def found_by_chance(dimensions: Array) -> Array:
 def look_gaussian(significance: Array) -> Array:
     """The largest set of components none of which stands out more than a search in pure noise would."""
     ordered = np.sort(significance)
-    within = np.flatnonzero(ordered < found_by_chance(np.arange(1, len(ordered) + 1)))
-    if not len(within):
-        return np.zeros(len(significance), bool)
-    return significance <= ordered[within[-1]]
+    within = ordered[ordered < _chances(len(ordered))]
+    return significance <= (within[-1] if len(within) else -np.inf)
+
+
+@functools.lru_cache(maxsize=16)
+def _chances(k: int) -> Array:
+    return found_by_chance(np.arange(1, k + 1))

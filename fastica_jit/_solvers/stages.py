@@ -37,7 +37,8 @@ def run_stages(stages: Iterable[Stage], objective: Objective, start: Array, driv
     return solution
 
 
-def _make_orthogonal(objective: Objective, start: Solution, driver: Driver) -> Solution:
+def make_orthogonal(objective: Objective, start: Solution, driver: Driver) -> Solution:
+    """The other stages need that of their start. A random one has it already."""
     return replace(start, w=polar(unit_rows(start.w)))
 
 
@@ -45,12 +46,12 @@ _SYMMETRIC = symmetric.converge, functools.partial(saddles.escape, symmetric.con
 _DEFLATION = deflation.converge, functools.partial(saddles.escape, deflation.converge)
 
 FROM_AFAR: dict[str, tuple[Stage, ...]] = {
-    "symmetric": (_make_orthogonal, warm_up.before_symmetric, *_SYMMETRIC),
-    "deflation": (_make_orthogonal, warm_up.before_deflation, *_DEFLATION),
+    "symmetric": (warm_up.before_symmetric, *_SYMMETRIC),
+    "deflation": (warm_up.before_deflation, *_DEFLATION),
 }
 FROM_NEARBY: dict[str, tuple[Stage, ...]] = {
-    "symmetric": (_make_orthogonal, *_SYMMETRIC),
-    "deflation": (_make_orthogonal, *_DEFLATION),
+    "symmetric": (make_orthogonal, *_SYMMETRIC),
+    "deflation": (make_orthogonal, *_DEFLATION),
 }
 AS_PUBLISHED: dict[str, tuple[Stage, ...]] = {
     "symmetric": (textbook.all_at_once,),

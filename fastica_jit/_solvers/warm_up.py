@@ -31,7 +31,9 @@ def _climb(ladder: list[Objective], start: Solution, driver: Driver) -> Solution
     # A subsample's optimum is off by about k / n anyway, and one step from there gains all there is.
     errors = [len(start.w) / rung.samples.n for rung in ladder]
     tols = [errors[0] / 4, *(4 * error for error in errors)]
-    w, bend, least_plain_steps = start.w, start.bend, TAKE_OFF_STEPS
+    w = start.w
+    bend = start.bend
+    least_plain_steps = TAKE_OFF_STEPS
     for rung, tol in zip(ladder, np.minimum(tols, LOOSEST_TOL)):
         most_steps = min(STEPS_PER_RUNG, driver.max_iter // 2 - driver.n_iter)  # half is kept for all rows
         if most_steps < 1 or not driver.may_go_on:

@@ -113,13 +113,15 @@ def _before(terms: Array) -> Array:
 
 def _description_length(spectrum: Array, n: int) -> Array:
     """Wax and Kailath (1985), negated."""
-    d, k = len(spectrum), np.arange(len(spectrum))
+    d = len(spectrum)
+    k = np.arange(len(spectrum))
     return _log_likelihood(spectrum, n)[0] - (d * k - k * (k - 1) / 2) * np.log(n) / 2
 
 
 def _laplace(spectrum: Array, n: int) -> Array:
     """Minka (2000)."""
-    d, k = len(spectrum), np.arange(len(spectrum))
+    d = len(spectrum)
+    k = np.arange(len(spectrum))
     likelihood, floor = _log_likelihood(spectrum, n)
     angles = d * k - k * (k + 1) / 2
     prior = _before(gammaln((d - k) / 2) - (d - k) / 2 * np.log(np.pi) - np.log(2))

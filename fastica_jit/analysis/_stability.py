@@ -98,7 +98,8 @@ def stability(
     array([ True,  True,  True])
     """
     runs = checks.count("runs", runs, least=2)
-    solver, generator = solver_for(algorithm, taking_numpy_too(fun, X)), checks.generator(rng)
+    solver = solver_for(algorithm, taking_numpy_too(fun, X))
+    generator = checks.generator(rng)
     runtime = Runtime(workers, memory, progress)
     drivers = [Driver(tol, max_iter, progress=runtime.progress) for _ in range(runs)]
     method = Method(f"icasso {method_for(algorithm, solver.contrast).name}")

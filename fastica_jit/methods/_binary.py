@@ -61,7 +61,8 @@ class BinaryICAResult(Saveable):
 
     def _likeliest_sources(self) -> Array:
         """For each word, the likeliest sources whose OR it is; then the likeliest word before the flips."""
-        words, bits = np.arange(2 ** len(self.mixing)), 1 << np.arange(len(self.mixing))
+        words = np.arange(2 ** len(self.mixing))
+        bits = 1 << np.arange(len(self.mixing))
         score = np.where(words, -np.inf, 0.0)
         chosen = np.zeros(len(words), np.int64)
         for source, column in enumerate(self.mixing.T @ bits):

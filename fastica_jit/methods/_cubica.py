@@ -84,7 +84,8 @@ def _best_angles(cumulants: Cumulants, planes: Array) -> Array:
     skewness, kurtosis = cumulants.along(directions.reshape(-1, planes.shape[2]))
     values = (skewness**2 / 6 + kurtosis**2 / 24).reshape(-1, 2, NODES).sum(axis=1)
     harmonics = np.fft.rfft(values)[:, None, 1:]
-    best, reach = np.zeros(len(planes)), np.pi / 4
+    best = np.zeros(len(planes))
+    reach = np.pi / 4
     for _ in range(ZOOMS):  # ever finer grids around the best point so far
         grid = best[:, None] + np.linspace(-reach, reach, 2 * ZOOM + 1)
         contrast = (harmonics * np.exp(1j * ORDERS * grid[..., None])).real.sum(axis=2)

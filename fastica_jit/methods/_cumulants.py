@@ -45,7 +45,8 @@ class Cumulants:
     @classmethod
     def of(cls, samples: Samples) -> Self:
         i, j = np.tril_indices(samples.width)
-        weight, size = np.where(i == j, 1, 2**0.5), len(i)
+        weight = np.where(i == j, 1, 2**0.5)
+        size = len(i)
         moments = samples.reduce(Fourth(samples.width))[:size] * (weight[:, None] / samples.n)
         fourth = moments[:, :size] * weight - np.outer(i == j, i == j) - 2 * np.eye(size)
         return cls(samples.n, moments[:, size:], fourth)

@@ -147,7 +147,8 @@ def _peeled_costs(shares: Array, p: int) -> Array:
     """For independent bits, the likeliest word that those known cannot explain is the next bit alone."""
     surprise = np.log(shares[0] / np.maximum(shares, TINY))
     one_count = shares[shares > 0].min()
-    explained, costs = np.zeros(1), []
+    explained = np.zeros(1)
+    costs = []
     for _ in range(p):
         # The first rank at which a word is seen clearly more often than the known bits predict.
         gap = np.r_[explained, np.inf] - surprise[: len(explained) + 1]

@@ -74,12 +74,14 @@ def infomax(
     >>> fastica_jit.amari_distance(infomax(X).unmixing, np.eye(3)) < 0.03
     True
     """
-    generator, variant = checks.generator(rng), EXTENDED if extended else LOGISTIC
+    generator = checks.generator(rng)
+    variant = EXTENDED if extended else LOGISTIC
     runtime = Runtime(workers, memory, progress)
     driver = Driver(tol, max_iter, callback, runtime.progress)
     with opened_real(X, runtime) as recording:
         prepared = prepare(recording, n_components, screen, precision_for(tol, variant.contrast))
-        samples, start = prepared.samples, prepared.axes.random_start(generator)
+        samples = prepared.samples
+        start = prepared.axes.random_start(generator)
         objective = Objective(samples, variant.contrast)
         loss = variant.loss(objective)
         if textbook:

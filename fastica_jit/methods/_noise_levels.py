@@ -46,7 +46,8 @@ def _factor_analysis(correlation: Array, k: int) -> Array:
         scale = np.exp(-log_noise / 2)
         values, vectors = np.linalg.eigh(correlation * scale * scale[:, None])
         is_noise = (np.arange(len(values)) < len(values) - k) | (values < 1)
-        values, vectors = np.maximum(values[is_noise], 1e-12), vectors[:, is_noise]
+        values = np.maximum(values[is_noise], 1e-12)
+        vectors = vectors[:, is_noise]
         return np.sum(values - np.log(values) - 1), vectors**2 @ (1 - values)
 
     start = np.log((1 - k / 2 / len(correlation)) / np.linalg.inv(correlation).diagonal())

@@ -8,7 +8,7 @@ import numpy as np
 from .._backends.opening import opened_real
 from .._contrasts import LogCosh
 from .._core import checks
-from .._core.linalg import NEVER_ZERO
+from .._core.linalg import NEVER_ZERO, polar
 from .._core.samples import Recombined, Samples
 from .._core.types import Array, Data, Seed
 from .._prepare.stage import prepare
@@ -120,7 +120,7 @@ def _separate(samples: Samples, noise: Array, start: Array, driver: Driver) -> S
             "Is noise_cov too large, or n_components?"
         )
     objective = NoisyObjective(samples, LogCosh(), (directions / np.sqrt(signal)).T, noise=1 / signal - 1)
-    rough = rough_fastica(Recombined(samples, directions.T), start)
+    rough = rough_fastica(Recombined(samples, directions.T), polar(start))
     solution = run_stages(FROM_NEARBY["symmetric"], objective, rough.w * np.sqrt(signal), driver)
     mixing = (directions * np.sqrt(signal)) @ solution.w.T
     # On white data, the mixing's transpose is the Wiener filter.

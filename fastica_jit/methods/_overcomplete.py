@@ -289,7 +289,8 @@ def _loss(parameters: Array, z: Array) -> tuple[float, Array]:
     model = _Model.of(columns, odds, log_ratio)
     active = _cases(len(odds))
     likelihood = 0.0
-    counts, scatter = np.zeros(len(active)), np.zeros_like(model.precisions)
+    counts = np.zeros(len(active))
+    scatter = np.zeros_like(model.precisions)
     for chunk in model.chunks(z):
         values, probabilities, distances = model.posterior(chunk)
         loudness = np.linalg.norm(chunk, axis=1)  # loud rows count for more: they hold the signal

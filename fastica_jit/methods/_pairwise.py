@@ -69,7 +69,8 @@ def sweep_pairs(
     limits: Limits,
 ) -> Solution:
     """The rotation under which each pair of the `points` (k, m) has the least `dependence`."""
-    samples, k = prepared.samples, len(points)
+    samples = prepared.samples
+    k = len(points)
     rough = rough_fastica(samples, prepared.axes.random_start(generator))
     w = pair_search.search(about(samples, SEARCH_ROWS), rough.w, np.ones(k, bool))
     angle_error = 0.5 / samples.n**0.5

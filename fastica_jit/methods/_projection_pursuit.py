@@ -132,7 +132,8 @@ def _pursue(
         loss = _Negentropy(samples, terms, found)
         polished = driver.run(descent(loss, _rate(samples, terms, starts[:1], found)), counted_from=0)
         found = polished.w
-        values[place], unsettled[place] = loss.latest, polished.unsettled.any()
+        values[place] = loss.latest
+        unsettled[place] = polished.unsettled.any()
         is_spent = np.abs(starts @ found[-1]) > SPENT
         starts[is_spent] = generator.standard_normal((is_spent.sum(), rank))
     order = np.argsort(-values, kind="stable")
@@ -163,7 +164,8 @@ class _Rated(NamedTuple):
 
 def _rate(samples: Samples, terms: list[_Term], w: Array, found: Array) -> _Rated:
     w = unit_rows(w - w @ found.T @ found)
-    value, gradient = np.zeros(len(w)), np.zeros_like(w)
+    value = np.zeros(len(w))
+    gradient = np.zeros_like(w)
     curvature = np.full(len(w), LEAST_CURVATURE)
     for contrast, mean, variance in terms:
         n, gz, dg, total = samples.reduce(Score(w, contrast))

@@ -34,7 +34,8 @@ def components(
     >>> X = np.random.default_rng(0).laplace(size=(5000, 4))
     >>> figure = components(fastica_jit.fastica(X), shape=(2, 2))
     """
-    chosen, names = chosen_components(result, components), channel_names(result)
+    chosen = chosen_components(result, components)
+    names = channel_names(result)
     if shape is not None and (len(shape) != 2 or math.prod(shape) != len(names)):
         raise ValueError(f"shape={shape} must be (height, width) with {len(names)} pixels in all.")
     patterns = (result.mixing[:, chosen].real / result.whitening.scale[:, None]).T

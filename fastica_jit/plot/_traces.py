@@ -81,7 +81,8 @@ def overlay(
     >>> X = np.random.default_rng(0).laplace(size=(5000, 3))
     >>> figure = overlay(fastica_jit.fastica(X), X, [0])
     """
-    removed, names = chosen_components(result, components), channel_names(result)
+    removed = chosen_components(result, components)
+    names = channel_names(result)
     if channels is None:
         change = np.linalg.norm(result.mixing[:, removed] / result.whitening.scale[:, None], axis=1)
         channels = np.sort(np.argsort(-change)[:8])
