@@ -21,6 +21,15 @@ def test_any_chunking(chunks):
     assert_same_fit(result, fastica(X), 2e-5)
 
 
+def test_without_a_cluster_a_budget_changes_neither_the_answer_nor_the_laziness():
+    X = mixture(n=60_000)[0]
+    lazy = da.from_array(X, (7001, 4))
+    result = fastica(lazy, memory="4 MB")
+    assert_same_fit(result, fastica(X), 2e-5)
+    assert_allclose(result.transform(lazy, memory="4 MB").compute(), result.transform(X))
+    assert_allclose(result.transform(lazy, np.empty_like(X), memory="4 MB"), result.transform(X))
+
+
 def test_unknown_chunk_sizes():
     X = mixture()[0]
     lazy = da.from_array(X, (1000, 6))

@@ -8,11 +8,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastica_jit import fastica, fixed_point_update, methods, whitening
-from fastica_jit._backends import containers, device, device_pass
-from fastica_jit._backends.containers import to_host
+from fastica_jit._backends import device, device_pass, tensors
 from fastica_jit._backends.device import DeviceRecording
 from fastica_jit._backends.device_pass import Device, DevicePass
 from fastica_jit._backends.stores import as_numpy
+from fastica_jit._backends.tensors import to_host
 from fastica_jit._contrasts import LogCosh
 from fastica_jit._core.component_requests import Score
 from fastica_jit._core.request import Projection
@@ -24,7 +24,7 @@ from testbed.mixtures import assert_same_fit, mixture, recovery
 def forced(monkeypatch):
     """No tensor counts as being on the host, and blocks are short. Some pass must reach the device."""
     passes, reduce = [], DevicePass.reduce
-    monkeypatch.setattr(containers, "is_on_host", lambda tensor: False)
+    monkeypatch.setattr(tensors, "is_on_host", lambda tensor: False)
     monkeypatch.setattr(device, "SUM_ROWS", 9000)
     monkeypatch.setattr(DevicePass, "reduce", lambda *arguments: passes.append(1) or reduce(*arguments))
     yield passes
@@ -94,8 +94,8 @@ def test_complex_wide_and_gapped_data(move, forced):
 
 
 def test_a_device_without_float64_is_read_like_a_file(move, monkeypatch):
-    monkeypatch.setattr(containers, "is_on_host", lambda tensor: False)
-    monkeypatch.setattr(containers, "has_float64", lambda tensor: False)
+    monkeypatch.setattr(tensors, "is_on_host", lambda tensor: False)
+    monkeypatch.setattr(tensors, "has_float64", lambda tensor: False)
     monkeypatch.setattr(DevicePass, "reduce", None)
     X = mixture()[0].astype(np.float32)
     result, out = fastica(move(X)), move(np.zeros_like(X))

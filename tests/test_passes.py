@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 from fastica_jit import LogCosh
 from fastica_jit._backends.arrays import ArrayRecording
 from fastica_jit._backends.cluster import DaskRecording
-from fastica_jit._backends.containers import is_tensor
 from fastica_jit._backends.device import DeviceRecording
+from fastica_jit._backends.kinds import is_tensor
 from fastica_jit._backends.sparse import SparseRecording
 from fastica_jit._backends.storage import StoredRecording
 from fastica_jit._backends.streamed import StreamedSamples

@@ -16,9 +16,11 @@ from .._core.recording import Recording, RowMap
 from .._core.request import Projection, Request, Sums
 from .._core.samples import Samples
 from .._core.types import Array, Data
+from .._runtime.budget import KEEPING
 from .._runtime.runtime import Runtime
 from .._runtime.threads import join
 from .arrays import ArrayRecording
+from .storage import StoredRecording
 from .tiles import Tiles
 
 FEWEST_BYTES, MOST_BYTES = 8 * 2**20, 128 * 2**20
@@ -26,16 +28,34 @@ FEWEST_BYTES, MOST_BYTES = 8 * 2**20, 128 * 2**20
 FAN_IN = 16
 
 
+def dask_recording(array: Any, runtime: Runtime) -> Recording:
+    """Without a cluster, Dask works in this process, where it would not keep to the budget."""
+    if np.isnan(array.shape).any():
+        array = array.copy().compute_chunk_sizes()
+    is_sparse = hasattr(dask.array.utils.meta_from_array(array), "tocsr")
+    array = _densified(array) if is_sparse else array
+    is_here = dask.base.get_scheduler(collections=[array]) in (dask.threaded.get, dask.local.get_sync)
+    is_affordable = runtime.budget.limit is None and runtime.budget.fits(4 * array.size, KEEPING)
+    recording = (
+        DaskStore([array], runtime) if is_here and not is_affordable else DaskRecording(array, runtime)
+    )
+    recording.is_sparse = is_sparse
+    return recording
+
+
+class DaskStore(StoredRecording):
+    """A Dask array that is read like a file. Its mapped rows are still lazy."""
+
+    def apply(self, mapping: RowMap, out: Data = None) -> Data:
+        if out is None:
+            return DaskRecording(self.parts[0], self.runtime).apply(mapping)
+        return super().apply(mapping, out)
+
+
 class DaskRecording(Recording):
     def __init__(self, array: Any, runtime: Runtime) -> None:
-        if np.isnan(array.shape).any():
-            array = array.copy().compute_chunk_sizes()
         super().__init__(array.shape, array.dtype, runtime)
-        row_bytes = max(1, self.width * self.dtype.itemsize)
-        self.is_sparse = hasattr(dask.array.utils.meta_from_array(array), "tocsr")
-        if self.is_sparse:
-            array = _densified(array, row_bytes)
-        self.array = array.rechunk((_partition(array.chunks[0], row_bytes), -1))
+        self.array = array.rechunk((_partition(array.chunks[0], _row_bytes(array)), -1))
         self.firsts = np.cumsum([0, *self.array.chunks[0]]).tolist()
 
     def reduce(self, request: Request[Sums]) -> Sums:
@@ -107,9 +127,13 @@ class DaskSamples(Samples):
         return DaskSamples(parts, self.width, self.runtime)
 
 
-def _densified(array: Any, row_bytes: int) -> Any:
+def _row_bytes(array: Any) -> int:
+    return max(1, array.shape[1] * array.dtype.itemsize)
+
+
+def _densified(array: Any) -> Any:
     """Sparse chunks, cut short enough to be made dense one at a time."""
-    most = max(1, FEWEST_BYTES // row_bytes)
+    most = max(1, FEWEST_BYTES // _row_bytes(array))
     by_rows = array.map_blocks(operator.methodcaller("tocsr"), dtype=array.dtype)
     pieces = by_rows.rechunk({0: _cut(array.chunks[0], most)})
     return pieces.map_blocks(operator.methodcaller("toarray"), meta=np.empty((0, 0), array.dtype))

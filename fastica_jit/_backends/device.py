@@ -15,10 +15,10 @@ from .._core.request import Projection, Request, Sums
 from .._core.samples import Samples
 from .._core.types import Array, Data
 from .._runtime.runtime import Runtime
-from .containers import tensor_eps, to_host
 from .device_pass import Device, DeviceBlock, DevicePass
 from .numbering import Numbering
 from .stores import TensorStore
+from .tensors import tensor_eps, to_host
 
 BLOCK_NUMBERS = 2**24
 """Numbers per block: enough to fill a GPU, with temporaries of 128 MB at most."""

@@ -15,7 +15,8 @@ from .._core.block import Block
 from .._core.request import Request, Sums
 from .._core.types import Array
 from .._runtime.threads import join
-from .containers import is_tensor, to_host
+from .kinds import is_tensor
+from .tensors import to_host
 
 PROBE_SIZE = 256
 """Libraries use their reduced-precision hardware only for products of some size."""

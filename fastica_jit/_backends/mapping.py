@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.block import Block
-from .._core.labels import label_texts
+from .._core.labels import Labels, label_texts
 from .._core.recording import Recording, RowMap
 from .._core.types import Data
 from .._runtime.budget import Memory
 from .._runtime.runtime import Runtime
 from .arrays import ArrayRecording
-from .containers import Labels, is_recordings, like
+from .containers import like
+from .kinds import is_recordings
 from .opening import opened
 from .out import check_out, writable
 from .storage import StoredRecording

@@ -12,20 +12,12 @@ from .._core.types import Array, Data
 from .._runtime.blas import serial_blas
 from .._runtime.budget import READING, Budget
 from .._runtime.runtime import Runtime
-from . import containers
+from . import tensors
 from .arrays import ArrayRecording
-from .containers import (
-    FrameStore,
-    column_names,
-    copy_size,
-    is_dask_array,
-    is_recordings,
-    is_sparse,
-    is_tensor,
-    values_of,
-    values_of_each,
-)
+from .containers import copy_size, values_of, values_of_each
 from .device import DeviceRecording
+from .frames import FrameStore, column_names
+from .kinds import is_dask_array, is_recordings, is_sparse, is_tensor
 from .sparse import SparseRecording
 from .storage import StoredRecording
 from .stores import as_store
@@ -74,10 +66,10 @@ def _back_end(values: Any, runtime: Runtime) -> Recording:
     if is_sparse(values) and values.dtype.kind != "c":
         return SparseRecording(values.tocsr(), runtime)
     if is_dask_array(values):
-        from .cluster import DaskRecording  # Dask is optional
+        from .cluster import dask_recording  # Dask is optional
 
-        return DaskRecording(values, runtime)
-    if is_tensor(values) and not containers.is_on_host(values) and containers.has_float64(values):
+        return dask_recording(values, runtime)
+    if is_tensor(values) and not tensors.is_on_host(values) and tensors.has_float64(values):
         return DeviceRecording(values, runtime)
     return StoredRecording([as_store(values)], runtime)
 

@@ -7,18 +7,10 @@ from typing import Any
 import numpy as np
 
 from .._core.types import Data
-from . import containers
-from .containers import (
-    is_dask_array,
-    is_dask_frame,
-    is_frame,
-    is_instance,
-    is_recordings,
-    is_short_float,
-    is_tensor,
-    to_host,
-)
+from . import tensors
+from .kinds import is_dask_array, is_dask_frame, is_frame, is_instance, is_recordings, is_tensor
 from .stores import TensorStore, Transposed
+from .tensors import is_short_float, to_host
 
 SINGLE = "float32", "complex64"
 WIDER = "float64", "float128", "complex128", "complex256"
@@ -50,7 +42,7 @@ def writable(out: Data) -> Data:
     """Something that takes NumPy arrays for slices of its rows."""
     if not is_tensor(out):
         return out
-    return to_host(out) if containers.is_on_host(out) else TensorStore(out)
+    return to_host(out) if tensors.is_on_host(out) else TensorStore(out)
 
 
 def _stores(X: Data) -> list[Any]:
@@ -66,7 +58,7 @@ def _stores(X: Data) -> list[Any]:
         return [store for leaf in leaves if hasattr(leaf, "shape") for store in _stores(leaf)]
     if is_frame(X):
         return [column.to_numpy() for _, column in X.items()]
-    has_view = is_tensor(X) and containers.is_on_host(X) and not is_short_float(X)
+    has_view = is_tensor(X) and tensors.is_on_host(X) and not is_short_float(X)
     return [to_host(X) if has_view else X]
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._core.types import Data
-from . import containers
-from .containers import from_host, is_recordings, is_tensor, to_host
+from . import tensors
+from .kinds import is_recordings, is_tensor
+from .tensors import from_host, to_host
 
 
 def taking_numpy_too(fun: Any, X: Data) -> Any:
@@ -16,7 +17,7 @@ def taking_numpy_too(fun: Any, X: Data) -> Any:
     tensor = X[0] if is_recordings(X) else X
     if not (callable(fun) and is_tensor(tensor)) or isinstance(fun, type):
         return fun
-    if containers.is_on_host(tensor) and _takes_numpy(fun):
+    if tensors.is_on_host(tensor) and _takes_numpy(fun):
         return fun
     return functools.partial(_call_beside, tensor, fun)
 

@@ -22,7 +22,7 @@ from .._runtime.budget import READING
 from .._runtime.runtime import Runtime
 from .._runtime.threads import join
 from .arrays import ArrayRecording
-from .containers import is_sparse
+from .kinds import is_sparse
 from .stores import as_numpy, chunk_rows, dtype_of, eps_of
 from .streamed import StreamedSamples, can_keep
 from .tiles import Filled, TileArray, Tiles

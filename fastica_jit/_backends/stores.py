@@ -7,7 +7,9 @@ import numpy as np
 
 from .._core.recording import rounding_of
 from .._core.types import Array, Data
-from .containers import check_shape, from_host, is_dask_array, is_sparse, is_tensor, tensor_eps, to_host
+from .containers import check_shape
+from .kinds import is_dask_array, is_sparse, is_tensor
+from .tensors import from_host, tensor_eps, to_host
 
 
 def transposed(store: Data) -> Data:
@@ -109,4 +111,4 @@ def eps_of(store: Any) -> float:
 def chunk_rows(store: Any) -> int:
     """How many rows the store keeps together."""
     chunks = getattr(store, "chunks", None)
-    return chunks[0] if isinstance(chunks, tuple) and isinstance(chunks[0], int) else 1
+    return max(1, int(np.max(chunks[0]))) if isinstance(chunks, tuple) else 1  # Dask lists each chunk's

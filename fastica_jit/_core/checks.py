@@ -8,6 +8,7 @@ import numpy as np
 
 from .types import Array, Seed
 
+NUMBER_KINDS = "biufc"
 FAR_WIDER = 500
 """Gene tables have up to so many times more columns than rows. Recordings on their side have more."""
 MOST_CHANNELS = 1024
@@ -91,7 +92,7 @@ def samples_are_rows(lengths: Array, n_columns: int) -> None:
 def matrix(name: str, value: Any) -> Array:
     """A float64 or complex128 copy of a small, finite matrix."""
     array = np.asarray(value)
-    if array.dtype.kind not in "biufc" or array.ndim != 2 or not array.size:
+    if array.dtype.kind not in NUMBER_KINDS or array.ndim != 2 or not array.size:
         raise ValueError(f"{name} must be a 2-D array of numbers, not {array.dtype} of shape {array.shape}.")
     if not np.isfinite(array).all():
         raise ValueError(f"{name} holds NaN or infinity.")

@@ -1,9 +1,11 @@
 """Column labels, which may be of any type and yet must match again after a result is saved."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+
+Labels = Sequence[Any] | None
 
 
 def plain_label(label: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 
-from .._backends.containers import is_recordings
+from .._backends.kinds import is_recordings
 from .._core import checks
 from .._core.types import Array, Data
 from .._result import ICAResult

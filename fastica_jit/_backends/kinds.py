@@ -1,0 +1,38 @@
+"""What kind of container something is. No optional package is imported to tell."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from .._core.types import Data
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """isinstance, without importing the module: nothing can be of its types before it is loaded."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def is_frame(X: Data) -> bool:
+    return is_instance(X, "pandas", "DataFrame")
+
+
+def is_dask_frame(X: Data) -> bool:
+    return is_instance(X, "dask.dataframe", "DataFrame")
+
+
+def is_dask_array(X: Data) -> bool:
+    return is_instance(X, "dask.array", "Array")
+
+
+def is_recordings(X: Data) -> bool:
+    return isinstance(X, list | tuple) and len(X) > 0 and len(getattr(X[0], "shape", ())) == 2
+
+
+def is_sparse(X: Any) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
+
+
+def is_tensor(X: Any) -> bool:
+    """An array of PyTorch, CuPy, JAX or another library of the array API, on any device."""
+    return hasattr(X, "__dlpack__") and not isinstance(X, np.ndarray)
