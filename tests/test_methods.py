@@ -219,8 +219,10 @@ def test_long_complex_data_is_solved_on_subsamples(algorithm):
 
 
 @pytest.mark.parametrize("algorithm", ["symmetric", "deflation"])
-def test_complex_real_world_data_ends_at_a_fixed_point_of_the_published_step(algorithm):
-    X = signal.hilbert(recordings.eeglab()[:, :20], axis=0)  # plain steps take over 1,000 here
+@pytest.mark.parametrize("is_circular", [True, False])
+def test_complex_eeg_ends_at_a_fixed_point_of_the_published_step(algorithm, is_circular):
+    eeg = recordings.eeglab()
+    X = signal.hilbert(eeg[:, :20], axis=0) if is_circular else eeg[:, :10] + 0.3j * eeg[:, 10:20]
     result = fastica(X, algorithm=algorithm)
     assert result.converged and result.n_iter < 200
     with pytest.warns(ConvergenceWarning):

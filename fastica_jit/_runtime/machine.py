@@ -4,7 +4,6 @@ import functools
 import time
 from pathlib import Path
 
-import psutil
 from numba.core import config
 
 
@@ -15,6 +14,8 @@ def usable_cores() -> int:
 
 def free_memory() -> int:
     """Bytes that can be allocated without swapping or being killed."""
+    import psutil  # like joblib, it is slow to import, and small fits never ask
+
     room = [psutil.virtual_memory().available]
     if psutil.LINUX:
         process = psutil.Process()
@@ -29,7 +30,7 @@ def free_memory() -> int:
 @functools.lru_cache(maxsize=1)
 def _cores_during(second: int) -> int:
     """Asking costs as much as a small pass, so the answer is kept for a moment."""
-    import joblib  # slow to import, and small fits never ask
+    import joblib
 
     return joblib.cpu_count()
 
