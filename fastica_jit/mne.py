@@ -13,8 +13,12 @@ from ._api.steps import covariance, whitening
 from ._core.types import Array, Components
 from ._result import ICAResult
 from ._runtime.blas import serial_blas
+from ._runtime.budget import Budget, Memory
 
 __all__ = ["fit_ica"]
+
+BYTES_PER_VALUE = 24
+"""Three copies in float64, while the data is read, projected and scaled."""
 
 
 def fit_ica(
@@ -61,14 +65,15 @@ def fit_ica(
         raise ValueError(f"decim must be a whole number of at least 1, not {decim!r}.")
     with mne.use_log_level("WARNING"), serial_blas():
         info = _picked_info(inst.info, picks)
+        options["memory"] = _left_beside_the_data(inst, info, options.get("memory"))
         data = _samples(inst, info["ch_names"], decim, reject_by_annotation)
         if any(projection["active"] for projection in info["projs"]):
             data = _projector(info) @ data
-        _, spread = covariance(data.T)
+        _, spread = covariance(data.T, workers=options.get("workers"), memory=options["memory"])
         scale = _scale_by_type(info, spread.diagonal())
         data = data / scale
 
-        wanted = _maxfilter_rank(info, data) if n_components is None else n_components
+        wanted = _maxfilter_rank(info, data, options["memory"]) if n_components is None else n_components
         result = fastica(data.T, wanted, **options)
         if result.n_components < 2:
             raise ValueError("MNE's ICA needs at least 2 components, but this fit has 1.")
@@ -99,6 +104,16 @@ def _picked_info(info: Any, picks: Any) -> Any:
     return stand_in.info
 
 
+def _left_beside_the_data(inst: Any, info: Any, memory: Memory) -> Memory:
+    """The recording is loaded whole, which is refused here if there is no room for it."""
+    is_raw = isinstance(inst, mne.io.BaseRaw)
+    n_samples = len(inst.times) * (1 if is_raw else len(inst.events))
+    n_channels = len((info if is_raw or inst.preload else inst.info)["ch_names"])
+    budget = Budget(memory)
+    budget.reserve(BYTES_PER_VALUE * n_samples * n_channels, "Loading the recording")
+    return budget.left
+
+
 def _samples(inst: Any, names: list[str], decim: int, reject_by_annotation: bool) -> Array:
     """Channels first."""
     if isinstance(inst, mne.io.BaseRaw):
@@ -119,13 +134,13 @@ def _scale_by_type(info: Any, variances: Array) -> Array:
     return np.array([[np.sqrt(variances[kinds == kind].mean()) or 1.0] for kind in kinds])
 
 
-def _maxfilter_rank(info: Any, data: Array) -> int | None:
+def _maxfilter_rank(info: Any, data: Array, memory: Memory) -> int | None:
     """Filtering after MaxFilter can lift rounding noise to where the data alone no longer shows the rank."""
     if not any(step.get("max_info") for step in info["proc_history"]):
         return None
     stand_in = mne.Covariance(np.eye(len(info["ch_names"])), info["ch_names"], [], [], 1)
     recorded = sum(mne.compute_rank(stand_in, rank="info", info=info, proj=False).values())
-    return min(recorded, whitening(data.T).rank)
+    return min(recorded, whitening(data.T, memory=memory).rank)
 
 
 def _set_decomposition(ica: Any, result: ICAResult, spread: Array) -> None:

@@ -4,6 +4,7 @@ import functools
 import tracemalloc
 
 import dask.array as da
+import mne
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +14,7 @@ from scipy.signal import lfilter
 
 import fastica_jit
 from fastica_jit import analysis, fastica, methods
+from fastica_jit.mne import fit_ica
 from testbed.mixtures import mixing, mixture, or_mixture
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastica_jit.ConvergenceWarning")
@@ -79,6 +81,9 @@ JOBS = {
     "binary": fitting(methods.binary_ica, "bits"),
     "recoding": fitting(methods.generalized_binary_ica, "bits"),
     "group": lambda: functools.partial(methods.group_ica, [data("many")] * 2, 4),
+    "mne": lambda: functools.partial(
+        fit_ica, mne.io.RawArray(data("long").T, mne.create_info(8, 100, "eeg"))
+    ),
     "correlate": using(analysis.correlate, "long", np.sin(np.arange(150_000))),
     "expected error": using(analysis.expected_error, "long", fun="adaptive"),
     "dimension": fitting(analysis.estimate_n_components, "many"),

@@ -64,9 +64,8 @@ def plan_fastica(
                 "textbook=True is the plain iteration with a fixed contrast, so not fun='adaptive'."
             )
         preparation = _preparation(recording, n_components, whiten, False, np.float64, identity_axes)
-        return Plan(
-            preparation, start, Solver(contrast, AS_PUBLISHED[algorithm]), replace(method, arrange=as_found)
-        )
+        solver = Solver(contrast, AS_PUBLISHED[algorithm])
+        return Plan(preparation, start, solver, replace(method, arrange=as_found))
 
     stages = FROM_AFAR[algorithm] if w_init is None else (make_orthogonal, *FROM_AFAR[algorithm])
     if isinstance(w_init, ICAResult):
@@ -86,9 +85,8 @@ def solver_for(algorithm: Algorithm = "symmetric", fun: Fun = "auto") -> Solver:
 
 
 def method_for(algorithm: Algorithm, contrast: Contrast) -> Method:
-    return Method(
-        f"{algorithm} {contrast.label}", algorithm, contrast if type(contrast) in BUILT_IN else None
-    )
+    built_in = contrast if type(contrast) in BUILT_IN else None
+    return Method(f"{algorithm} {contrast.label}", algorithm, built_in)
 
 
 def checked_contrast(algorithm: Algorithm, fun: Fun) -> Contrast:

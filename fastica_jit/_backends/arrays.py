@@ -44,9 +44,8 @@ class ArrayRecording(Recording):
             return evaluate(block) if len(block.index) else None
 
         height = self._height(request)
-        return self._each_span(
-            work, request.merge, self._unit(height), height, request.answer_size(self.width)
-        )
+        answer_size = request.answer_size(self.width)
+        return self._each_span(work, request.merge, self._unit(height), height, answer_size)
 
     def take(self, index: Array) -> Array:
         return self._live(self.array[index - self.first], index).rows
@@ -153,9 +152,8 @@ class ArrayRecording(Recording):
         width = self._numbers_per_row()
         per_row = max(width, height)
         kernel_numbers = TILE * width if can_read(self.width) else 0
-        least_numbers = max(
-            FEWEST_ROWS * per_row, kernel_numbers, min(FEWEST_UNDER_A_LIMIT, self.n_rows * per_row)
-        )
+        smallest_task = min(FEWEST_UNDER_A_LIMIT, self.n_rows * per_row)
+        least_numbers = max(FEWEST_ROWS * per_row, kernel_numbers, smallest_task)
         budget.reserve(SCRATCH_PER_NUMBER * least_numbers, "Working on one block of rows", holder="block")
         affordable = max(least_numbers, int(TASKS * budget.planned_room) // SCRATCH_PER_NUMBER)
         return min(TILE, affordable // per_row)

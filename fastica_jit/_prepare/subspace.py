@@ -8,6 +8,7 @@ from .._core.recording import Recording
 from .._core.request import Projected, Projection
 from .._core.row_requests import AllRows
 from .._core.types import Array
+from .._runtime.budget import READING
 
 SPARE_VECTORS = 16
 DEPTH = 5
@@ -17,8 +18,9 @@ MAX_PASSES = 30
 RESIDUAL = 1e-5
 FAINT = 1e-2
 """Axes with less than this share of the largest variance are found only as precisely as one with that."""
-BATCHES_IN_TASK = 8
-"""The rows that are made dense for one pass take so small a part of a task's room."""
+FEWEST_GRAM_PASSES, MOST_GRAM_PASSES = 32, 128
+"""Each holds its share of the rows, dense. A budget that would take more passes is refused."""
+BYTES_PER_HELD_NUMBER = 48
 BYTES_PER_KRYLOV_NUMBER = 40
 BYTES_PER_GRAM_ENTRY = 48
 BYTES_PER_AXIS_NUMBER = 96
@@ -54,11 +56,17 @@ class GramMatrix:
 
     def __init__(self, recording: Recording, mean: Array, scale: Array) -> None:
         self.recording, self.mean, self.scale = recording, mean, scale
-        n, runtime = recording.n_rows, recording.runtime
-        n_bytes = BYTES_PER_GRAM_ENTRY * n * n * (2 if recording.is_complex else 1)
-        runtime.budget.require(n_bytes, f"The products between {n:,} rows")
-        batches = runtime.batches(np.arange(n), BATCHES_IN_TASK * recording.width)
-        gram = np.hstack([self._products_with(rows) for rows in map(recording.take, batches) if len(rows)])
+        n = recording.n_rows
+        budget = recording.runtime.budget
+        row_bytes = BYTES_PER_HELD_NUMBER * recording.width
+        gram_bytes = BYTES_PER_GRAM_ENTRY * n * n * (2 if recording.is_complex else 1)
+        least_rows = -(-n // MOST_GRAM_PASSES)
+        budget.require(gram_bytes + least_rows * row_bytes / READING, f"The products between {n:,} rows")
+        step = -(-n // FEWEST_GRAM_PASSES)
+        if not budget.fits(step * row_bytes, READING):
+            step = int(READING * budget.room) // row_bytes
+        batches = (recording.take(index) for index in np.split(np.arange(n), range(step, n, step)))
+        gram = np.hstack([self._products_with(rows) for rows in batches if len(rows)])
         values, vectors = eigh(gram)
         self.variances = np.maximum(values[::-1], 0) / len(gram)
         self._vectors = vectors[:, ::-1]
@@ -76,9 +84,8 @@ class GramMatrix:
     def _products_with(self, rows: Array) -> Array:
         rows = real_pairs(rows.astype(np.float64, copy=False)).view(self.mean.dtype)
         filters = ((rows - self.mean) * self.scale).conj() * self.scale
-        blocks = self.recording.reduce(
-            Projected(Projection(real_pairs(self.mean), real_form(filters)), AllRows())
-        )
+        projection = Projection(real_pairs(self.mean), real_form(filters))
+        blocks = self.recording.reduce(Projected(projection, AllRows()))
         self._numbers, products = map(np.concatenate, zip(*blocks))
         return np.ascontiguousarray(products).view(self.mean.dtype)
 

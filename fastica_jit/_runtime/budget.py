@@ -38,6 +38,11 @@ class Budget:
         """`room`, but only if the user set a limit. The bits of an answer must not depend on the load."""
         return self.room if self.limit else UNLIMITED
 
+    @property
+    def left(self) -> int | None:
+        """The `memory` option for a job within this one."""
+        return max(1, self.room) if self.limit else None
+
     def fits(self, n_bytes: float, share: float = 1.0) -> bool:
         """Whether there is room for so many bytes in that share of it."""
         is_small = self.limit is None and n_bytes + self._reserved <= SMALL

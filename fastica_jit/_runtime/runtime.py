@@ -70,7 +70,7 @@ class Runtime:
 
     def inner(self) -> "Runtime":
         """For a job within this one: the same threads, the room that is left, and no progress bar."""
-        return Runtime(self._workers, self.budget.limit and max(1, self.budget.room))
+        return Runtime(self._workers, self.budget.left)
 
     def split(self, count: int, numbers_each: int) -> Spans:
         """Tasks for `count` items. They do not depend on the workers, so no answer does."""

@@ -116,7 +116,7 @@ def group_ica(
 
     def leading(data: Array) -> Array:
         """The leading principal components, at their own variances."""
-        axes = whitening(data, workers=workers, memory=runtime.inner().budget.limit).first(KEPT * k)
+        axes = whitening(data, workers=workers, memory=runtime.budget.left).first(KEPT * k)
         return (data - axes.mean) @ (axes.matrix.T * np.sqrt(axes.variances))
 
     def reduced(number: int, n_voxels: int | None) -> tuple[Array, Array]:
@@ -133,7 +133,7 @@ def group_ica(
         group = leading(np.hstack([group, components]))
         outliers = np.union1d(outliers, left_out)
     checks.rank_suffices(k, group.shape[1], len(group))
-    ica = fastica(group, k, screen=screen, workers=workers, memory=runtime.inner().budget.limit, **options)
+    ica = fastica(group, k, screen=screen, workers=workers, memory=runtime.budget.left, **options)
     maps = ica.transform(group)
     skewness = (np.delete(maps, ica.outliers, axis=0) ** 3).sum(axis=0)
     maps *= np.where(skewness < 0, -1, 1)
