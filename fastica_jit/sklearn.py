@@ -22,7 +22,7 @@ from ._core.linalg import polar, unit_rows
 from ._core.request import Projection
 from ._core.types import Algorithm, Array
 from ._prepare.axes import Axes
-from ._prepare.stage import precision_for, prepare_up_to
+from ._prepare.preparing import precision_for, prepare_up_to
 from ._prepare.units import one_unit
 from ._result import ICAResult
 from ._result.report import ALL_GAUSSIAN, assemble

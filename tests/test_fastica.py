@@ -8,7 +8,7 @@ from sklearn.decomposition import FastICA
 from fastica_jit import ConvergenceWarning, Exp, LogCosh, amari_distance, fastica, orthogonalize, whitening
 from fastica_jit import fixed_point_update as update
 from fastica_jit._backends.opening import opened
-from fastica_jit._prepare.stage import prepare
+from fastica_jit._prepare.preparing import prepare
 from fastica_jit._result.report import Method, report
 from fastica_jit._runtime.runtime import Runtime
 from fastica_jit._solvers.driver import Driver

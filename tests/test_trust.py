@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -27,6 +29,15 @@ def test_expected_error_matches_monte_carlo(options):
         np.sqrt(np.mean(np.square(each), axis=0))[off_diagonal] for each in (actual, predicted)
     )
     assert np.abs(np.log(predicted / actual)).max() < np.log(1.5)
+
+
+def test_expected_error_allows_for_a_rescue():
+    rng = np.random.default_rng(0)
+    S = (rng.random((20_000, 3)) < 0.2113) + 0.15 * rng.standard_normal((20_000, 3))
+    result = fastica(S)
+    assert result.refinements == ("rescued",)
+    by_logcosh = expected_error(replace(result, refinements=()), S)
+    assert expected_error(result, S).max() < min(0.01, by_logcosh.max() / 2)
 
 
 @pytest.mark.parametrize("n", [5000, 40_000])

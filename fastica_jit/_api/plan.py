@@ -1,4 +1,4 @@
-"""FastICA's options, checked and resolved into what each stage shall do. Nothing here reads the data."""
+"""FastICA's options, checked and resolved into what each phase shall do. Nothing here reads the data."""
 
 import functools
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from .._core.types import Algorithm, Array, Components, Seed
 from .._prepare.axes import Axes
 from .._prepare.given import corrected_identity_axes, identity_axes, reused_axes
 from .._prepare.prepared import Prepared
-from .._prepare.stage import precision_for, prepare, prepare_on
+from .._prepare.preparing import precision_for, prepare, prepare_on
 from .._result import ICAResult, Whitening
 from .._result.order import as_found, following
 from .._result.report import Method

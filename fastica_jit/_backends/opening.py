@@ -1,4 +1,4 @@
-"""The opening stage: the type of X picks the back end."""
+"""The opening phase: the type of X picks the back end."""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The value that the preparing stage hands to a solver."""
+"""The value that the preparing phase hands to a solver."""
 
 import functools
 from collections.abc import Iterator

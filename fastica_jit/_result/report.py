@@ -1,4 +1,4 @@
-"""The reporting stage: from a solution in whitened space to the user's result."""
+"""The reporting phase: from a solution in whitened space to the user's result."""
 
 import inspect
 import os

@@ -1,4 +1,4 @@
-"""The solving stage. A fit is a list of stages, each of which improves the solution of the one before."""
+"""The solving phase. A fit is a list of stages, each of which improves the solution of the one before."""
 
 import functools
 from collections.abc import Callable, Iterable

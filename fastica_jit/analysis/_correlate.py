@@ -12,7 +12,7 @@ from .._core.moment_requests import Moments, MomentSums
 from .._core.recording import Recording
 from .._core.request import Projected, Projection, Request
 from .._core.types import Array, Data
-from .._prepare.stage import find_outliers
+from .._prepare.preparing import find_outliers
 from .._result import ICAResult
 from .._result.archive import Saveable
 from .._runtime.budget import Memory

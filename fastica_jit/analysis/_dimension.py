@@ -10,7 +10,7 @@ from .._backends.opening import opened_real
 from .._core import checks
 from .._core.samples import Recombined
 from .._core.types import Array, Data, Seed
-from .._prepare.stage import prepare_up_to
+from .._prepare.preparing import prepare_up_to
 from .._result.archive import Saveable
 from .._result.gaussian import allow_for_rows
 from .._runtime.budget import Memory

@@ -16,7 +16,7 @@ from .._core.linalg import gram_schmidt, unit_rows
 from .._core.types import Algorithm, Array, Components, Data, Seed
 from .._kernels.layout import TILE
 from .._prepare.prepared import Prepared
-from .._prepare.stage import BYTES_PER_DRAWN_ROW, precision_for, prepare
+from .._prepare.preparing import BYTES_PER_DRAWN_ROW, precision_for, prepare
 from .._result import ICAResult
 from .._result.archive import Saveable
 from .._result.report import Method, report

@@ -10,7 +10,7 @@ from .._core.recording import Recording
 from .._core.samples import Samples
 from .._core.types import Array, Components
 from .._prepare.prepared import Prepared
-from .._prepare.stage import prepare
+from .._prepare.preparing import prepare
 
 BYTES_PER_FOURTH_POWER = 20
 """The fourth moments of k components are k^4 / 4 numbers, and a pass holds several copies of them."""

@@ -11,7 +11,7 @@ from .._api.steps import whitening
 from .._backends.opening import opened, opened_real
 from .._core import checks
 from .._core.types import Array, Data
-from .._prepare.stage import find_outliers
+from .._prepare.preparing import find_outliers
 from .._result import ICAResult
 from .._result.archive import Saveable
 from .._runtime.budget import Memory

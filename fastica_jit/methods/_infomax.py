@@ -9,7 +9,7 @@ from .._core import checks
 from .._core.contrast import Contrast
 from .._core.linalg import unit_rows
 from .._core.types import Components, Data, Seed
-from .._prepare.stage import precision_for, prepare
+from .._prepare.preparing import precision_for, prepare
 from .._result import ICAResult
 from .._result.report import Method, report
 from .._runtime.budget import Memory

@@ -11,7 +11,7 @@ from .._core import checks
 from .._core.linalg import NEVER_ZERO, polar
 from .._core.samples import Recombined, Samples
 from .._core.types import Array, Data, Seed
-from .._prepare.stage import prepare
+from .._prepare.preparing import prepare
 from .._result import ICAResult
 from .._result.report import Method, report
 from .._runtime.budget import Memory

@@ -23,7 +23,7 @@ from .._core.linalg import leading_signs, unit_rows
 from .._core.recording import NO_ROWS
 from .._core.types import Array, Data, Seed
 from .._prepare.axes import Axes
-from .._prepare.stage import prepare_up_to
+from .._prepare.preparing import prepare_up_to
 from .._result.archive import Saveable, storable
 from .._result.report import warn
 from .._runtime.budget import Memory

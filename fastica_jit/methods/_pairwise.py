@@ -13,7 +13,7 @@ from .._core import checks
 from .._core.recording import Recording
 from .._core.types import Array, Components
 from .._prepare.prepared import Prepared
-from .._prepare.stage import prepare
+from .._prepare.preparing import prepare
 from .._runtime.runtime import SCRATCH_PER_NUMBER
 from .._solvers import pair_search
 from .._solvers.densities import SEARCH_ROWS, shape_significance

@@ -21,8 +21,8 @@ from .._core.grid import Table
 from .._core.labels import component_names
 from .._core.types import Array, Data, Seed
 from .._prepare.prepared import Prepared
+from .._prepare.preparing import find_outliers, prepare
 from .._prepare.spread import measure_columns
-from .._prepare.stage import find_outliers, prepare
 from .._result import ICAResult
 from .._result.archive import Saveable
 from .._result.report import Method, assemble, report

@@ -14,7 +14,7 @@ from .._core.linalg import unit_rows
 from .._core.samples import Samples
 from .._core.types import Array, Data, Seed
 from .._prepare.prepared import Prepared
-from .._prepare.stage import prepare
+from .._prepare.preparing import prepare
 from .._result import ICAResult
 from .._result.gaussian import allow_for_rows
 from .._result.order import signed

@@ -11,7 +11,7 @@ from .._core import checks
 from .._core.block import Block
 from .._core.request import Projected, Request
 from .._core.types import Array, Components, Data
-from .._prepare.stage import prepare
+from .._prepare.preparing import prepare
 from .._result import ICAResult
 from .._result.report import Method, report
 from .._runtime.budget import Memory

@@ -1,4 +1,4 @@
-"""The preparing stage: find the rank, the units, the axes and the rows to leave out."""
+"""The preparing phase: find the rank, the units, the axes and the rows to leave out."""
 
 from collections.abc import Callable
 
