@@ -17,7 +17,7 @@ from fastica_jit._backends.storage import StoredRecording
 from fastica_jit._backends.streamed import StreamedSamples
 from fastica_jit._contrasts import Custom
 from fastica_jit._core.block import Block
-from fastica_jit._core.component_requests import ComplexScore, Curvature, Histogram, Score
+from fastica_jit._core.component_requests import CoarseScore, ComplexScore, Curvature, Histogram, Score
 from fastica_jit._core.grid import Table
 from fastica_jit._core.moment_requests import ColumnSurvey, Fourth, Mean, Moments, Power, Survey, Weighted
 from fastica_jit._core.request import Projected, Projection, Request
@@ -65,6 +65,7 @@ REQUESTS = {
     "Weighted": Weighted(W[0], W[1], X[:, :2]),
     "Fourth": Fourth(WIDTH),
     "Score": Score(W[:3], LogCosh()),
+    "CoarseScore": CoarseScore(W[:3], LogCosh()),
     "Score, tabulated": Score(W[:3], Table.through(np.tanh(RNG.random((3, 1)) * np.linspace(-3, 3, 63)))),
     "Score, own contrast": Score(W[:3], Custom(lambda y: (y**3, 3 * y**2, y**4))),
     "ComplexScore": ComplexScore(W, LogCosh()),

@@ -23,7 +23,7 @@ def fastica(
     whiten: bool | Whitening = True,
     screen: bool = True,
     w_init: Any = None,
-    tol: float = 1e-8,
+    tol: float | None = None,
     max_iter: int = 1000,
     textbook: bool = False,
     rng: Seed = 0,
@@ -58,8 +58,9 @@ def fastica(
     w_init : array of shape (k, k), or ICAResult, optional
         A start in whitened space; or an earlier result on the same channels, whose order and signs
         the components then keep.
-    tol : float
-        The largest 1 - |cos| by which one more plain step may turn a component.
+    tol : float, optional
+        The largest 1 - |cos| by which one more plain step may turn a component. None means 1e-8, but
+        also ends a fit that after 200 steps on all rows gains less than the contrast's sampling error.
     max_iter : int
         The most steps; in deflation, for each component.
     textbook : bool
@@ -105,7 +106,7 @@ def fastica(
             whiten=whiten,
             screen=screen,
             w_init=w_init,
-            tol=tol,
+            tol=driver.tol,
             textbook=textbook,
             rng=rng,
         )

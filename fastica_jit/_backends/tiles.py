@@ -80,7 +80,7 @@ class Tiles(Samples):
         sums = self.runtime.fold(work, spans, request.merge, task_numbers)
         self.runtime.progress.count(self.n)
         n_zeros = TILE * len(self.chosen) - self.n
-        return kernel.without_padding(sums, n_zeros) if kernel and n_zeros else sums
+        return kernel.corrected(sums, n_zeros) if kernel else sums
 
     def thin(self, stride: int) -> Tiles:
         return self._with(self.chosen[(self.chosen + self._origin) % stride == 0])

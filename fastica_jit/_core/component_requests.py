@@ -53,6 +53,10 @@ class Score(_OnComponents[ScoreSums]):
         return sums._replace(gz=sums.gz @ basis.T)
 
 
+class CoarseScore(Score):
+    """The same, where each y and each g(y) may be off by about 1e-4."""
+
+
 class ComplexSums(NamedTuple):
     n: int
     gz: Array

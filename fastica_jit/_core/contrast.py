@@ -32,6 +32,11 @@ class Contrast(ABC):
         """E[g'(y) - y g(y)] over n samples, in units of its standard error for Gaussian y."""
         return np.abs(bend) * (n**0.5 / gaussian_spread(self))
 
+    @property
+    def value_spread(self) -> float:
+        """sqrt(n) times the standard deviation of mean(G(y)), for standardised Gaussian y."""
+        return _value_spread(self)
+
     def strength(self, bend: Array) -> Array:
         """How far from Gaussian a component is, given its E[g'(y) - y g(y)]."""
         return bend**2
@@ -62,7 +67,7 @@ def gaussian_moments(function: Callable[[Array], Array]) -> tuple[float, float]:
     rest = values
     for pinned in np.ones_like(y), y, (y * y - 1) / math.sqrt(2):
         rest = rest - (weight @ (rest * pinned)) * pinned
-    if not weight @ rest**2 > ROUNDING * (weight @ values**2):
+    if weight @ rest**2 <= ROUNDING * (weight @ values**2):
         raise ValueError("fun is linear, to within rounding, so it cannot tell one direction from another.")
     return weight @ values, weight @ rest**2
 
@@ -76,3 +81,9 @@ def gaussian_spread(contrast: Contrast) -> float:
         return dg - y * g
 
     return math.sqrt(gaussian_moments(bend)[1])
+
+
+@functools.lru_cache(maxsize=32)
+def _value_spread(contrast: Contrast) -> float:
+    """NaN if G is unknown."""
+    return math.sqrt(gaussian_moments(lambda y: contrast.terms(np, y)[2])[1])

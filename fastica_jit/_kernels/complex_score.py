@@ -23,7 +23,7 @@ class ComplexScorePass(ContrastPass[ComplexSums]):
         complex_score(tiles, chosen, self.w, self.formula, panel, gz, slopes)
         return ComplexSums(TILE * len(chosen), gz[:height, :width], slopes)
 
-    def without_padding(self, sums: ComplexSums, n_zeros: int) -> ComplexSums:
+    def corrected(self, sums: ComplexSums, n_zeros: int) -> ComplexSums:
         dg, _ = sums_of_zeros(self.request.contrast, n_zeros)
         sums.slopes[0] -= dg
         return sums._replace(n=sums.n - n_zeros)

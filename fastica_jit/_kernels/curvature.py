@@ -19,7 +19,7 @@ class CurvaturePass(ContrastPass[Array]):
         curvature(tiles, chosen, self.w, self.formula, slopes, squares, totals)
         return totals[:k, :k]
 
-    def without_padding(self, sums: Array, n_zeros: int) -> Array:
+    def corrected(self, sums: Array, n_zeros: int) -> Array:
         return sums  # each term has a factor y^2
 
 

@@ -15,7 +15,7 @@ class FourthPass(TilePass[Fourth, Array]):
         fourth(tiles, chosen, empty_tiles(size, dtype=self.precision), products)
         return mirrored(products, size)
 
-    def without_padding(self, sums: Array, n_zeros: int) -> Array:
+    def corrected(self, sums: Array, n_zeros: int) -> Array:
         return sums  # products of zeros
 
 

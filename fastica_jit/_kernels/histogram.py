@@ -26,7 +26,7 @@ class HistogramPass(TilePass[Histogram, Array]):
         histogram(tiles, chosen, self.w, panel, cells, counts)
         return counts
 
-    def without_padding(self, sums: Array, n_zeros: int) -> Array:
+    def corrected(self, sums: Array, n_zeros: int) -> Array:
         sums[:, self.request.n_cells // 2] -= n_zeros
         return sums
 

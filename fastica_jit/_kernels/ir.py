@@ -18,9 +18,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .layout import VECTOR_BYTES
+from .layout import CACHE_LINE, PAIR_PRODUCT, VECTOR_BYTES
 
 FLOATS = {32: ir.FloatType(), 64: ir.DoubleType()}
+ROUNDER = 1.5 * 2.0**23
+"""Adding this to a float32 rounds it to a whole number, and leaves that in its lowest bits."""
 
 
 def _arithmetic(on_floats: str, on_integers: str, reflected: bool = False) -> Callable[[Value, Any], Value]:
@@ -107,9 +109,34 @@ class Value:
 
     def shift_bits(self, places: int) -> Value:
         """The float whose bit pattern is this one's, shifted left."""
-        pattern = self.wrap(self.builder.bitcast(self.ir, self._typed(ir.IntType(self.bits))))
-        shifted = self.builder.shl(pattern.ir, pattern.like(places).ir)
-        return self.wrap(self.builder.bitcast(shifted, self._typed(self.element)))
+        shifted = self._pattern() * (1 << places)
+        return self.wrap(self.builder.bitcast(shifted.ir, self._typed(self.element)))
+
+    def pair_with(self, other: Value) -> Value:
+        """Two float32 vectors rounded to 16-bit integers, with one of each in every 32-bit lane."""
+        low, high = (self + ROUNDER)._pattern(), (other + ROUNDER)._pattern() * (1 << 16)
+        return self.wrap(self.builder.or_(self.builder.and_(low.ir, low.like(0xFFFF).ir), high.ir))
+
+    def plus_product(self, left: Value, right: Value) -> Value:
+        """self + left * right. Integers are taken for pairs, and both of a lane's products are added."""
+        if self.is_float:
+            return self + left * right
+        registers = zip(*(self.like(value)._registers() for value in (self, left, right)))
+        return concatenate([total._plus_pair_product(*factors) for total, *factors in registers])
+
+    def _plus_pair_product(self, left: Value, right: Value) -> Value:
+        name = f"llvm.x86.{PAIR_PRODUCT}"
+        if "pmadd" not in name:
+            return self._intrinsic(name, self.ir, left.ir, right.ir)
+        halves = ir.VectorType(ir.IntType(16), 2 * self.lanes)
+        return self + self._intrinsic(name, *(self.builder.bitcast(x.ir, halves) for x in (left, right)))
+
+    def _registers(self) -> list[Value]:
+        lanes = 8 * VECTOR_BYTES // self.bits
+        return [self.pick(range(first, first + lanes)) for first in range(0, self.lanes, lanes)]
+
+    def _pattern(self) -> Value:
+        return self.wrap(self.builder.bitcast(self.ir, self._typed(ir.IntType(self.bits))))
 
     def _select(self, comparison: str, other: Value | float) -> Value:
         left, right = self.ir, self.like(other).ir
@@ -125,9 +152,12 @@ class Value:
     def call(self, name: str) -> Value:
         """One of LLVM's elementwise functions."""
         suffix = f"v{self.lanes}f{self.bits}" if self.lanes else f"f{self.bits}"
-        signature = ir.FunctionType(self._typed(self.element), [self._typed(self.element)])
-        function = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}.{suffix}")
-        return self.wrap(self.builder.call(function, [self.ir]))
+        return self._intrinsic(f"llvm.{name}.{suffix}", self.ir)
+
+    def _intrinsic(self, name: str, *arguments: Any) -> Value:
+        signature = ir.FunctionType(self._typed(self.element), [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        return self.wrap(self.builder.call(function, arguments))
 
     def __abs__(self) -> Value:
         return self.call("fabs")
@@ -150,6 +180,9 @@ class Variable(Value):
     def add(self, value: Value) -> None:
         self.set(self + value)
 
+    def add_product(self, left: Value, right: Value) -> None:
+        self.set(self.plus_product(left, right))
+
 
 Index = Value | int
 
@@ -165,6 +198,7 @@ class Buffer:
         self.element = context.get_value_type(array_type.dtype)
         self.bits: int = array_type.dtype.bitwidth
         self.lanes = 8 * VECTOR_BYTES // self.bits
+        self.is_float = isinstance(array_type.dtype, types.Float)
         self._bytes = builder.bitcast(fields.data, cgutils.voidptr_t)
         if array_type.layout == "C":
             self.strides[-1] = self.strides[-1].like(self.bits // 8)
@@ -180,7 +214,7 @@ class Buffer:
         return Value(self.builder, self.builder.load(self._address(index, loaded), align=1))
 
     def store(self, value: Value, *index: Index) -> None:
-        stored = (value.to_float(self.bits) if value.is_float else value).ir
+        stored = (value.to_float(self.bits) if self.is_float else value).ir
         self.builder.store(stored, self._address(index, stored.type), align=1)
 
     def add(self, value: Value, *index: Index) -> None:
@@ -191,6 +225,11 @@ class Buffer:
         signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         function = cgutils.get_or_insert_function(self.builder.module, signature, "llvm.prefetch.p0")
         self.builder.call(function, [self._address(index, cgutils.int8_t), *map(cgutils.int32_t, (0, 2, 1))])
+
+    def prefetch_row(self, row: Value, first: Value, count: int) -> None:
+        """The same for `count` entries of a row, or of the last one if there are fewer."""
+        for offset in range(0, count, 8 * CACHE_LINE // self.bits):
+            self.prefetch(row.min(self.shape[0] - 1), first + offset)
 
     def variable(self, initial: float, lanes: int) -> Variable:
         """A vector variable in this array's precision."""

@@ -6,11 +6,12 @@ import pickle
 import types
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias, cast
+from typing import Annotated, Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import config
+from numba.extending import register_jitable
 
 from .._core.types import Array
 from .layout import FEATURES
@@ -18,26 +19,31 @@ from .layout import FEATURES
 ENABLED = not config.DISABLE_JIT
 BAKED_IN = "_kernels/*.py", "_contrasts.py", "_core/*.py", "_runtime/*.py"
 
+Answer = TypeVar("Answer")
 Strided: TypeAlias = Annotated[Array, "read-only, any strides"]
 """Marks an argument for which one compiled kernel serves every memory layout."""
 
 
-def kernel(function: Callable[..., None]) -> Callable[..., None]:
+inner = register_jitable(_nrt=False, error_model="numpy", fastmath={"reassoc", "contract"})
+"""For a kernel's short loops. They allocate nothing, so they count no references, and may sum in any order."""
+
+
+def kernel(function: Callable[..., Answer]) -> Callable[..., Answer]:
     """Compile `function` for each combination of argument types that it meets."""
-    compiled: dict[tuple[object, ...], Callable[..., None]] = {}
+    compiled: dict[tuple[object, ...], Callable[..., Answer]] = {}
 
     @functools.wraps(function)
-    def call(*arguments: Any) -> None:
+    def call(*arguments: Any) -> Answer:
         key = tuple([(a.dtype, a.flags.writeable) if type(a) is np.ndarray else type(a) for a in arguments])
         variant = compiled.get(key)
         if variant is None:
             variant = compiled[key] = _compile(cast(types.FunctionType, function), arguments)
-        variant(*arguments)
+        return variant(*arguments)
 
     return call
 
 
-def _compile(function: types.FunctionType, arguments: tuple[Any, ...]) -> Callable[..., None]:
+def _compile(function: types.FunctionType, arguments: tuple[Any, ...]) -> Callable[..., Any]:
     signature = tuple(
         numba.typeof(argument).copy(layout="A", readonly=True) if hint == Strided else numba.typeof(argument)
         for argument, hint in zip(arguments, function.__annotations__.values())

@@ -28,23 +28,33 @@ elif "+neon" in FEATURES:
 else:
     VECTOR_BYTES, COLUMNS = 16, 2
 
+# The instruction that multiplies pairs of 16-bit integers and adds them up, where that beats float32.
+if "+avx512vnni" in FEATURES:
+    PAIR_PRODUCT = "avx512.vpdpwssds.512"
+elif "+avxvnni" in FEATURES and VECTOR_BYTES == 32:
+    PAIR_PRODUCT = "avx512.vpdpwssds.256"
+elif "+avx2" in FEATURES and VECTOR_BYTES == 32:
+    PAIR_PRODUCT = "avx2.pmadd.wd"
+else:
+    PAIR_PRODUCT = ""
+
 CACHE_LINE = 64
 TILE = 512
 PANEL = 8
 """Rows of y = W z worked on at once: they stay in the first-level cache between their three uses."""
 
 
-def empty_tiles(*shape: int, dtype: DTypeLike) -> Array:
-    """An aligned array of shape (*shape, TILE + one cache line).
+def empty_tiles(*shape: int, dtype: DTypeLike, length: int = TILE) -> Array:
+    """An aligned array of shape (*shape, length + one cache line).
 
     The spare line keeps a tile's rows from all falling into the same cache sets.
     """
     itemsize = np.dtype(dtype).itemsize
     spare = CACHE_LINE // itemsize
-    size = math.prod(shape) * (TILE + spare)
+    size = math.prod(shape) * (length + spare)
     buffer = np.empty(size + spare, dtype)
     skip = -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) % CACHE_LINE // itemsize
-    return buffer[skip : skip + size].reshape(*shape, TILE + spare)
+    return buffer[skip : skip + size].reshape(*shape, length + spare)
 
 
 def zero_totals(rows: int, columns: int) -> Array:

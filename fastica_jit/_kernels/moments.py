@@ -20,7 +20,7 @@ class MomentsPass(TilePass[Moments, MomentSums]):
         moments(tiles, chosen, total, products)
         return MomentSums(TILE * len(chosen), total, mirrored(products, width))
 
-    def without_padding(self, sums: MomentSums, n_zeros: int) -> MomentSums:
+    def corrected(self, sums: MomentSums, n_zeros: int) -> MomentSums:
         return sums._replace(n=sums.n - n_zeros)
 
 

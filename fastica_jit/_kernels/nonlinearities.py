@@ -83,6 +83,30 @@ FORMULAS: dict[type, Any] = {
 """By the contrast's exact type, since a subclass may compute anything. Each takes the contrast's fields."""
 
 
+class Tally:
+    """The sums of g' and G along one row of a tile."""
+
+    def __init__(self, y: Buffer, width: int) -> None:
+        self._dg, self._value = y.variable(0.0, width), y.variable(0.0, width)
+        self._product = y.variable(1.0, width)
+        self._log_divisor: Value | None = None
+
+    def add(self, terms: Terms) -> None:
+        self._dg.add(terms.dg)
+        self._value.add(terms.value)
+        if terms.factor:
+            self._product.set(self._product * terms.factor)
+            self._log_divisor = terms.log_divisor
+
+    def add_to(self, sums: Buffer, row: Value) -> None:
+        value = self._value.fold().to_float(64)
+        if self._log_divisor:
+            # Factors are at most 2: a lane's 2^64 fits in float32, and a tile's 2^512 in float64.
+            value -= self._product.to_float(64).fold(Value.__mul__).call("log") / self._log_divisor
+        sums.add(self._dg.fold(), 0, row)
+        sums.add(value, 1, row)
+
+
 def lanes_abreast(contrast: Any, y: Buffer) -> int:
     """Formulas are long chains, so several registers go through them abreast; look-ups are not."""
     return y.lanes if isinstance(contrast, TableFormula) else COLUMNS * y.lanes

@@ -1,6 +1,7 @@
 """The two matrix products that every pass is made of, in register blocks.
 
-A block that overhangs the last row repeats that row, so that any row count is safe.
+A block that overhangs the last row repeats that row, so that any row count is safe. Both products also
+take int32 arrays, in which each entry is a pair of 16-bit integers along the axis that is summed over.
 """
 
 from .ir import Buffer, Emitter, Value, concatenate, routine
@@ -17,11 +18,11 @@ def multiply(emit: Emitter, weights: Buffer, tile: Buffer, out: Buffer) -> None:
     width = COLUMNS * tile.lanes
     with emit.loop(TILE, width) as sample, emit.loop(weights.shape[0], ROWS) as first:
         rows = _block(weights, first, ROWS)
-        sums = [tile.variable(0.0, width) for _ in rows]
+        sums = [tile.variable(0, width) for _ in rows]
         with emit.loop(weights.shape[1]) as channel:
             z = tile.load(channel, sample, lanes=width)
             for row, total in zip(rows, sums):
-                total.add(z * weights.load(row, channel))
+                total.add_product(z, weights.load(row, channel))
         for row, total in zip(rows, sums):
             out.store(total, row, sample)
 
@@ -29,17 +30,29 @@ def multiply(emit: Emitter, weights: Buffer, tile: Buffer, out: Buffer) -> None:
 @routine
 def correlate(emit: Emitter, left: Buffer, right: Buffer, totals: Buffer) -> None:
     """totals += left @ right.T over one tile's samples. `totals` comes from `zero_totals`."""
+    _correlate(emit, left, right, TILE, 1.0, totals)
+
+
+@routine
+def correlate_pairs(emit: Emitter, left: Buffer, right: Buffer, unit: Value, totals: Buffer) -> None:
+    """The same for pairs of samples, whose products count so many `unit`s."""
+    _correlate(emit, left, right, TILE // 2, unit, totals)
+
+
+def _correlate(
+    emit: Emitter, left: Buffer, right: Buffer, length: int, unit: Value | float, totals: Buffer
+) -> None:
     lanes = right.lanes
     with emit.loop(right.shape[0], COLUMNS) as column, emit.loop(left.shape[0], ROWS) as row:
         rows, columns = _block(left, row, ROWS), _block(right, column, COLUMNS)
-        sums = [[right.variable(0.0, lanes) for _ in columns] for _ in rows]
-        with emit.loop(TILE, lanes) as sample:
+        sums = [[right.variable(0, lanes) for _ in columns] for _ in rows]
+        with emit.loop(length, lanes) as sample:
             zs = [right.load(channel, sample, lanes=lanes) for channel in columns]
             for channel, line in zip(rows, sums):
                 g = left.load(channel, sample, lanes=lanes)
                 for z, total in zip(zs, line):
-                    total.add(g * z)
-        block = _sum_each([total for line in sums for total in line])
+                    total.add_product(g, z)
+        block = _sum_each([total for line in sums for total in line]).to_float(totals.bits) * unit
         for offset in range(ROWS):
             totals.add(block.pick(range(offset * COLUMNS, (offset + 1) * COLUMNS)), row + offset, column)
 

@@ -49,7 +49,7 @@ def pack(
     for index in range(len(tiles)):
         fill_tile(rows[index * TILE :], shift, scale, scratch)
         multiply(matrix, scratch, tiles[index])
-        _raise_reach(tiles[index], reach)
+        raise_reach(tiles[index], reach)
 
 
 @kernel
@@ -75,7 +75,8 @@ def _copy_out(emit: Emitter, tile: Buffer, count: Value, out: Buffer, at: Value)
 
 
 @routine
-def _raise_reach(emit: Emitter, tile: Buffer, reach: Buffer) -> None:
+def raise_reach(emit: Emitter, tile: Buffer, reach: Buffer) -> None:
+    """Raise reach[0] to the largest squared length of a sample."""
     width = 4 * tile.lanes
     largest = tile.variable(0.0, width)
     with emit.loop(TILE, width) as sample:

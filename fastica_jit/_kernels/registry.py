@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from .._core.block import Block
-from .._core.component_requests import ComplexScore, Curvature, Histogram, Score
+from .._core.component_requests import CoarseScore, ComplexScore, Curvature, Histogram, Score
 from .._core.moment_requests import Fourth, Moments, Survey
 from .._core.request import Projected, Request, Sums
 from . import jit
+from .coarse_score import CoarseScorePass
 from .complex_score import ComplexScorePass
 from .curvature import CurvaturePass
 from .fourth import FourthPass
@@ -24,20 +25,23 @@ from .tile_pass import TilePass
 WIDEST = 2048
 """With more columns a tile outgrows the caches, and BLAS does better."""
 
-TILE_PASSES: dict[type, type[TilePass[Any, Any]]] = {
-    ComplexScore: ComplexScorePass,
-    Curvature: CurvaturePass,
-    Fourth: FourthPass,
-    Histogram: HistogramPass,
-    Moments: MomentsPass,
-    Score: ScorePass,
+TILE_PASSES: dict[type, list[type[TilePass[Any, Any]]]] = {
+    CoarseScore: [CoarseScorePass, ScorePass],
+    ComplexScore: [ComplexScorePass],
+    Curvature: [CurvaturePass],
+    Fourth: [FourthPass],
+    Histogram: [HistogramPass],
+    Moments: [MomentsPass],
+    Score: [ScorePass],
 }
-"""By the request's exact type, since a subclass may compute anything."""
+"""Quickest first, and by the request's exact type, since a subclass may compute anything."""
 
 
 def tile_pass(request: Request[Sums], precision: Any) -> TilePass[Any, Sums] | None:
-    kind = TILE_PASSES.get(type(request))
-    return kind(request, precision) if jit.ENABLED and kind and kind.serves(request) else None
+    for kind in TILE_PASSES.get(type(request), ()):
+        if jit.ENABLED and kind.serves(request, precision):
+            return kind(request, precision)
+    return None
 
 
 def can_read(width: int) -> bool:
@@ -66,7 +70,7 @@ class ProjectedPass:
         tiles = empty_tiles(n_tiles, self.projector.height, dtype=self.projector.precision)
         self.projector.pack(block.rows, tiles)
         sums = self.kernel.run(tiles, np.arange(n_tiles))
-        return self.kernel.without_padding(sums, n_tiles * TILE - len(block.rows))
+        return self.kernel.corrected(sums, n_tiles * TILE - len(block.rows))
 
 
 ROW_PASSES: dict[type, Callable[[Any], Callable[[Block], Any]]] = {

@@ -8,8 +8,8 @@ from .._core.component_requests import ScoreSums
 from .._core.types import Array
 from .ir import Buffer, Emitter, Value, routine
 from .jit import kernel
-from .layout import CACHE_LINE, PANEL, TILE, empty_tiles, zero_totals
-from .nonlinearities import lanes_abreast
+from .layout import PANEL, TILE, empty_tiles, zero_totals
+from .nonlinearities import Tally, lanes_abreast
 from .products import correlate, multiply
 from .tile_pass import ContrastPass, sums_of_zeros
 
@@ -23,7 +23,7 @@ class ScorePass(ContrastPass[ScoreSums]):
         score(tiles, chosen, self.w, self.formula, panel, gz, sums)
         return ScoreSums(TILE * len(chosen), gz[:k, :width], dg=sums[0], value=sums[1])
 
-    def without_padding(self, sums: ScoreSums, n_zeros: int) -> ScoreSums:
+    def corrected(self, sums: ScoreSums, n_zeros: int) -> ScoreSums:
         dg, value = sums_of_zeros(self.request.contrast, n_zeros)
         return ScoreSums(sums.n - n_zeros, sums.gz, sums.dg - dg, sums.value - value)
 
@@ -46,19 +46,10 @@ def _activate(emit: Emitter, contrast: Any, y: Buffer, first: Value, sums: Buffe
     """Replace y by g(y), and add up g' and G. The memory bus is idle here, so it fetches the next tile."""
     width = lanes_abreast(contrast, y)
     with emit.loop(y.shape[0]) as row:
-        dg, value, product = y.variable(0.0, width), y.variable(0.0, width), y.variable(1.0, width)
+        tally = Tally(y, width)
         with emit.loop(TILE, width) as sample:
-            for offset in range(0, width, 8 * CACHE_LINE // y.bits):
-                upcoming.prefetch((first + row).min(upcoming.shape[0] - 1), sample + offset)
+            upcoming.prefetch_row(first + row, sample, width)
             terms = contrast.terms(y.load(row, sample, lanes=width), first + row)
             y.store(terms.g, row, sample)
-            dg.add(terms.dg)
-            value.add(terms.value)
-            if terms.factor:
-                product.set(product * terms.factor)
-        total = value.fold().to_float(64)
-        if terms.factor:
-            # Factors are at most 2: a lane's 2^64 fits in float32, and a tile's 2^512 in float64.
-            total -= product.to_float(64).fold(Value.__mul__).call("log") / terms.log_divisor
-        sums.add(dg.fold(), 0, first + row)
-        sums.add(total, 1, first + row)
+            tally.add(terms)
+        tally.add_to(sums, first + row)

@@ -21,7 +21,7 @@ class TilePass(ABC, Generic[Asked, Sums]):
         self.request, self.precision = request, precision
 
     @classmethod
-    def serves(cls, request: Asked) -> bool:
+    def serves(cls, request: Asked, precision: Any) -> bool:
         return True
 
     @abstractmethod
@@ -29,8 +29,8 @@ class TilePass(ABC, Generic[Asked, Sums]):
         """Allocate the kernel's buffers, and sum over all the lanes of tiles[chosen]."""
 
     @abstractmethod
-    def without_padding(self, sums: Sums, n_zeros: int) -> Sums:
-        """Take back what the rows of zeros that fill the tiles have added."""
+    def corrected(self, sums: Sums, n_zeros: int) -> Sums:
+        """The merged sums of a pass, less what the rows of zeros that fill the tiles have added."""
 
 
 class ContrastPass(TilePass[Any, Sums]):
@@ -42,7 +42,7 @@ class ContrastPass(TilePass[Any, Sums]):
         self.formula = FORMULAS[type(request.contrast)](*vars(request.contrast).values())
 
     @classmethod
-    def serves(cls, request: Any) -> bool:
+    def serves(cls, request: Any, precision: Any) -> bool:
         return type(request.contrast) in FORMULAS
 
 

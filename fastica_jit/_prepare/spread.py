@@ -83,7 +83,7 @@ def _measure(recording: Recording, survey: type[Survey]) -> Spread:
     spread = np.where(varies, np.sqrt(np.abs(variance)), np.inf)
     deviation = np.where(varies, spread / scale, 0.0)
     correlation = products / spread / spread[:, None] if is_whole else np.empty(0)
-    rounding = functools.partial(rounding_noise, recording, deviation)
+    rounding = functools.cache(functools.partial(rounding_noise, recording, deviation))
     real = Spread(sums.n, shift, deviation, correlation, rounding, bool((sums.level * varies).any()))
     return _as_complex(real) if recording.is_complex else real
 

@@ -63,6 +63,8 @@ class GramMatrix:
         least_rows = -(-n // MOST_GRAM_PASSES)
         budget.require(gram_bytes + least_rows * row_bytes / READING, f"The products between {n:,} rows")
         step = -(-n // FEWEST_GRAM_PASSES)
+        if not recording.is_sparse:
+            step = max(step, recording.runtime.task_numbers // recording.width)
         if not budget.fits(step * row_bytes, READING):
             step = int(READING * budget.room) // row_bytes
         batches = (recording.take(index) for index in np.split(np.arange(n), range(step, n, step)))

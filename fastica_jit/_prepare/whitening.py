@@ -91,7 +91,9 @@ def _route(recording: Recording, n_components: Components) -> Callable[[Recordin
         return functools.partial(_by_iteration, n_components)
     if n >= p:
         return _by_covariance
-    if recording.is_sparse or not recording.runtime.budget.fits(BYTES_PER_WIDE_NUMBER * n * recording.width):
+    is_cut = isinstance(n_components, int) and 2 * n_components <= n
+    fits = recording.runtime.budget.fits(BYTES_PER_WIDE_NUMBER * n * recording.width)
+    if is_cut or recording.is_sparse or not fits:
         return functools.partial(_by_gram_matrix, n_components)
     return _by_rows
 
@@ -155,10 +157,10 @@ def _by_iteration(count: int, recording: Recording, spread: Spread, units: Array
 def _by_gram_matrix(n_components: Components, recording: Recording, spread: Spread, units: Array) -> Factors:
     live = spread.deviation > 0
     gram = GramMatrix(recording, spread.mean, live / units)
-    noise = ABOVE_ROUNDING * (spread.deviation / units * spread.rounding()).max()
     widening = max(1, (1 + np.sqrt(live.sum() / spread.n)) / 2)
-    floor = max((noise * widening) ** 2, LEAST_VARIANCE * gram.variances[0])
-    rank = min(max(1, int(np.count_nonzero(gram.variances > floor))), spread.n - 1)
+    weight = widening * spread.deviation / units
+    is_real = _exceed(gram.variances[: spread.n - 1], lambda rounding: (weight * rounding).max(), spread)
+    rank = max(1, int(np.count_nonzero(is_real)))
     count = min(rank, count_of(n_components, gram.variances / gram.variances.sum()))
     factors = _within(gram.subspace(count), recording, spread, units)
     return factors._replace(rank=rank) if factors.rank == count else factors
@@ -169,11 +171,23 @@ def _within(basis: Array, recording: Recording, spread: Spread, units: Array) ->
     live = spread.deviation > 0
     basis, weight = basis[live], (spread.deviation / units)[live]
     values, vectors = eigh(_covariance_of(recording, spread, basis.conj().T * weight))
-    noise = np.linalg.norm((basis @ vectors).T * (weight * spread.rounding()[live]), axis=1)
-    is_real = values > np.maximum((ABOVE_ROUNDING * noise) ** 2, LEAST_VARIANCE * values[-1])
-    axes = basis @ vectors[:, is_real]
+    axes = basis @ vectors
+    gains = np.abs(axes.T * weight) ** 2
+    is_real = _exceed(values, lambda rounding: np.sqrt(gains @ rounding[live] ** 2), spread)
+    axes = axes[:, is_real]
     lengths = np.sqrt(values[is_real])
     return Factors(axes * lengths / weight[:, None], (axes / lengths).conj().T * weight, len(lengths))
+
+
+def _exceed(variances: Array, noise_from: Callable[[Array], Array], spread: Spread) -> Array:
+    """Which variances stand above the noise from the columns' rounding. That is measured only if in doubt."""
+
+    def given(rounding: Array) -> Array:
+        noise = ABOVE_ROUNDING * noise_from(rounding)
+        return variances > np.maximum(noise**2, LEAST_VARIANCE * variances.max())
+
+    at_worst = given(np.full(len(spread.deviation), MOST_ROUNDING))
+    return at_worst if at_worst.all() else given(spread.rounding())
 
 
 def _covariance_of(recording: Recording, spread: Spread, left: Array) -> Array:

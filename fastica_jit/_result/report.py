@@ -66,6 +66,7 @@ def assemble(prepared: Prepared, solution: Solution, course: Course, method: Met
     w = solution.w[order] * signs.conj()[:, None]
     mixing = mixing[:, order] * signs
     converged = not solution.unsettled.any()
+    rule = "sampling_error" if solution.gains_noise else "tolerance"
     interruption = "callback" if course.was_stopped else "max_iter"
     return ICAResult(
         unmixing=w @ axes.matrix,
@@ -86,7 +87,7 @@ def assemble(prepared: Prepared, solution: Solution, course: Course, method: Met
         algorithm=method.algorithm,
         fun=method.fun,
         refinements=solution.refinements,
-        stopped_by="tolerance" if converged else interruption,
+        stopped_by=rule if converged else interruption,
     )
 
 

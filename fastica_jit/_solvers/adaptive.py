@@ -10,10 +10,10 @@ from .._core.samples import Samples
 from .._core.types import Array
 from . import pair_search
 from .densities import REFIT_ROWS, SEARCH_ROWS, shape_significance
+from .descent import descent
 from .driver import Driver
 from .likelihood import Likelihood
 from .objective import Objective
-from .quasi_newton import descent
 from .scores import fit_scores
 from .solution import Solution
 from .subsamples import about
@@ -56,5 +56,5 @@ def refit(
 
 
 def _maximize_likelihood(objective: Objective, w: Array, driver: Driver, tol: float) -> Solution:
-    solution = driver.run(descent(Likelihood(objective), objective.at(w)), tol=tol)
+    solution = driver.run(descent(Likelihood(objective, tol).search(), objective.at(w)), tol=tol)
     return replace(solution, w=unit_rows(solution.w))

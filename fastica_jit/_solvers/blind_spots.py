@@ -13,13 +13,13 @@ from .._core.types import Array
 from . import pair_search, skewed
 from .adaptive import refit
 from .densities import REFIT_ROWS, SEARCH_ROWS, Shape, entropies, shape_significance
+from .descent import descent
 from .driver import Driver
 from .objective import Objective
-from .quasi_newton import descent
+from .rotation import Downhill
 from .scores import fit_scores
 from .solution import Solution
 from .subsamples import about
-from .symmetric import Downhill
 
 RESCUED = "rescued"
 LEAST_VARIANCE = 1e-12
@@ -112,5 +112,5 @@ def _may_mislead(known: Array, shape: Shape) -> Array:
 def _turn_within_span(objective: Objective, w: Array, driver: Driver, tol: float) -> Solution:
     """Only downhill: a fitted score is so rough that plain steps leap out of the right valley."""
     within = replace(objective, samples=Recombined(objective.samples, w))
-    found = driver.run(descent(Downhill(within, tol), within.at(np.eye(len(w)))), tol=tol)
+    found = driver.run(descent(Downhill(within, tol).search(), within.at(np.eye(len(w)))), tol=tol)
     return replace(found, w=found.w @ w)

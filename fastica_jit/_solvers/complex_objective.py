@@ -16,7 +16,9 @@ from .subsamples import second_moments
 class ComplexObjective(Objective):
     """The samples hold each complex number as a pair of real ones."""
 
-    def at(self, w: Array) -> Point:
+    has_gradient = False
+
+    def at(self, w: Array, may_be_coarse: bool = False) -> Point:
         n, gz, slopes = self.samples.reduce(ComplexScore(real_form(w), self.contrast))
         dg = slopes[0] / n
         by_conjugate = (slopes[1] + 1j * slopes[2]) / n
@@ -30,10 +32,6 @@ class ComplexObjective(Objective):
     def slopes(self, w: Array) -> Array:
         """Those of the real and imaginary parts, averaged."""
         return super().slopes(real_parts(w)).reshape(len(w), 2, len(w), 2).mean(axis=(1, 3))
-
-    def curvatures(self, point: Point) -> Array:
-        """As for independent sources."""
-        return np.tile(point.bend[:, None], len(point.w))
 
     @staticmethod
     def covariance(samples: Samples) -> Array:

@@ -8,10 +8,11 @@ import numpy as np
 
 from .._core.linalg import NEVER_ZERO, gram_schmidt, turns
 from .._core.types import Array
+from .descent import Loss, Slope, descent
 from .driver import Driver, Step
 from .fixed_point import plain_steps
+from .lbfgs import LBFGS
 from .objective import Objective
-from .quasi_newton import Loss, Preconditioner, Slope, descent
 from .solution import Point, Solution
 
 REORDERINGS = 5
@@ -68,7 +69,8 @@ def _extract(objective: Objective, w: Array, place: int, driver: Driver, n_befor
     """
     for candidate in range(place, min(place + CANDIDATES, len(w))):
         w[[place, candidate]] = w[[candidate, place]]
-        steps = descent(_OneComponent(objective, w, place), objective.at(w[[place]]))
+        search = LBFGS(_OneComponent(objective, w, place), lambda point: abs(point.bend[0]) + NEVER_ZERO)
+        steps = descent(search, objective.at(w[[place]]))
         found = driver.run(steps, tol=SHARE_OF_TOL * driver.tol, counted_from=n_before)
         w = gram_schmidt(found.w)
         is_unsettled = bool(found.unsettled.any())
@@ -107,9 +109,6 @@ class _OneComponent(Loss[Point]):
         along = np.vecdot(point.w, point.newton)
         plain = self._tangent(point.gz, point) + (np.abs(along) + NEVER_ZERO) * point.w
         return Step(self.w, turns(plain / np.linalg.norm(plain), point.w))
-
-    def preconditioner(self, point: Point) -> Preconditioner:
-        return lambda gradient: gradient / (abs(point.bend[0]) + NEVER_ZERO)
 
     def slope(self, point: Point) -> Slope:
         (sign,) = self.signs

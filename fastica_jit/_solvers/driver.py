@@ -1,8 +1,9 @@
 """The one loop. It owns the step budget, the test of convergence, the callback and the progress bar."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,11 @@ from .._core.types import Array
 from .._runtime.progress import Progress
 from .solution import Point, Solution
 
+DEFAULT_TOL = 1e-8
+LONG_FIT = 200
+"""Steps on all rows after which, with tol=None, a fit may end because it gains nothing but noise."""
+RECENT_STEPS = 20
+"""It ends when so many steps together have gained less than the sampling error."""
 FORECAST_MARGIN = 30
 """A step is kept unchecked if its turn is within so many times `tol`, and the next is due as far under."""
 
@@ -53,6 +59,8 @@ class Step(NamedTuple):
     """The largest turn that is expected of the next step."""
     resolution: float = -math.inf
     """The solver cannot tell a turn so small from none."""
+    gain: float = math.nan
+    """By how many sampling errors the step before has lowered the loss."""
 
 
 class Course(NamedTuple):
@@ -67,14 +75,20 @@ class Driver:
     """Serves all the solvers of one fit, which share its budget."""
 
     def __init__(
-        self, tol: float, max_iter: int, callback: Callback | None = None, progress: Progress | None = None
+        self,
+        tol: float | None,
+        max_iter: int,
+        callback: Callback | None = None,
+        progress: Progress | None = None,
     ) -> None:
         if callback is not None and not callable(callback):
             raise TypeError(f"callback must be a function of one Iteration, not {callback!r}.")
-        self.tol = checks.non_negative("tol", tol)
+        self.tol = DEFAULT_TOL if tol is None else checks.non_negative("tol", tol)
         self.max_iter = checks.count("max_iter", max_iter)
         self.n_iter = 0
         self.was_stopped = False
+        self._long_fit = LONG_FIT if tol is None else math.inf
+        self._n_on_subsamples = 0
         self._history: list[float] = []
         self._callback = callback
         self._progress = progress or Progress()
@@ -94,6 +108,7 @@ class Driver:
         tol: float | None = None,
         most_steps: float = math.inf,
         counted_from: int | None = None,
+        on_subsample: bool = False,
     ) -> Solution:
         """Take one of the `steps`, and more until they settle, spend the budget or run out.
 
@@ -103,17 +118,22 @@ class Driver:
         tol = self.tol if tol is None else tol
         n_iter = self.n_iter if counted_from is None else counted_from
         last_iter = min(self.max_iter, n_iter + most_steps)
+        gains: deque[float] = deque([math.nan], RECENT_STEPS)
         for step in steps:
             n_iter += 1
+            self._n_on_subsamples += on_subsample
             largest = float(step.turns.max())
             self._announce(step.w, largest)
-            limit = max(tol, step.resolution)
-            if FORECAST_MARGIN * step.forecast < tol:
-                limit = FORECAST_MARGIN * tol
-            if largest <= limit or math.isnan(largest) or n_iter >= last_iter or self.was_stopped:
+            limit = _limit(step, tol, is_final=not on_subsample)
+            gains.append(step.gain)
+            is_long = not on_subsample and n_iter - self._n_on_subsamples >= self._long_fit
+            gains_noise = is_long and largest > limit and sum(gains) < 1
+            is_over = math.isnan(largest) or n_iter >= last_iter or self.was_stopped
+            if largest <= limit or gains_noise or is_over:
                 break
         self.n_iter = max(self.n_iter, n_iter)
-        return Solution.of(step.w, ~(step.turns <= limit), step.point)  # so NaN is unsettled
+        is_settled = (step.turns <= limit) | gains_noise  # so NaN is unsettled
+        return replace(Solution.of(step.w, ~is_settled, step.point), gains_noise=gains_noise)
 
     def _announce(self, w: Array, turn: float) -> None:
         if self.was_stopped:
@@ -125,3 +145,12 @@ class Driver:
             self.was_stopped = bool(
                 self._callback(Iteration(number, w.copy(), turn, self._progress.n_passes))
             )
+
+
+def _limit(step: Step, tol: float, is_final: bool) -> float:
+    """The turn up to which a component has settled. A coarse pass never has the last word."""
+    if is_final and step.point and step.point.is_coarse:
+        return -math.inf
+    if FORECAST_MARGIN * step.forecast < tol:
+        return FORECAST_MARGIN * tol
+    return max(tol, step.resolution)

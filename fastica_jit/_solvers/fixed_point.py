@@ -24,14 +24,16 @@ def plain_steps(
     earlier_w = w
     earlier_turn = math.inf
     earlier_strength = 0.0
+    may_be_coarse = least_steps > 0
     for count in range(1, MOST_STEPS + 1):
-        point = objective.at(w)
+        point = objective.at(w, may_be_coarse)
         target = orthogonalize(point.newton)
         turn = turns(target, w)
         largest = turn.max()
         is_quick = largest < earlier_turn / QUICK
 
-        is_swinging = count > 2 and not is_quick and turns(target, earlier_w).sum() < turn.sum() / QUICK
+        may_swing = count > max(2, least_steps) and not is_quick
+        is_swinging = may_swing and turns(target, earlier_w).sum() < turn.sum() / QUICK
         if is_swinging:  # two steps lead back to where they began
             damping = max(damping / 2, LEAST_DAMPING)
         if damping < 1:
@@ -43,4 +45,5 @@ def plain_steps(
         if not (is_quick or strength > GAINING * earlier_strength or count < least_steps):
             return
         earlier_w, earlier_turn, earlier_strength = w, largest, strength
+        may_be_coarse = objective.may_be_coarse_after(largest)
         w = target

@@ -9,11 +9,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._core.types import Array
+from .._kernels.quadratic import Hessian, precondition
+from .descent import Loss, Search, Slope
 from .driver import Step
-from .objective import Objective
-from .quasi_newton import CURVATURE_EVERY, Loss, Preconditioner, Slope
+from .objective import Loudness, Objective
+from .partitioned import Model, Partitioned
 from .solution import Point
 
+STIFFNESS = 0.1
 LEAST_CURVATURE = 0.02
 LEAST_SCALE_CURVATURE = 1e-3
 FIRST_RATE, GREATEST_RATE, RATE_GROWTH = 0.5, 2.0, 1.05
@@ -25,43 +28,48 @@ class Likelihood(Loss[Point]):
 
     linear = 0.0
 
-    def __init__(self, objective: Objective) -> None:
-        self.objective = objective
+    def __init__(self, objective: Objective, tol: float) -> None:
+        self.objective, self.tol = objective, tol
         self.longest_step = objective.contrast.longest_step
-        self._n_steps = 0
-        self._blocks: _Blocks | None = None
+        self.sampling_error = objective.sampling_error
+        self._loudness = Loudness(objective)
+        self._may_be_coarse = False
+
+    def search(self) -> Search[Point]:
+        return Partitioned(self, lambda point: self._model, self.objective)
 
     def signs_for(self, point: Point) -> Array:
         return np.ones(len(point.w))
 
-    def flip(self, chosen: Array) -> None:
-        super().flip(chosen)
-        self._blocks = None
-
     def propose(self, point: Point) -> Step:
-        if self._n_steps % CURVATURE_EVERY == 0:
-            self._blocks = None
-        self._n_steps += 1
+        self._model = self._model_at(point)
+        gradient = self.slope(point).gradient
         lengths = np.linalg.norm(point.w, axis=1)
-        newton = self.preconditioner(point)(self.slope(point).gradient)
+        newton = np.empty_like(gradient)
+        precondition(self._model.hessian, np.zeros(len(lengths)), gradient, newton)
         angles = newton * lengths / lengths[:, None]
-        return Step(point.w, (angles**2).sum(axis=1) / 2, point)
-
-    def preconditioner(self, point: Point) -> Preconditioner:
-        if self._blocks is None:
-            variances = np.vecdot(point.w, point.w)
-            slopes = self.objective.slopes(point.w)
-            self._blocks = _Blocks(self.linear * variances + self.signs[:, None] * slopes)
-        return self._blocks.solve
+        turns = np.vecdot(angles, angles) / 2
+        self._may_be_coarse = self.objective.may_be_coarse(gradient, turns.max(), self.tol)
+        return Step(point.w, turns, point)
 
     def slope(self, point: Point) -> Slope:
         covariance = point.w @ point.w.T  # the samples are white
         energy = self.linear * covariance.trace() / 2 + self.signs @ point.value
         gradient = self.linear * covariance + self.signs[:, None] * point.gy - np.eye(len(point.w))
-        return Slope(energy - np.linalg.slogdet(point.w)[1], gradient)
+        return Slope(energy - np.linalg.slogdet(point.w)[1], gradient, point.noise)
 
     def move(self, point: Point, step: Array) -> Point:
-        return self.objective.at(point.w + step @ point.w)
+        return self.objective.at(point.w + step @ point.w, self._may_be_coarse)
+
+    def _model_at(self, point: Point) -> Model:
+        """Row i of the Hessian is E[(linear + sign_i g'(y_i)) y y']."""
+        excess = self._loudness.at(point)
+        own = self.signs[:, None].astype(np.float32) * excess
+        covariance = (point.w @ point.w.T).astype(np.float32)
+        weights = (self.linear + self.signs * point.dg).astype(np.float32)
+        diagonal = _definite(own + np.outer(weights, covariance.diagonal()))
+        hessian = Hessian(own, covariance, weights, diagonal, np.ones(own.shape, bool), is_rotation=False)
+        return Model(hessian, excess, STIFFNESS)
 
 
 class ExtendedLikelihood(Likelihood):
@@ -89,18 +97,9 @@ def natural_gradient_steps(loss: Likelihood, point: Point) -> Iterator[Step]:
             rate = min(RATE_GROWTH * rate, GREATEST_RATE)
 
 
-class _Blocks:
-    """The Hessian, less the terms that vanish for independent sources: blocks [[h_ij, 1], [1, h_ji]]."""
-
-    def __init__(self, h: Array) -> None:
-        smaller_eigenvalue = (h + h.T - np.hypot(h - h.T, 2)) / 2
-        self.h = h + np.maximum(LEAST_CURVATURE - smaller_eigenvalue, 0)
-        np.fill_diagonal(self.h, np.maximum(h.diagonal(), 0) + LEAST_SCALE_CURVATURE)
-
-    def solve(self, gradient: Array) -> Array:
-        h = self.h
-        determinants = h * h.T - 1
-        np.fill_diagonal(determinants, 1)
-        step = (h.T * gradient - gradient.T) / determinants
-        np.fill_diagonal(step, gradient.diagonal() / (1 + h.diagonal()))
-        return step
+def _definite(h: Array) -> Array:
+    """h, raised as far as makes each of its blocks curve upwards."""
+    smaller_eigenvalue = (h + h.T - np.hypot(h - h.T, 2)) / 2
+    raised = h + np.maximum(LEAST_CURVATURE - smaller_eigenvalue, 0)
+    np.fill_diagonal(raised, np.maximum(h.diagonal(), 0) + LEAST_SCALE_CURVATURE)
+    return raised

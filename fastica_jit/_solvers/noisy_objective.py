@@ -17,8 +17,9 @@ class NoisyObjective(Objective):
     basis: Array
     noise: Array
     """The noise's variance in each of those coordinates."""
+    has_gradient = False
 
-    def at(self, w: Array) -> Point:
+    def at(self, w: Array, may_be_coarse: bool = False) -> Point:
         """By Stein's lemma the noise adds E[g'] w noise to E[g z], whatever g is. So that is taken off."""
         spread = self._spread(w)
         seen = self._as_seen.at(w / spread)
@@ -28,10 +29,6 @@ class NoisyObjective(Objective):
 
     def slopes(self, w: Array) -> Array:
         return self._as_seen.slopes(w / self._spread(w))
-
-    def curvatures(self, point: Point) -> Array:
-        """As for independent sources: the noise that two components share would mislead `slopes`."""
-        return np.tile(point.bend[:, None], len(point.w))
 
     @property
     def _as_seen(self) -> Objective:

@@ -4,16 +4,26 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
-from .._core.component_requests import Curvature, Score
+from .._core.component_requests import CoarseScore, Curvature, Score
 from .._core.contrast import Contrast
 from .._core.samples import Samples
 from .._core.types import Array
 from .solution import Point
 from .subsamples import rungs_of, second_moments
+
+COARSE_ROWS, COARSE_WIDTH = 4096, 48
+"""On less data, rounding it to 16 bits costs what the quicker products save."""
+COARSE_GRADIENT = 1e-3
+"""Times the root of the row count: five times what that rounding adds to an entry of the gradient."""
+COARSE_TURN = 1e-3
+"""The plain step after a smaller turn may be the last."""
+FAR_FROM_TOL = 30
+FIRST_RENEWAL = 12
+"""Steps until the loudness is measured again. Later the components move less, so each wait is twice as long."""
 
 
 @dataclass(frozen=True)
@@ -22,22 +32,36 @@ class Objective:
 
     samples: Samples
     contrast: Contrast
+    has_gradient: ClassVar[bool] = True
+    """Whether gz is the gradient of E[G], and not just something that vanishes at the sources."""
 
-    def at(self, w: Array) -> Point:
+    def at(self, w: Array, may_be_coarse: bool = False) -> Point:
         """Make one pass."""
-        sums = self.samples.reduce(Score(w, self.contrast))
+        is_coarse = may_be_coarse and self.samples.n >= COARSE_ROWS and min(w.shape) >= COARSE_WIDTH
+        sums = self.samples.reduce((CoarseScore if is_coarse else Score)(w, self.contrast))
         share = 1 / sums.n
         gz, dg, value = sums.gz * share, sums.dg * share, sums.value * share
         bend = dg - np.vecdot(gz, w)
-        return Point(w, gz, dg, value, bend, self.contrast.significance(bend, sums.n))
+        return Point(w, gz, dg, value, bend, self.contrast.significance(bend, sums.n), is_coarse)
+
+    def may_be_coarse(self, gradient: Array, turn: float, tol: float) -> bool:
+        """Whether a coarse pass will do after one with this gradient and this turn."""
+        mean_square = np.vdot(gradient, gradient).real / gradient.size
+        return turn > FAR_FROM_TOL * tol and self.samples.n * mean_square > COARSE_GRADIENT**2
+
+    @staticmethod
+    def may_be_coarse_after(turn: float) -> bool:
+        """The same after a plain step."""
+        return turn > COARSE_TURN
+
+    @property
+    def sampling_error(self) -> float:
+        """That of the sum of E[G] over all components."""
+        return self.contrast.value_spread * (self.samples.width / self.samples.n) ** 0.5
 
     def slopes(self, w: Array) -> Array:
         """E[g'(y_i) y_j^2], by one pass. It is E[g'(y_i)] unless the two components are loud together."""
         return self.samples.reduce(Curvature(w, self.contrast)) / self.samples.n
-
-    def curvatures(self, point: Point) -> Array:
-        """The second derivative of E[G(y_i)] as component i turns towards j."""
-        return self.slopes(point.w) - point.gy.diagonal()[:, None]
 
     @functools.cached_property
     def ladder(self) -> list[Self]:
@@ -48,3 +72,21 @@ class Objective:
     def covariance(samples: Samples) -> Array:
         """The matrix that whitening makes the identity. One pass."""
         return second_moments(samples)
+
+
+class Loudness:
+    """E[g'(y_i) y_j^2] - E[g'(y_i)] E[y_j^2] along a descent. It takes a pass, but changes slowly."""
+
+    def __init__(self, objective: Objective) -> None:
+        self._objective = objective
+        self._n_steps = 0
+        self._next_renewal = 0
+
+    def at(self, point: Point) -> Array:
+        """Called once for each step."""
+        if self._n_steps == self._next_renewal:
+            independent = np.outer(point.dg, np.vecdot(point.w, point.w))
+            self._excess = (self._objective.slopes(point.w) - independent).astype(np.float32)
+            self._next_renewal = 2 * self._next_renewal + FIRST_RENEWAL
+        self._n_steps += 1
+        return self._excess

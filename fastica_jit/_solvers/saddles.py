@@ -12,7 +12,7 @@ from .._core.linalg import NEVER_ZERO, all_pairs
 from .._core.types import Array
 from .driver import Driver
 from .objective import Objective
-from .solution import Solution
+from .solution import Point, Solution
 
 ALL_PAIRS_UP_TO = 5
 PROMISING = 1.1
@@ -49,11 +49,11 @@ def _turn_false_pairs(objective: Objective, solution: Solution) -> Array | None:
     quick = objective.ladder[0] if objective.ladder else objective
     pairs = _suspect_pairs(quick, solution)
     if quick is not objective:
-        _, gains = _try_turning(quick, w, pairs, quick.at(w).bend)
+        _, gains = _try_turning(quick, w, pairs, quick.at(w))
         pairs = pairs[gains > PROMISING]
     if not len(pairs):
         return None
-    diagonals, gains = _try_turning(objective, w, pairs, solution.bend)
+    diagonals, gains = _try_turning(objective, w, pairs, solution)
     n_promising = np.count_nonzero(gains > PROMISING)
     if not n_promising:
         return None
@@ -68,14 +68,21 @@ def _turn_false_pairs(objective: Objective, solution: Solution) -> Array | None:
     return turned if is_used.any() else None
 
 
-def _try_turning(objective: Objective, w: Array, pairs: Array, bend: Array) -> tuple[Array, Array]:
+def _try_turning(objective: Objective, w: Array, pairs: Array, here: Point | Solution) -> tuple[Array, Array]:
     """Each pair turned, and by what factor that makes it less Gaussian."""
     strength = objective.contrast.strength
     turnings = _COMPLEX_TURNS if np.iscomplexobj(w) else _REAL_TURNS
     diagonals = turnings[:, None] @ w[pairs]
-    bends = objective.at(diagonals.reshape(-1, w.shape[1])).bend
-    after = strength(bends).reshape(len(turnings), len(pairs), 2).sum(axis=2)
-    before = strength(bend)[pairs].sum(axis=1)
+    there = objective.at(diagonals.reshape(-1, w.shape[1]))
+    bends, values = (each.reshape(diagonals.shape[:3]) for each in (there.bend, there.value))
+    before = strength(here.bend)[pairs].sum(axis=1)
+    after = strength(bends).sum(axis=2)
+
+    # Among dependent sources, one of a pair often gains what the other more than loses. Such a pair turns back.
+    signs = np.sign(here.bend[pairs[:, :1]])
+    is_one_kind = ((np.sign(bends) == signs) & (np.sign(here.bend[pairs]) == signs)).all(axis=2)
+    is_uphill = (signs * (values - here.value[pairs])).sum(axis=2) > 0
+    after[is_one_kind & is_uphill] = 0
     best = after.argmax(axis=0), np.arange(len(pairs))
     return diagonals[best], after[best] / (before + NEVER_ZERO)
 

@@ -10,6 +10,9 @@ import numpy as np
 
 from .._core.types import Array
 
+LOSS_NOISE, COARSE_LOSS_NOISE = 2e-6, 5e-5
+"""Smaller changes of a loss drown in the rounding to float32, and to 16 bits."""
+
 
 @dataclass(frozen=True)
 class Point:
@@ -24,6 +27,12 @@ class Point:
     """E[g'(y) - y g(y)]: the contrast's curvature at a source. It is 0 for a Gaussian (Stein's lemma)."""
     significance: Array
     """The size of the bend, in standard errors."""
+    is_coarse: bool = False
+    """Whether it comes from a `CoarseScore`."""
+
+    @property
+    def noise(self) -> float:
+        return COARSE_LOSS_NOISE if self.is_coarse else LOSS_NOISE
 
     @functools.cached_property
     def gy(self) -> Array:
@@ -34,6 +43,12 @@ class Point:
     def newton(self) -> Array:
         """The FastICA update, E[g(y) z'] - E[g'(y)] w."""
         return self.gz - self.dg[:, None] * self.w
+
+    def change_to(self, other: Point) -> Array:
+        """That of E[g(y_i) y_j] in the frame halfway there, less what it is for independent sources."""
+        dg = (self.dg + other.dg)[:, None] / 2
+        change = other.gz - self.gz - dg * (other.w - self.w)
+        return change.astype(np.float32) @ (self.w + other.w).astype(np.float32).T / 2
 
     @functools.cached_property
     def gaussian(self) -> Array:
@@ -49,18 +64,21 @@ class Solution:
     """How far each is from Gaussian by the method's statistic, in standard errors for independent rows."""
     bend: Array = field(default_factory=lambda: np.empty(0))
     dg: Array = field(default_factory=lambda: np.empty(0))
-    """These two are those of a `Point`, if one has been evaluated."""
+    value: Array = field(default_factory=lambda: np.empty(0))
+    """These three are those of a `Point`, if one has been evaluated."""
     refinements: tuple[str, ...] = ()
     """The names of the stages that have taken over from the contrast that was asked for."""
     white_mixing: Array | None = None
     """The mixing in whitened space, where that is not the inverse of w."""
+    gains_noise: bool = False
+    """Whether it counts as settled because further steps gain less than the sampling error."""
 
     @classmethod
     def of(cls, w: Array, unsettled: Array, point: Point | None) -> Self:
         """With the statistics of a `point` at w, or one step before."""
         if point is None:
             return cls(w, unsettled, np.full(len(w), np.inf))
-        return cls(w, unsettled, point.significance, point.bend, point.dg)
+        return cls(w, unsettled, point.significance, point.bend, point.dg, point.value)
 
     @classmethod
     def starting_at(cls, w: Array) -> Self:

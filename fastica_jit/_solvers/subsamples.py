@@ -12,6 +12,8 @@ from .._core.types import Array
 ROWS_PER_COLUMN = 200
 FEWEST_ROWS = 4096
 """The ladder's first rung has so many rows for each column, and no fewer than this."""
+FEWEST_PER_COLUMN = 50
+"""Data that is too short for that still gets one rung, if it can have so many."""
 GROWTH = 8
 LEAST_STRIDE = 4
 """A subsample that holds more of the rows costs about as much as it saves."""
@@ -51,6 +53,8 @@ def about(samples: Samples, n_rows: int) -> Samples:
 def rungs_of(samples: Samples, covariance: Covariance) -> list[Samples]:
     """Growing subsamples, smallest first."""
     largest = samples.n // max(FEWEST_ROWS, ROWS_PER_COLUMN * samples.width)
+    if samples.n >= LEAST_STRIDE * max(FEWEST_ROWS, FEWEST_PER_COLUMN * samples.width):
+        largest = max(largest, LEAST_STRIDE)
     stride = 1 << max(0, largest.bit_length() - 1)  # a power of two, so that each rung holds those before
     rungs = []
     while stride >= LEAST_STRIDE:

@@ -11,6 +11,8 @@ from .symmetric import symmetric_steps
 
 TAKE_OFF_STEPS = 10
 """The first plain steps from afar gain little, and must not be taken for a crawl."""
+TAKE_OFF_IF_SHORT = 20
+"""Few rows leave many shallow optima. Plain steps leap out of those, while a descent ends in the first."""
 STEPS_PER_RUNG = 60
 LOOSEST_TOL = 1e-2
 
@@ -19,7 +21,7 @@ def before_symmetric(objective: Objective, start: Solution, driver: Driver) -> S
     """Short data has no subsamples, and is solved outright."""
     if objective.ladder:
         return _climb(objective.ladder, start, driver)
-    return driver.run(symmetric_steps(objective, start.w, driver.tol, TAKE_OFF_STEPS))
+    return driver.run(symmetric_steps(objective, start.w, driver.tol, TAKE_OFF_IF_SHORT))
 
 
 def before_deflation(objective: Objective, start: Solution, driver: Driver) -> Solution:
@@ -38,7 +40,8 @@ def _climb(ladder: list[Objective], start: Solution, driver: Driver) -> Solution
         most_steps = min(STEPS_PER_RUNG, driver.max_iter // 2 - driver.n_iter)  # half is kept for all rows
         if most_steps < 1 or not driver.may_go_on:
             break
-        rough = driver.run(symmetric_steps(rung, w, tol, least_plain_steps), tol=tol, most_steps=most_steps)
+        steps = symmetric_steps(rung, w, tol, least_plain_steps)
+        rough = driver.run(steps, tol=tol, most_steps=most_steps, on_subsample=True)
         w, bend = rough.w, rough.bend
         least_plain_steps = 0
     return replace(start, w=w, bend=bend)

@@ -15,10 +15,10 @@ from .._result.report import Method, report
 from .._runtime.budget import Memory
 from .._runtime.runtime import Runtime
 from .._solvers.densities import shape_significance
+from .._solvers.descent import descent
 from .._solvers.driver import Callback, Driver
 from .._solvers.likelihood import ExtendedLikelihood, Likelihood, natural_gradient_steps
 from .._solvers.objective import Objective
-from .._solvers.quasi_newton import descent
 from .._solvers.rough import rough_fastica
 
 
@@ -41,7 +41,7 @@ def infomax(
     screen: bool = True,
     extended: bool = True,
     textbook: bool = False,
-    tol: float = 1e-8,
+    tol: float | None = None,
     max_iter: int = 1000,
     rng: Seed = 0,
     workers: int | None = None,
@@ -59,7 +59,7 @@ def infomax(
         Choose a peaked or a flat density for each source. False is the logistic density alone,
         which cannot separate flat sources.
     textbook : bool
-        Follow the natural gradient from a random start, in place of preconditioned L-BFGS.
+        Follow the natural gradient from a random start, in place of quasi-Newton steps.
     screen, tol, max_iter, rng, workers, memory, progress, callback : optional
         As for `fastica`.
 
@@ -79,15 +79,15 @@ def infomax(
     runtime = Runtime(workers, memory, progress)
     driver = Driver(tol, max_iter, callback, runtime.progress)
     with opened_real(X, runtime) as recording:
-        prepared = prepare(recording, n_components, screen, precision_for(tol, variant.contrast))
+        prepared = prepare(recording, n_components, screen, precision_for(driver.tol, variant.contrast))
         samples = prepared.samples
         start = prepared.axes.random_start(generator)
         objective = Objective(samples, variant.contrast)
-        loss = variant.loss(objective)
+        loss = variant.loss(objective, driver.tol)
         if textbook:
             steps = natural_gradient_steps(loss, objective.at(start))
         else:
-            steps = descent(loss, objective.at(variant.spread * rough_fastica(samples, start).w))
+            steps = descent(loss.search(), objective.at(variant.spread * rough_fastica(samples, start).w))
         solution = driver.run(steps)
         w = unit_rows(solution.w)
         solution = replace(solution, w=w, significance=shape_significance(samples, w))

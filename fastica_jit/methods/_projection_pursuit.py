@@ -22,7 +22,8 @@ from .._result.report import Method, report
 from .._runtime.budget import Memory
 from .._runtime.runtime import Runtime
 from .._solvers.driver import Callback, Driver, Step
-from .._solvers.quasi_newton import Loss, Preconditioner, Slope, descent
+from .._solvers.descent import Loss, Slope, descent
+from .._solvers.lbfgs import LBFGS
 from .._solvers.rough import rough_fastica
 from .._solvers.solution import Solution, found_by_chance
 from .._solvers.subsamples import about
@@ -130,7 +131,8 @@ def _pursue(
     for place in range(count):
         starts = _climb(some, terms, starts, found, LATER_STEPS if place else FIRST_STEPS)
         loss = _Negentropy(samples, terms, found)
-        polished = driver.run(descent(loss, _rate(samples, terms, starts[:1], found)), counted_from=0)
+        steps = descent(LBFGS(loss, lambda rated: rated.curvature), _rate(samples, terms, starts[:1], found))
+        polished = driver.run(steps, counted_from=0)
         found = polished.w
         values[place] = loss.latest
         unsettled[place] = polished.unsettled.any()
@@ -202,9 +204,6 @@ class _Negentropy(Loss[_Rated]):
         self.latest = here.value[0]
         newton = here.gradient / here.curvature
         return Step(np.vstack([self.found, here.w]), (newton**2).sum(axis=1) / 2)
-
-    def preconditioner(self, here: _Rated) -> Preconditioner:
-        return lambda gradient: gradient / here.curvature
 
     def slope(self, here: _Rated) -> Slope:
         return Slope(-here.value[0], -here.gradient)

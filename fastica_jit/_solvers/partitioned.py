@@ -1,0 +1,107 @@
+"""A quasi-Newton search for losses that are sums over components. It needs half the passes of L-BFGS.
+
+Each step minimises a quadratic model, plus a penalty on the fourth power of how far each component moves.
+The model may curve downwards, which leads off the plateaus where real data spends most of its passes. The
+penalty stands in for a trust region: it holds back the few components that would leap, and not the others.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.types import Array
+from .._kernels.quadratic import Hessian, Iterate, advance, multiply_rows
+from .._kernels.secants import MEMORY, Secants, learn
+from .descent import MOST_TRIALS, Loss
+from .objective import Objective
+from .solution import Point
+
+FIRST_CAUTION = 2.0
+POOR, GOOD = 0.25, 0.6
+"""The share of its predicted gain that a step has made."""
+AFTER_POOR, AFTER_GOOD = 2.0, 0.8
+"""The factors by which the penalty then changes."""
+SHRINKING = 0.3
+"""If even a model that has learnt from a failed step fails, the steps get shorter by this factor."""
+MOST_ITERATIONS = 12
+SOLVED = 0.01
+"""The share of its squared gradient that may be left of the model."""
+LEAST_STEP, LEAST_COARSE_STEP = 1e-6, 3e-4
+"""Over a shorter step, a component's gradient changes by less than its rounding."""
+
+
+class Model(NamedTuple):
+    """What the passes tell of the curvature at one point."""
+
+    hessian: Hessian
+    excess: Array
+    """From `Loudness`."""
+    stiffness: float
+    """A typical curvature, which sets the scale of the penalty."""
+
+
+class Partitioned:
+    def __init__(self, loss: Loss[Point], model_at: Callable[[Point], Model], objective: Objective) -> None:
+        self.loss, self._model_at = loss, model_at
+        k = objective.samples.width
+        self._runtime = objective.samples.runtime
+        self._spans = self._runtime.split_products(k, k * k)
+        self._secants = Secants.none(k)
+        self._n_secants = 0
+        self._caution = FIRST_CAUTION
+
+    def advance(self, point: Point) -> tuple[Point, float]:
+        loss = self.loss
+        here, model = loss.slope(point), self._model_at(point)
+        longest = loss.longest_step
+        for n_failures in range(MOST_TRIALS):
+            step, predicted = self._minimize(model, here.gradient, longest)
+            trial = loss.move(point, step)
+            rise = here.rise_to(loss.slope(trial), step)
+            if math.isfinite(rise):
+                self._learn(model, point, step, trial)
+            if rise < GOOD * predicted:
+                self._caution *= AFTER_GOOD
+            elif not rise < POOR * predicted:
+                self._caution *= AFTER_POOR
+            if rise <= 0:
+                return trial, rise
+            longest = np.abs(step).max() * (SHRINKING if n_failures else 1)
+        self.forget(np.ones(len(step), bool))
+        self._caution = FIRST_CAUTION
+        return trial if math.isfinite(rise) else point, rise
+
+    def forget(self, components: Array) -> None:
+        self._secants.forget(components)
+
+    def _minimize(self, model: Model, gradient: Array, longest: float) -> tuple[Array, float]:
+        """A step, and the rise of the loss that the model predicts for it."""
+        weight = self._caution * model.stiffness
+        iterate = Iterate.at_zero(gradient)
+
+        def multiply(rows: slice) -> None:
+            multiply_rows(model.hessian, self._secants, iterate, rows.start, rows.stop)
+
+        size = first_size = advance(model.hessian, iterate, weight, math.inf)
+        for _ in range(MOST_ITERATIONS):
+            if not size > SOLVED * first_size:
+                break
+            self._runtime.each(multiply, self._spans)
+            size = advance(model.hessian, iterate, weight, size)
+        step = iterate.step
+        share = longest / max(float(np.abs(step).max()), longest)
+        linear = float(np.vdot(gradient, step))
+        quadratic = (float(np.vdot(iterate.slope, step)) - linear) / 2
+        return step * np.float32(share), share * linear + share**2 * quadratic
+
+    def _learn(self, model: Model, point: Point, step: Array, trial: Point) -> None:
+        surprise = point.change_to(trial)
+        surprise -= model.excess * step
+        surprise *= self.loss.signs[:, None]
+        if model.hessian.is_rotation:
+            np.fill_diagonal(surprise, 0)  # no step goes that way
+        least_step = LEAST_COARSE_STEP if point.is_coarse or trial.is_coarse else LEAST_STEP
+        learn(self._secants, self._n_secants % MEMORY, step, surprise, least_step)
+        self._n_secants += 1
