@@ -46,32 +46,32 @@ def seconds(call, budget=2.0, most=200):
     return min(times), answer
 
 
-def _ours(X, algorithm, seed):
-    return fastica(X, algorithm=algorithm, rng=seed).unmixing
+def _ours(X, algorithm, seed, n_components=None):
+    return fastica(X, n_components, algorithm=algorithm, rng=seed).unmixing
 
 
-def _scikit_learn(X, algorithm, seed, **options):
+def _scikit_learn(X, algorithm, seed, n_components=None, **options):
     from sklearn.decomposition import FastICA
 
     algorithm = algorithm.replace("symmetric", "parallel")
     with warnings.catch_warnings(action="ignore"):
-        return FastICA(algorithm=algorithm, random_state=seed, **options).fit(X).components_
+        return FastICA(n_components, algorithm=algorithm, random_state=seed, **options).fit(X).components_
 
 
-def _torch(X, algorithm, seed):
+def _torch(X, algorithm, seed, n_components=None):
     import torch
     from fastica_torch import FastICA
 
     with warnings.catch_warnings(action="ignore"):
-        model = FastICA(algorithm=algorithm.replace("symmetric", "parallel"), random_state=seed)
+        model = FastICA(n_components, algorithm=algorithm.replace("symmetric", "parallel"), random_state=seed)
         return model.fit(torch.from_numpy(X)).components_.numpy()
 
 
-def _picard(X, algorithm, seed):
+def _picard(X, algorithm, seed, n_components=None):
     from picard import picard
 
     with warnings.catch_warnings(action="ignore"):
-        K, W, _ = picard(X.T, tol=1e-6, random_state=seed)
+        K, W, _ = picard(X.T, n_components=n_components, tol=1e-6, random_state=seed)
     return W @ K
 
 
@@ -82,7 +82,7 @@ PEERS = {
     "fastica-torch": ("fastica_torch", _torch),
     "Picard": ("picard", _picard),
 }
-"""Each name's module, and its function of (X, algorithm, seed) that gives the unmixing matrix."""
+"""Each name's module, and its function of (X, algorithm, seed, n_components) that gives the unmixing matrix."""
 
 
 def is_installed(module):

@@ -1,16 +1,13 @@
-"""Time fastica beside its peers, and write the tables and the chart of docs/performance.md."""
+"""Time fastica beside its peers on synthetic mixtures, and write those tables of docs/performance.md."""
 
 import functools
-import os
 import tempfile
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
-import matplotlib.pyplot as plt
 import numpy as np
 
 from fastica_jit import amari_distance, fastica
-from testbed import recordings
 from testbed.mixtures import mixture
 
 from . import report
@@ -63,45 +60,32 @@ def fits():
         np.exp(np.mean([np.log(ratios[case][name]) for case in HEADLINE])) for name in columns[1:3]
     )
     headline = (
-        f"On {', '.join(map(str, HEADLINE))}, the default fit is **{default:.0f} times** as fast as "
+        f"On clean mixtures of {', '.join(map(str, HEADLINE))}, it is **{default:.0f} times** as fast as "
         f"scikit-learn's default and **{eigh:.0f} times** as fast as its "
-        '`whiten_solver="eigh"` (geometric means).'
+        '`whiten_solver="eigh"`.'
     )
     report.publish("headline", headline)
-    draw(ratios)
     return "\n\n".join(table([f"{dtype.__name__} input", *columns], lines) for dtype, lines in rows.items())
 
 
-def draw(ratios):
-    figure, ax = plt.subplots(figsize=(8, 4.8), layout="constrained")
-    colors = {"scikit-learn": "#1f4e79", "scikit-learn, eigh": "#7fa8cf", "fastica-torch": "#d1495b"}
-    for offset, (name, color) in enumerate(colors.items()):
-        if all(name in each for each in ratios.values()):
-            values = [each[name] for each in ratios.values()]
-            bars = ax.barh(
-                np.arange(len(values)) + 0.28 * (offset - 1), values, 0.26, color=color, label=name
-            )
-            ax.bar_label(bars, list(map(ratio, values)), padding=2, fontsize=8)
-    ax.set_yticks(range(len(ratios)), map(str, ratios))
-    ax.set(
-        xlabel="times as fast as the peer (float64 input, samples x channels)",
-        title="fastica_jit beside its peers",
-    )
-    ax.invert_yaxis()
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.margins(x=0.08)
-    figure.legend(loc="outside lower center", ncols=3, frameon=False)
-    figure.savefig(report.ROOT / "docs/images/speed.png", dpi=100)
+def round_trip():
+    from sklearn.decomposition import FastICA as Theirs
 
+    from fastica_jit.sklearn import FastICA as Ours
 
-def eeg():
-    if "FASTICA_JIT_DATA" not in os.environ:
-        return "Not measured: FASTICA_JIT_DATA is not set."
-    X, names = np.ascontiguousarray(recordings.eegbci()), ["fastica_jit", "scikit-learn", "Picard"]
-    runs = [contest(X, seed=seed, names=names) for seed in range(5)]
-    medians = {name: np.median([run[name][0] for run in runs]) for name in runs[0]}
-    rows = [[name, duration(took), ratio(took / medians["fastica_jit"])] for name, took in medians.items()]
-    return table(["EEG, 60,000 x 64", "median of 5 seeds", "times ours"], rows)
+    X = mixture(n=1_000_000, k=32)[0]
+    times = []
+    for kind in Ours, Theirs:
+        model = kind(random_state=0)
+        forth, sources = seconds(functools.partial(model.fit_transform, X))
+        back, _ = seconds(functools.partial(model.inverse_transform, sources))
+        times.append([forth, back, forth + back])
+    names = "`fit_transform`", "`inverse_transform`", "both"
+    rows = [
+        [name, duration(ours), duration(theirs), ratio(theirs / ours)]
+        for name, ours, theirs in zip(names, *times)
+    ]
+    return table(["The scikit-learn class, 1,000,000 x 32", "fastica_jit", "scikit-learn", "ratio"], rows)
 
 
 def small():
@@ -207,4 +191,4 @@ def passes():
 
 
 if __name__ == "__main__":
-    report.main([machine, fits, eeg, small, variations, passes], __doc__)
+    report.main([machine, fits, round_trip, small, variations, passes], __doc__)

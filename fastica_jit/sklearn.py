@@ -52,7 +52,8 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     fun_args : dict, optional
         ``{"alpha": a}`` for logcosh, with a from 1 to 2; keywords for a callable.
     max_iter : int
-    tol : float
+    tol : float, optional
+        As for `fastica_jit.fastica`.
     w_init : array of shape (n_components, n_components), optional
     whiten_solver : {"svd", "eigh"}
         Both give the same, accurate whitening.
@@ -90,7 +91,7 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         fun: Fun = "auto",
         fun_args: dict[str, Any] | None = None,
         max_iter: int = 1000,
-        tol: float = 1e-8,
+        tol: float | None = None,
         w_init: Any = None,
         whiten_solver: str = "svd",
         random_state: Any = None,
@@ -144,8 +145,12 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def inverse_transform(self, X: Any, copy: bool = True) -> Array:
         """Sources mixed back, of shape (n_samples, n_features)."""
         check_is_fitted(self)
-        mixed = check_array(X, dtype=[np.float64, np.float32]) @ self.mixing_.T
-        return mixed + self.mean_ if self.whiten else mixed
+        X = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)
+        X = X.astype(np.result_type(X, self.mixing_), copy=False)
+        p, k = self.mixing_.shape
+        mean = self.mean_.astype(np.float64) if self.whiten else None
+        build = functools.partial(Projection, np.zeros(k), self.mixing_.astype(np.float64), offset=mean)
+        return ColumnMap(build, Columns(k), Columns(p))(X)
 
     def _validated(self, X: Any, **options: Any) -> Any:
         # NaN is found in passing by the kernels, which also say where.
@@ -173,7 +178,7 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         runtime = Runtime(progress=None)
         driver = Driver(self.tol, self.max_iter, progress=runtime.progress)
         with opened_real(X, runtime) as recording:
-            precision = precision_for(self.tol, solver.contrast)
+            precision = precision_for(driver.tol, solver.contrast)
             prepared = prepare_up_to(recording, k if wanted else None, self.screen, precision, one_unit)
             solution = solver.solve(prepared.samples, self._start(w_init, prepared.axes, generator), driver)
             result = assemble(prepared, solution, driver.course, method_for(algorithm, solver.contrast))

@@ -83,8 +83,8 @@ class ArrayRecording(Recording):
             block = self._block(span)
             is_whole = len(block.index) == span.stop - span.start
             if projector and is_direct and is_whole:
-                projector.write(block.rows, result.T, span.start)
-                self._check_finite(block, result[span, :1])  # NaN or infinity spreads to every column
+                if not projector.write(block.rows, result.T, span.start):
+                    self._check_finite(block, result[span])
                 return
             values = projector.project(block.rows) if projector else self._map(mapping.function, block)
             values = _as_type(values, mapping.dtype)
@@ -120,7 +120,9 @@ class ArrayRecording(Recording):
         return request.height
 
     def _projector(self, function: Callable[[Block], Any]) -> Projector | None:
-        return Projector(function) if isinstance(function, Projection) and can_read(self.width) else None
+        if isinstance(function, Projection) and can_read(max(function.matrix.shape)):
+            return Projector(function)
+        return None
 
     def _map(self, function: Callable[[Block], Any], block: Block) -> Array:
         return function(block)

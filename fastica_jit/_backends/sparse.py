@@ -62,6 +62,8 @@ class SparseRecording(ArrayRecording):
 
 def _project(projection: Projection, block: Block) -> Array:
     z = block.rows @ projection.matrix.T - projection.matrix @ projection.mean
+    if projection.offset is not None:
+        z += projection.offset
     return z.astype(projection.precision, copy=False)
 
 

@@ -17,6 +17,8 @@ TALL = 4
 """A matrix with so many times more rows than columns is decomposed through its Gram matrix."""
 GRAM_FLOOR = 1e-14
 """Eigenvalues of a Gram matrix below this share of the largest are rounding."""
+POLAR_BY_EIGH, WELL_CONDITIONED = 48, 1e-6
+"""From so many rows the Gram matrix halves the work. Its eigenvalues must then leave ten digits."""
 NEVER_ZERO = 1e-300
 """Added to a divisor that may vanish."""
 
@@ -43,6 +45,10 @@ def _decompose(decomposition: Callable[[Array], Any], matrix: Array) -> Any:
 
 def polar(matrix: Array) -> Array:
     """The nearest matrix with orthonormal rows, (M M')^(-1/2) M."""
+    if len(matrix) >= POLAR_BY_EIGH:
+        values, vectors = eigh(matrix @ matrix.conj().T)
+        if values[0] > WELL_CONDITIONED * values[-1]:
+            return (vectors / np.sqrt(values)) @ (vectors.conj().T @ matrix)
     left, _, right = svd(matrix)
     return left @ right
 
@@ -71,7 +77,7 @@ def unit_rows(matrix: Array) -> Array:
 
 def rotate(skew: Array, w: Array) -> Array:
     """exp(skew) w to second order, and exactly orthogonal (Cayley's transform)."""
-    return np.linalg.solve(np.eye(len(skew)) - skew / 2, w + skew @ w / 2)
+    return np.linalg.solve((np.eye(len(skew)) - skew / 2) / 2, w) - w
 
 
 def turns(w: Array, other: Array) -> Array:

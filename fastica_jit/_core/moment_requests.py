@@ -62,8 +62,9 @@ class Survey(Request[SurveySums]):
     def evaluate(self, block: Block) -> SurveySums:
         xp = block.xp
         block = block.rounded_to(np.float64)
-        x = (block.rows - block.put(self.shift)) * block.put(self.scale)
-        sums = xp.sum(x, axis=0), self._products(xp, x), xp.max(xp.abs(x), axis=0), _count_level_groups(xp, x)
+        x = _standardised(block, self.shift, self.scale)
+        peak = xp.maximum(xp.max(x, axis=0), -xp.min(x, axis=0))
+        sums = xp.sum(x, axis=0), self._products(xp, x), peak, _count_level_groups(xp, x)
         return SurveySums(x.shape[0], *map(block.answer, sums))
 
     def merge(self, earlier: SurveySums, later: SurveySums) -> SurveySums:
@@ -84,6 +85,12 @@ class ColumnSurvey(Survey):
 
     def _products(self, xp: Any, x: Any) -> Any:
         return xp.sum(x * x, axis=0)
+
+
+def _standardised(block: Block, shift: Array, scale: Array) -> Any:
+    x = block.rows - block.put(shift)
+    x *= block.put(scale)  # in place, since fresh memory costs more than the product
+    return x
 
 
 def _count_level_groups(xp: Any, x: Any) -> Any:
@@ -121,7 +128,7 @@ class Power(Request[Array]):
     basis: Array
 
     def evaluate(self, block: Block) -> Array:
-        x = (block.rows - block.put(self.shift)) * block.put(self.scale)
+        x = _standardised(block, self.shift, self.scale)
         return block.answer(x.T @ (x @ block.put(self.basis)))
 
     @property
@@ -139,7 +146,7 @@ class Weighted(Request[Array]):
 
     def evaluate(self, block: Block) -> Array:
         block = block.rounded_to(np.float64)
-        x = (block.rows - block.put(self.shift)) * block.put(self.scale)
+        x = _standardised(block, self.shift, self.scale)
         return block.answer(x.T @ block.put(self.weights[block.index]))
 
     @property

@@ -51,13 +51,14 @@ class Request(ABC, Generic[Sums]):
 
 @dataclass(frozen=True)
 class Projection:
-    """z = matrix @ (row - mean), rounded to `precision`. The subtraction is always in float64."""
+    """z = matrix @ (row - mean) + offset, rounded to `precision`. The subtraction is always in float64."""
 
     mean: Array
     matrix: Array
     precision: type = np.float64
     benign: bool = False
     """Whether the product cancels so little that it may itself be computed in that precision."""
+    offset: Array | None = None
 
     @property
     def arithmetic(self) -> type:
@@ -76,9 +77,13 @@ class Projection:
         matrix = self.matrix
         if self.arithmetic is not np.float64:
             scale, matrix = self.balanced
-            block = block.holding(centred * block.put(scale)).rounded_to(self.arithmetic)
+            centred *= block.put(scale)
+            block = block.holding(centred).rounded_to(self.arithmetic)
             centred = block.rows
-        return block.holding(centred @ block.put(matrix).T).rounded_to(self.precision).rows
+        z = centred @ block.put(matrix).T
+        if self.offset is not None:
+            z += block.put(self.offset)
+        return block.holding(z).rounded_to(self.precision).rows
 
 
 @dataclass(frozen=True)

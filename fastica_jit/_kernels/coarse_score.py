@@ -5,7 +5,7 @@ the data costs the others no precision, and nothing is stored twice.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,18 +28,34 @@ LEAST_LENGTH = 1e-6
 """A tile of zeros gets the scale for samples of this length."""
 
 
+class Filters(NamedTuple):
+    """w[i] = units[i] * pairs[i], under a contrast whose |g| is at most `largest_g`."""
+
+    pairs: Array
+    units: Array
+    largest_g: float
+
+
+class Scratch(NamedTuple):
+    by_channel: Array
+    """The tile, with neighbouring channels paired, for y = w z."""
+    by_sample: Array
+    """The same with samples paired, for g z'."""
+    y: Array
+    g: Array
+    extent: Array
+
+
 class CoarseScorePass(ScorePass):
     def __init__(self, request: Any, precision: Any) -> None:
         super().__init__(request, precision)
         k, width = self.w.shape
-        self.units = np.sqrt(squared_lengths(request.w)) / LARGEST + NEVER_ZERO
-        rounded = np.rint(request.w / self.units[:, None])
-        self.rounding = request.w - rounded * self.units[:, None]
-        pairs = np.zeros((k, width + width % 2), np.int16)
-        pairs[:, :width] = rounded
-        self.pairs = pairs.view(np.int32)
-        contrast = request.contrast
-        self.largest_g = 1.0 if type(contrast) is LogCosh else (math.e * contrast.a) ** -0.5
+        units = np.sqrt(squared_lengths(request.w)) / LARGEST + NEVER_ZERO
+        rounded = np.zeros((k, width + width % 2), np.int16)
+        rounded[:, :width] = np.rint(request.w / units[:, None])
+        self.rounding = request.w - rounded[:, :width] * units[:, None]
+        largest_g = 1.0 if type(request.contrast) is LogCosh else (math.e * request.contrast.a) ** -0.5
+        self.filters = Filters(rounded.view(np.int32), units, largest_g)
 
     @classmethod
     def serves(cls, request: Any, precision: Any) -> bool:
@@ -48,15 +64,9 @@ class CoarseScorePass(ScorePass):
 
     def run(self, tiles: Array, chosen: Array) -> ScoreSums:
         k, width = self.w.shape
-        by_channel = empty_tiles(self.pairs.shape[1], dtype=np.int32)
-        by_sample = empty_tiles(PANEL + 2 * len(by_channel), dtype=np.int32, length=TILE // 2)
-        panel = empty_tiles(PANEL, dtype=np.float32)
         gz = zero_totals(k, width)
         sums = np.zeros((2, k))
-        weights = self.pairs, self.units, self.formula, self.largest_g
-        coarse_score(
-            tiles, chosen, *weights, by_channel, by_sample[PANEL:], panel, by_sample[:PANEL], gz, sums
-        )
+        coarse_score(tiles, chosen, self.filters, self.formula, self.scratch(self._allocate), gz, sums)
         return ScoreSums(TILE * len(chosen), gz[:k, :width], dg=sums[0], value=sums[1])
 
     def corrected(self, sums: ScoreSums, n_zeros: int) -> ScoreSums:
@@ -64,44 +74,41 @@ class CoarseScorePass(ScorePass):
         n, gz, dg, value = super().corrected(sums, n_zeros)
         return ScoreSums(n, gz + dg[:, None] * self.rounding, dg, value + np.vecdot(gz, self.rounding))
 
+    def _allocate(self) -> Scratch:
+        by_channel = empty_tiles(self.filters.pairs.shape[1], dtype=np.int32)
+        halves = empty_tiles(PANEL + self.w.shape[1], dtype=np.int32, length=TILE // 2)
+        return Scratch(
+            by_channel, halves[PANEL:], empty_tiles(PANEL, dtype=np.float32), halves[:PANEL], np.empty(1)
+        )
+
 
 @kernel
 def coarse_score(
-    tiles: Array,
-    chosen: Array,
-    w: Array,
-    units: Array,
-    contrast: Any,
-    largest_g: float,
-    by_channel: Array,
-    by_sample: Array,
-    panel: Array,
-    g_pairs: Array,
-    gz: Array,
-    sums: Array,
+    tiles: Array, chosen: Array, w: Filters, contrast: Any, scratch: Scratch, gz: Array, sums: Array
 ) -> None:
-    """As `score`, for the filters units[i] * w[i]. The tile is paired off in both directions."""
-    extent = np.empty(2)
+    """As `score`."""
+    by_channel, by_sample, y_panel, g_panel, extent = scratch
     for position in range(len(chosen)):
         tile, upcoming = tiles[chosen[position]], tiles[chosen[min(position + 1, len(chosen) - 1)]]
-        extent[0], extent[1] = LEAST_LENGTH**2, LEAST_LENGTH
+        extent[0] = LEAST_LENGTH**2
         raise_reach(tile, extent)
         z_scale = LARGEST / math.sqrt(extent[0])
-        _pair_off(tile, z_scale, by_channel, by_sample, extent[1:])
-        g_scale = min(LARGEST, LARGEST_SUM / extent[1]) / largest_g
-        for first in range(0, len(w), PANEL):
-            weights = w[first : first + PANEL]
-            y, g = panel[: len(weights)], g_pairs[: len(weights)]
+        extent[0] = 1
+        _pair_off(tile, z_scale, by_channel, by_sample, extent)
+        g_scale = min(LARGEST, LARGEST_SUM / extent[0]) / w.largest_g
+        for first in range(0, len(w.pairs), PANEL):
+            weights = w.pairs[first : first + PANEL]
+            y, g = y_panel[: len(weights)], g_panel[: len(weights)]
             multiply(weights, by_channel, y)
-            _activate(contrast, y, first, units, 1 / z_scale, g_scale, g, sums, upcoming)
-            correlate_pairs(g, by_sample[: len(tile)], 1 / (z_scale * g_scale), gz[first:])
+            _activate(contrast, y, first, w.units, 1 / z_scale, g_scale, g, sums, upcoming)
+            correlate_pairs(g, by_sample, 1 / (z_scale * g_scale), gz[first:])
 
 
 @routine
 def _pair_off(
     emit: Emitter, tile: Buffer, scale: Value, by_channel: Buffer, by_sample: Buffer, mass: Buffer
 ) -> None:
-    """Round scale * tile into pairs, and raise mass[0] to the largest sum of sizes along a row of that.
+    """Round scale * tile into pairs, and raise mass[0] to the largest sum of sizes in one lane of a row.
 
     Each sample is paired with the one half a tile later. An odd last channel is paired with itself.
     """
@@ -117,7 +124,7 @@ def _pair_off(
             for channel, a, b, total in zip(channels, early, late, masses):
                 by_sample.store((a * scale).pair_with(b * scale), channel, sample)
                 total.add(abs(a) + abs(b))
-        mass.store(mass.load(0).max(masses[0].max(masses[1]).fold() * scale), 0)
+        mass.store(mass.load(0).max(masses[0].max(masses[1]).fold(Value.max) * scale), 0)
 
 
 @routine

@@ -52,7 +52,8 @@ def _correlate(
                 g = left.load(channel, sample, lanes=lanes)
                 for z, total in zip(zs, line):
                     total.add_product(g, z)
-        block = _sum_each([total for line in sums for total in line]).to_float(totals.bits) * unit
+        block = _sum_each([total.to_float(right.bits) for line in sums for total in line])
+        block = block.to_float(totals.bits) * unit
         for offset in range(ROWS):
             totals.add(block.pick(range(offset * COLUMNS, (offset + 1) * COLUMNS)), row + offset, column)
 

@@ -19,6 +19,7 @@ class Projector:
         self.height, self.width = projection.matrix.shape
         self._arithmetic = projection.arithmetic
         self._operands = np.array(projection.mean, np.float64), *projection.balanced
+        self._offset = np.zeros(self.height) if projection.offset is None else np.array(projection.offset)
 
     def pack(self, rows: Array, tiles: Array) -> float:
         """Fill `tiles`, and return the largest squared length of a row."""
@@ -26,10 +27,12 @@ class Projector:
         pack(rows, *self._operands, self._scratch(), tiles, reach)
         return reach[0]
 
-    def write(self, rows: Array, columns: Array, at: int) -> None:
-        """Fill columns[:, at : at + len(rows)]."""
-        z = empty_tiles(self.height, dtype=self.precision)
-        project(rows, *self._operands, self._scratch(), z, columns, at)
+    def write(self, rows: Array, columns: Array, at: int) -> bool:
+        """Fill columns[:, at : at + len(rows)], and tell whether all of that is finite."""
+        z = empty_tiles(self.height, dtype=self._arithmetic)
+        zeros = np.zeros(1)
+        project(rows, *self._operands, self._offset, self._scratch(), z, columns, at, zeros)
+        return zeros[0] == 0
 
     def project(self, rows: Array) -> Array:
         """The projected rows, with each column contiguous."""
@@ -54,24 +57,39 @@ def pack(
 
 @kernel
 def project(
-    rows: Strided, shift: Array, scale: Array, matrix: Array, scratch: Array, z: Array, out: Array, at: int
+    rows: Strided,
+    shift: Array,
+    scale: Array,
+    matrix: Array,
+    offset: Array,
+    scratch: Array,
+    z: Array,
+    out: Array,
+    at: int,
+    zeros: Array,
 ) -> None:
-    """out[:, at : at + len(rows)] = z."""
+    """out[:, at : at + len(rows)] = z + offset. Adds 0 times that to zeros[0]: NaN, unless all is finite."""
     for start in range(0, len(rows), TILE):
         fill_tile(rows[start:], shift, scale, scratch)
         multiply(matrix, scratch, z)
-        _copy_out(z, min(TILE, len(rows) - start), out, at + start)
+        _copy_out(z, offset, min(TILE, len(rows) - start), out, at + start, zeros)
 
 
 @routine
-def _copy_out(emit: Emitter, tile: Buffer, count: Value, out: Buffer, at: Value) -> None:
-    whole = count / tile.lanes * tile.lanes
+def _copy_out(
+    emit: Emitter, tile: Buffer, offset: Buffer, count: Value, out: Buffer, at: Value, zeros: Buffer
+) -> None:
+    whole = count / out.lanes * out.lanes
     with emit.loop(tile.shape[0]) as channel:
-        with emit.loop(whole, tile.lanes) as sample:
-            out.prefetch(channel + 1, at + sample)
-            out.store(tile.load(channel, sample, lanes=tile.lanes), channel, at + sample)
-        with emit.loop(count - whole) as rest:
-            out.store(tile.load(channel, whole + rest), channel, at + whole + rest)
+        for first, length, lanes in (0, whole, out.lanes), (whole, count - whole, 1):
+            zero = out.variable(0.0, lanes)
+            with emit.loop(length, lanes) as step:
+                sample = step + first
+                out.prefetch(channel + 1, at + sample)
+                values = (tile.load(channel, sample, lanes=lanes) + offset.load(channel)).to_float(out.bits)
+                out.store(values, channel, at + sample)
+                zero.add(values * 0)
+            zeros.add(zero.fold(), 0)
 
 
 @routine

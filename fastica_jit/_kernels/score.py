@@ -17,7 +17,7 @@ from .tile_pass import ContrastPass, sums_of_zeros
 class ScorePass(ContrastPass[ScoreSums]):
     def run(self, tiles: Array, chosen: Array) -> ScoreSums:
         k, width = self.w.shape
-        panel = empty_tiles(PANEL, dtype=self.precision)
+        panel = self.scratch(lambda: empty_tiles(PANEL, dtype=self.precision))
         gz = zero_totals(k, width)
         sums = np.zeros((2, k))
         score(tiles, chosen, self.w, self.formula, panel, gz, sums)

@@ -1,7 +1,9 @@
 """What a kernel must bring along to answer a request over tiles."""
 
 import functools
+import threading
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -19,6 +21,14 @@ class TilePass(ABC, Generic[Asked, Sums]):
 
     def __init__(self, request: Asked, precision: Any) -> None:
         self.request, self.precision = request, precision
+        self._scratch: dict[int, Any] = {}
+
+    def scratch(self, allocate: Callable[[], Any]) -> Any:
+        """Buffers that all of a thread's tasks share."""
+        thread = threading.get_ident()
+        if thread not in self._scratch:
+            self._scratch[thread] = allocate()
+        return self._scratch[thread]
 
     @classmethod
     def serves(cls, request: Asked, precision: Any) -> bool:

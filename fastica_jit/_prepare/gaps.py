@@ -89,9 +89,9 @@ def _repeats(block: Block) -> Array:
 
 def _in_runs(repeats: Array) -> Array:
     """Which values are in a run of SHORTEST_GAP or more, given which of them equal the next."""
-    stuck = np.zeros((len(repeats) + 1, repeats.shape[1]), bool)
+    stuck = np.zeros_like(repeats, shape=(len(repeats) + 1, repeats.shape[1]))  # mixed layouts are slow
     n_starts = max(0, len(stuck) - SHORTEST_GAP + 1)
-    starts = repeats[:n_starts].copy()
+    starts = repeats[:n_starts].copy(order="K")
     for offset in range(1, SHORTEST_GAP - 1):
         starts &= repeats[offset : offset + n_starts]
     for offset in range(SHORTEST_GAP):

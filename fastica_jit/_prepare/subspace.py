@@ -85,7 +85,10 @@ class GramMatrix:
 
     def _products_with(self, rows: Array) -> Array:
         rows = real_pairs(rows.astype(np.float64, copy=False)).view(self.mean.dtype)
-        filters = ((rows - self.mean) * self.scale).conj() * self.scale
+        filters = rows - self.mean
+        filters *= self.scale  # twice, since its square may overflow
+        filters *= self.scale
+        np.conjugate(filters, out=filters)
         projection = Projection(real_pairs(self.mean), real_form(filters))
         blocks = self.recording.reduce(Projected(projection, AllRows()))
         self._numbers, products = map(np.concatenate, zip(*blocks))

@@ -229,9 +229,10 @@ class ICAResult(Saveable):
         >>> np.allclose(result.inverse_transform(result.transform(X)), X)
         True
         """
-        mix = functools.partial(_mix, real_form(self.mixing), real_pairs(self.mean))
+        mixing = real_form(self.mixing)
+        mix = functools.partial(Projection, np.zeros(mixing.shape[1]), mixing, offset=real_pairs(self.mean))
         channels = Columns(len(self.mean), self.whitening.columns or range(len(self.mean)))
-        return self._map(lambda _: mix, self._sources, channels)(S, out, workers, memory, name="S")
+        return self._map(mix, self._sources, channels)(S, out, workers, memory, name="S")
 
     def remove(
         self, X: Data, components: Any, out: Data = None, *, workers: int | None = None, memory: Memory = None
@@ -304,11 +305,6 @@ for _contrast in BUILT_IN:
 def listed(numbers: Array, most: int = 12) -> str:
     rest = f", and {len(numbers) - most} more" if len(numbers) > most else ""
     return f"[{', '.join(map(str, numbers[:most]))}{rest}]"
-
-
-def _mix(mixing: Array, mean: Array, block: Block) -> Any:
-    block = block.rounded_to(np.float64)
-    return block.rows @ block.put(mixing).T + block.put(mean)
 
 
 def _subtract(sources: Projection, mixing: Array, block: Block) -> Any:

@@ -104,7 +104,7 @@ class _OneComponent(Loss[Point]):
     def signs_for(self, point: Point) -> Array:
         return np.where(point.bend < 0, -1.0, 1.0)
 
-    def propose(self, point: Point) -> Step:
+    def propose(self, point: Point, here: Slope) -> Step:
         self.w[self.place] = point.w[0]
         along = np.vecdot(point.w, point.newton)
         plain = self._tangent(point.gz, point) + (np.abs(along) + NEVER_ZERO) * point.w

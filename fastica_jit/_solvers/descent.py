@@ -47,9 +47,12 @@ class Loss(ABC, Generic[State]):
     def flip(self, chosen: Array) -> None:
         self.signs = np.where(chosen, -self.signs, self.signs)
 
+    def arrive(self, state: State) -> None:
+        """Called first, for each state that the descent reaches."""
+        return
+
     @abstractmethod
-    def propose(self, state: State) -> Step:
-        """Called once for each state that the descent reaches."""
+    def propose(self, state: State, here: Slope) -> Step: ...
 
     @abstractmethod
     def slope(self, state: State) -> Slope: ...
@@ -64,7 +67,7 @@ class Search(Protocol[State]):
     @property
     def loss(self) -> Loss[State]: ...
 
-    def advance(self, state: State) -> tuple[State, float]:
+    def advance(self, state: State, here: Slope) -> tuple[State, float]:
         """A better state, and by how much the loss has risen."""
 
     def forget(self, components: Array) -> None:
@@ -78,8 +81,10 @@ def descent(search: Search[State], state: State) -> Iterator[Step]:
     n_changes = np.zeros(len(loss.signs), int)
     rise = np.nan
     while True:
-        yield loss.propose(state)._replace(gain=-rise / loss.sampling_error)
-        state, rise = search.advance(state)
+        loss.arrive(state)
+        here = loss.slope(state)
+        yield loss.propose(state, here)._replace(gain=-rise / loss.sampling_error)
+        state, rise = search.advance(state, here)
         flips = (loss.signs_for(state) != loss.signs) & (n_changes < MOST_SIGN_CHANGES)
         if flips.any():
             loss.flip(flips)

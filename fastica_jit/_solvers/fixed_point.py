@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator
 
 from .._core.linalg import turns
 from .._core.types import Array
+from . import coarse
 from .driver import Step
 from .objective import Objective
+from .solution import Point
 
 MOST_STEPS = 40
 QUICK = 4
@@ -14,6 +16,8 @@ QUICK = 4
 GAINING = 1.02
 """... or while the sum of the squared bends grows by this factor."""
 LEAST_DAMPING = 1 / 8
+AT_REST = 0.01
+"""A component that has turned by less than this share of the largest turn keeps its last update."""
 
 
 def plain_steps(
@@ -24,10 +28,13 @@ def plain_steps(
     earlier_w = w
     earlier_turn = math.inf
     earlier_strength = 0.0
-    may_be_coarse = least_steps > 0
+    point = None
     for count in range(1, MOST_STEPS + 1):
-        point = objective.at(w, may_be_coarse)
+        point = _evaluate(objective, w, point, earlier_turn)
         target = orthogonalize(point.newton)
+        if count == 1 and point.is_coarse and turns(target, w).max() < coarse.NEAR:  # a start at the answer
+            point = objective.at(w)
+            target = orthogonalize(point.newton)
         turn = turns(target, w)
         largest = turn.max()
         is_quick = largest < earlier_turn / QUICK
@@ -45,5 +52,14 @@ def plain_steps(
         if not (is_quick or strength > GAINING * earlier_strength or count < least_steps):
             return
         earlier_w, earlier_turn, earlier_strength = w, largest, strength
-        may_be_coarse = objective.may_be_coarse_after(largest)
         w = target
+
+
+def _evaluate(objective: Objective, w: Array, earlier: Point | None, largest_turn: float) -> Point:
+    """Far from the answer a pass may be coarse, and leave out the components that have found their source."""
+    is_far = largest_turn > coarse.FAR
+    if is_far and earlier and earlier.is_coarse:
+        is_moving = turns(w, earlier.w) > AT_REST * largest_turn
+        if is_moving.any() and not is_moving.all():
+            return earlier.with_rows(is_moving, objective.at(w[is_moving], may_be_coarse=True))
+    return objective.at(w, may_be_coarse=is_far)

@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple
 import numpy as np
 
 from .._core.types import Array
-from .descent import MOST_TRIALS, Loss, State
+from .descent import MOST_TRIALS, Loss, Slope, State
 
 MEMORY = 20
 LEAST_SHRINKING, MOST_SHRINKING = 0.5, 0.1
@@ -27,9 +27,8 @@ class LBFGS(Generic[State]):
         self.loss, self._curvature = loss, curvature
         self._secants: deque[_Secant] = deque(maxlen=MEMORY)
 
-    def advance(self, state: State) -> tuple[State, float]:
+    def advance(self, state: State, here: Slope) -> tuple[State, float]:
         loss = self.loss
-        here = loss.slope(state)
         step = -self._inverse_hessian_times(here.gradient, self._curvature(state))
         step *= loss.longest_step / max(np.abs(step).max(), loss.longest_step)
         for _ in range(MOST_TRIALS):

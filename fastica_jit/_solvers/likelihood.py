@@ -10,6 +10,7 @@ import numpy as np
 
 from .._core.types import Array
 from .._kernels.quadratic import Hessian, precondition
+from .coarse import Coarseness
 from .descent import Loss, Search, Slope
 from .driver import Step
 from .objective import Loudness, Objective
@@ -29,11 +30,11 @@ class Likelihood(Loss[Point]):
     linear = 0.0
 
     def __init__(self, objective: Objective, tol: float) -> None:
-        self.objective, self.tol = objective, tol
+        self.objective = objective
         self.longest_step = objective.contrast.longest_step
         self.sampling_error = objective.sampling_error
         self._loudness = Loudness(objective)
-        self._may_be_coarse = False
+        self._coarseness = Coarseness(objective.samples.n, tol)
 
     def search(self) -> Search[Point]:
         return Partitioned(self, lambda point: self._model, self.objective)
@@ -41,15 +42,17 @@ class Likelihood(Loss[Point]):
     def signs_for(self, point: Point) -> Array:
         return np.ones(len(point.w))
 
-    def propose(self, point: Point) -> Step:
+    def arrive(self, point: Point) -> None:
         self._model = self._model_at(point)
-        gradient = self.slope(point).gradient
+
+    def propose(self, point: Point, here: Slope) -> Step:
+        gradient = here.gradient
         lengths = np.linalg.norm(point.w, axis=1)
         newton = np.empty_like(gradient)
         precondition(self._model.hessian, np.zeros(len(lengths)), gradient, newton)
         angles = newton * lengths / lengths[:, None]
         turns = np.vecdot(angles, angles) / 2
-        self._may_be_coarse = self.objective.may_be_coarse(gradient, turns.max(), self.tol)
+        self._coarseness.see(gradient, turns.max())
         return Step(point.w, turns, point)
 
     def slope(self, point: Point) -> Slope:
@@ -59,7 +62,7 @@ class Likelihood(Loss[Point]):
         return Slope(energy - np.linalg.slogdet(point.w)[1], gradient, point.noise)
 
     def move(self, point: Point, step: Array) -> Point:
-        return self.objective.at(point.w + step @ point.w, self._may_be_coarse)
+        return self.objective.at(point.w + step @ point.w, self._coarseness.is_allowed)
 
     def _model_at(self, point: Point) -> Model:
         """Row i of the Hessian is E[(linear + sign_i g'(y_i)) y y']."""

@@ -12,16 +12,10 @@ from .._core.component_requests import CoarseScore, Curvature, Score
 from .._core.contrast import Contrast
 from .._core.samples import Samples
 from .._core.types import Array
+from . import coarse
 from .solution import Point
 from .subsamples import rungs_of, second_moments
 
-COARSE_ROWS, COARSE_WIDTH = 4096, 48
-"""On less data, rounding it to 16 bits costs what the quicker products save."""
-COARSE_GRADIENT = 1e-3
-"""Times the root of the row count: five times what that rounding adds to an entry of the gradient."""
-COARSE_TURN = 1e-3
-"""The plain step after a smaller turn may be the last."""
-FAR_FROM_TOL = 30
 FIRST_RENEWAL = 12
 """Steps until the loudness is measured again. Later the components move less, so each wait is twice as long."""
 
@@ -37,22 +31,12 @@ class Objective:
 
     def at(self, w: Array, may_be_coarse: bool = False) -> Point:
         """Make one pass."""
-        is_coarse = may_be_coarse and self.samples.n >= COARSE_ROWS and min(w.shape) >= COARSE_WIDTH
+        is_coarse = may_be_coarse and coarse.pays(self.samples.n, w)
         sums = self.samples.reduce((CoarseScore if is_coarse else Score)(w, self.contrast))
         share = 1 / sums.n
         gz, dg, value = sums.gz * share, sums.dg * share, sums.value * share
         bend = dg - np.vecdot(gz, w)
         return Point(w, gz, dg, value, bend, self.contrast.significance(bend, sums.n), is_coarse)
-
-    def may_be_coarse(self, gradient: Array, turn: float, tol: float) -> bool:
-        """Whether a coarse pass will do after one with this gradient and this turn."""
-        mean_square = np.vdot(gradient, gradient).real / gradient.size
-        return turn > FAR_FROM_TOL * tol and self.samples.n * mean_square > COARSE_GRADIENT**2
-
-    @staticmethod
-    def may_be_coarse_after(turn: float) -> bool:
-        """The same after a plain step."""
-        return turn > COARSE_TURN
 
     @property
     def sampling_error(self) -> float:

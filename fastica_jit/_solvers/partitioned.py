@@ -14,7 +14,7 @@ import numpy as np
 from .._core.types import Array
 from .._kernels.quadratic import Hessian, Iterate, advance, multiply_rows
 from .._kernels.secants import MEMORY, Secants, learn
-from .descent import MOST_TRIALS, Loss
+from .descent import MOST_TRIALS, Loss, Slope
 from .objective import Objective
 from .solution import Point
 
@@ -52,9 +52,9 @@ class Partitioned:
         self._n_secants = 0
         self._caution = FIRST_CAUTION
 
-    def advance(self, point: Point) -> tuple[Point, float]:
+    def advance(self, point: Point, here: Slope) -> tuple[Point, float]:
         loss = self.loss
-        here, model = loss.slope(point), self._model_at(point)
+        model = self._model_at(point)
         longest = loss.longest_step
         for n_failures in range(MOST_TRIALS):
             step, predicted = self._minimize(model, here.gradient, longest)

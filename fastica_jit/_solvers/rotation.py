@@ -6,9 +6,10 @@ A step is a skew matrix of angles.
 
 import numpy as np
 
-from .._core.linalg import NEVER_ZERO, polar, rotate, turns
+from .._core.linalg import polar, rotate, turns
 from .._core.types import Array
 from .._kernels.quadratic import Hessian
+from .coarse import Coarseness
 from .descent import Loss, Search, Slope
 from .driver import Step
 from .lbfgs import LBFGS
@@ -31,35 +32,39 @@ class Rotation(Loss[Point]):
         self.sampling_error = objective.sampling_error
         self._n_steps = n_steps
         self._loudness = Loudness(objective)
+        self._coarseness = Coarseness(objective.samples.n, tol)
 
     def search(self) -> Search[Point]:
         if self.objective.has_gradient:
             return Partitioned(self, self._model_at, self.objective)
-        return LBFGS(self, lambda point: _floored(_of_independent(point), point))
+        return LBFGS(self, lambda point: np.maximum(point.pair_bends, _least_curvatures(point)))
 
     def signs_for(self, point: Point) -> Array:
         return np.where(point.bend < 0, -1.0, 1.0)
 
-    def propose(self, point: Point) -> Step:
-        is_resting = point.gaussian & (self._n_steps >= PATIENCE)
+    def arrive(self, point: Point) -> None:
+        self._is_free = ~np.eye(len(point.w), dtype=bool)
+        if self._n_steps >= PATIENCE and point.gaussian.any():
+            self._is_free &= ~(point.gaussian & point.gaussian[:, None])
         self._n_steps += 1
-        self._is_free = ~(is_resting & is_resting[:, None])
-        np.fill_diagonal(self._is_free, False)
-        gradient = self.slope(point).gradient
-        plain_turns = self._plain_turns(point, gradient)
-        self._may_be_coarse = self.objective.may_be_coarse(gradient, plain_turns.max(), self.tol)
+
+    def propose(self, point: Point, here: Slope) -> Step:
+        plain_turns = self._plain_turns(point, here.gradient)
+        self._coarseness.see(here.gradient, plain_turns.max())
         return Step(point.w, plain_turns, point)
 
     def slope(self, point: Point) -> Slope:
         signed = self.signs[:, None] / 2 * point.gy
-        return Slope(float(self.signs @ point.value), self._is_free * (signed - signed.conj().T), point.noise)
+        gradient = signed - signed.conj().T
+        gradient *= self._is_free
+        return Slope(float(self.signs @ point.value), gradient, point.noise)
 
     def move(self, point: Point, step: Array) -> Point:
-        return self.objective.at(rotate(self._is_free * step, point.w), self._may_be_coarse)
+        return self.objective.at(rotate(self._is_free * step, point.w), self._coarseness.is_allowed)
 
     def _plain_turns(self, point: Point, gradient: Array) -> Array:
         """How far one plain step would turn each component, leaving out turns among resting ones."""
-        angles = gradient / (_of_independent(point) + NEVER_ZERO)
+        angles = gradient / point.pair_bends
         first_order = np.vecdot(angles, angles).real / 2
         is_near_tol = self.tol / FIRST_ORDER_RANGE < first_order.max() <= self.tol
         if is_near_tol and not point.gaussian.any():
@@ -69,14 +74,14 @@ class Rotation(Loss[Point]):
     def _model_at(self, point: Point) -> Model:
         """Row i of the Hessian is sign_i E[g'(y_i) y y'], less the symmetric part of sign gy."""
         excess = self._loudness.at(point)
-        signs = self.signs[:, None].astype(np.float32)
-        signed = signs * point.gy.astype(np.float32)
-        own = signs * (excess + point.dg[:, None].astype(np.float32))
-        in_planes = own - signed.diagonal()[:, None]
-        diagonal = _floored((in_planes + in_planes.T) / 2, point)
-        weights = np.full(len(own), -0.5, np.float32)
-        hessian = Hessian(own, signed + signed.T, weights, diagonal, self._is_free, is_rotation=True)
-        return Model(hessian, excess, stiffness=float(np.abs(point.bend).mean()))
+        signs = self.signs[:, None]
+        halved = np.multiply(signs / 2, point.gy, dtype=np.float32)
+        own = np.multiply(signs, excess + point.dg[:, None], dtype=np.float32)
+        half_planes = own / 2 - halved.diagonal()[:, None]
+        diagonal = np.maximum(half_planes + half_planes.T, _least_curvatures(point), dtype=np.float32)
+        weights = np.full(len(own), -1, np.float32)
+        hessian = Hessian(own, halved + halved.T, weights, diagonal, self._is_free, is_rotation=True)
+        return Model(hessian, excess, stiffness=point.mean_bend)
 
 
 class Downhill(Rotation):
@@ -86,12 +91,5 @@ class Downhill(Rotation):
         return np.ones(len(point.w))
 
 
-def _of_independent(point: Point) -> Array:
-    """The curvature in each plane, if the sources were independent."""
-    half = np.abs(point.bend) / 2
-    return half + half[:, None]
-
-
-def _floored(curvatures: Array, point: Point) -> Array:
-    floor = np.maximum(OF_INDEPENDENT * _of_independent(point), OF_MEAN * np.abs(point.bend).mean())
-    return np.maximum(curvatures, floor, dtype=curvatures.dtype)
+def _least_curvatures(point: Point) -> Array:
+    return np.maximum(OF_INDEPENDENT * point.pair_bends, OF_MEAN * point.mean_bend)

@@ -49,7 +49,7 @@ def _turn_false_pairs(objective: Objective, solution: Solution) -> Array | None:
     quick = objective.ladder[0] if objective.ladder else objective
     pairs = _suspect_pairs(quick, solution)
     if quick is not objective:
-        _, gains = _try_turning(quick, w, pairs, quick.at(w))
+        _, gains = _try_turning(quick, w, pairs, quick.at(w, may_be_coarse=True))
         pairs = pairs[gains > PROMISING]
     if not len(pairs):
         return None
@@ -73,7 +73,7 @@ def _try_turning(objective: Objective, w: Array, pairs: Array, here: Point | Sol
     strength = objective.contrast.strength
     turnings = _COMPLEX_TURNS if np.iscomplexobj(w) else _REAL_TURNS
     diagonals = turnings[:, None] @ w[pairs]
-    there = objective.at(diagonals.reshape(-1, w.shape[1]))
+    there = objective.at(diagonals.reshape(-1, w.shape[1]), may_be_coarse=True)
     bends, values = (each.reshape(diagonals.shape[:3]) for each in (there.bend, there.value))
     before = strength(here.bend)[pairs].sum(axis=1)
     after = strength(bends).sum(axis=2)

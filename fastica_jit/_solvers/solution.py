@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
+from .._core.linalg import NEVER_ZERO
 from .._core.types import Array
 
 LOSS_NOISE, COARSE_LOSS_NOISE = 2e-6, 5e-5
@@ -43,6 +44,24 @@ class Point:
     def newton(self) -> Array:
         """The FastICA update, E[g(y) z'] - E[g'(y)] w."""
         return self.gz - self.dg[:, None] * self.w
+
+    @functools.cached_property
+    def pair_bends(self) -> Array:
+        """The curvature in the plane of each two components, if they were independent. It is never 0."""
+        half = np.abs(self.bend) / 2 + NEVER_ZERO
+        return half + half[:, None]
+
+    @property
+    def mean_bend(self) -> float:
+        return float(np.abs(self.bend).sum()) / len(self.bend)
+
+    def with_rows(self, chosen: Array, other: Point) -> Point:
+        """The same, with the `chosen` components replaced by all of the other's."""
+        names = "w", "gz", "dg", "value", "bend", "significance"
+        merged = {name: getattr(self, name).copy() for name in names}
+        for name, rows in merged.items():
+            rows[chosen] = getattr(other, name)
+        return replace(self, **merged)
 
     def change_to(self, other: Point) -> Array:
         """That of E[g(y_i) y_j] in the frame halfway there, less what it is for independent sources."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from .._core.linalg import polar
 from .._core.types import Array
+from . import coarse
 from .descent import descent
 from .driver import Driver, Step
 from .fixed_point import plain_steps
@@ -24,5 +25,5 @@ def symmetric_steps(objective: Objective, w: Array, tol: float, least_plain_step
     for step in plain_steps(objective, w, polar, least_plain_steps):
         n_steps += 1
         yield step
-    first = objective.at(step.w, objective.may_be_coarse_after(step.turns.max()))
+    first = objective.at(step.w, may_be_coarse=step.turns.max() > coarse.NEAR)
     yield from descent(Rotation(objective, tol, n_steps).search(), first)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._core.types import Array
 from .driver import Driver
 from .objective import Objective
 from .solution import Solution
@@ -15,18 +16,28 @@ TAKE_OFF_IF_SHORT = 20
 """Few rows leave many shallow optima. Plain steps leap out of those, while a descent ends in the first."""
 STEPS_PER_RUNG = 60
 LOOSEST_TOL = 1e-2
+FAINT = 3.0
+"""In standard errors. Even a random mixture of real, dependent sources stands out by more."""
 
 
 def before_symmetric(objective: Objective, start: Solution, driver: Driver) -> Solution:
     """Short data has no subsamples, and is solved outright."""
-    if objective.ladder:
-        return _climb(objective.ladder, start, driver)
+    if ladder := _long_enough(objective.ladder, start.w):
+        return _climb(ladder, start, driver)
     return driver.run(symmetric_steps(objective, start.w, driver.tol, TAKE_OFF_IF_SHORT))
 
 
 def before_deflation(objective: Objective, start: Solution, driver: Driver) -> Solution:
     """A rough symmetric solution, which shows the clearest components."""
-    return _climb(objective.ladder or [objective], start, driver)
+    return _climb(_long_enough(objective.ladder, start.w) or [objective], start, driver)
+
+
+def _long_enough(ladder: list[Objective], w: Array) -> list[Objective]:
+    """An even mixture of k independent sources is so nearly Gaussian that it takes k^2 rows to find one."""
+    long = [rung for rung in ladder if rung.samples.n >= len(w) ** 2]
+    if len(long) < len(ladder) and np.median(ladder[0].at(w, may_be_coarse=True).significance) < FAINT:
+        return long
+    return ladder
 
 
 def _climb(ladder: list[Objective], start: Solution, driver: Driver) -> Solution:

@@ -200,10 +200,10 @@ class _Negentropy(Loss[_Rated]):
     def __init__(self, samples: Samples, terms: list[_Term], found: Array) -> None:
         self.samples, self.terms, self.found = samples, terms, found
 
-    def propose(self, here: _Rated) -> Step:
-        self.latest = here.value[0]
-        newton = here.gradient / here.curvature
-        return Step(np.vstack([self.found, here.w]), (newton**2).sum(axis=1) / 2)
+    def propose(self, rated: _Rated, here: Slope) -> Step:
+        self.latest = rated.value[0]
+        newton = rated.gradient / rated.curvature
+        return Step(np.vstack([self.found, rated.w]), (newton**2).sum(axis=1) / 2)
 
     def slope(self, here: _Rated) -> Slope:
         return Slope(-here.value[0], -here.gradient)
