@@ -82,7 +82,7 @@ PEERS = {
     "fastica-torch": ("fastica_torch", _torch),
     "Picard": ("picard", _picard),
 }
-"""Each name's module, and its function of (X, algorithm, seed, n_components) that gives the unmixing matrix."""
+"""Each name's module, and its function from (X, algorithm, seed, n_components) to the unmixing matrix."""
 
 
 def is_installed(module):

@@ -26,7 +26,7 @@ class RealSet(NamedTuple):
 
 
 def quality(X, unmixing):
-    """What FastICA maximises: the sum over the sources of how far their mean log cosh is from a Gaussian's."""
+    """What FastICA maximises: how far the sources' mean log cosh is from a Gaussian's, summed."""
     sources = (X - X.mean(axis=0, dtype=np.float64)) @ unmixing.T
     sources /= sources.std(axis=0)
     log_cosh = np.logaddexp(sources, -sources) - np.log(2)

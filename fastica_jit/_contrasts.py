@@ -56,6 +56,8 @@ class LogCosh(_Scaled):
     LogCosh(a=1.5)
     """
 
+    largest_g = 1.0
+
     def terms(self, xp: Any, y: Any) -> tuple[Any, Any, Any]:
         g = xp.tanh(self.a * y)
         return g, self.a * (1 - g * g), xp.abs(y) - xp.log1p(xp.abs(g)) / self.a
@@ -74,6 +76,10 @@ class Exp(_Scaled):
     >>> Exp(0.5)
     Exp(a=0.5)
     """
+
+    @property
+    def largest_g(self) -> float:
+        return (math.e * self.a) ** -0.5
 
     def terms(self, xp: Any, y: Any) -> tuple[Any, Any, Any]:
         exponent = -self.a / 2 * y * y

@@ -7,6 +7,7 @@ import pytest
 
 from fastica_jit import ConvergenceWarning, fastica, methods
 from fastica_jit._solvers.driver import Driver, Step
+from fastica_jit._solvers.solution import Point
 
 
 def steps(*turns, **options):
@@ -48,6 +49,32 @@ def test_components_found_one_by_one_each_get_the_whole_budget():
 )
 def test_what_counts_as_settled(turn, options, is_settled):
     assert Driver(1e-8, 9).run(steps(turn, **options)).unsettled[0] != is_settled
+
+
+@pytest.mark.parametrize(
+    ("tol", "n_on_subsample", "gains", "n_iter", "gains_noise"),
+    [
+        (None, 0, [0.01] * 400, 200, True),
+        (None, 50, [0.01] * 400, 250, True),
+        (None, 0, [1] * 230 + [0.01] * 170, 250, True),
+        (None, 0, [0.06] * 400, 300, False),
+        (None, 0, [np.nan] * 400, 300, False),
+        (1e-8, 0, [0.01] * 400, 300, False),
+    ],
+)
+def test_a_long_fit_ends_when_it_gains_only_noise(tol, n_on_subsample, gains, n_iter, gains_noise):
+    driver = Driver(tol, 300)
+    if n_on_subsample:
+        driver.run(steps(*[1] * n_on_subsample, gain=0), on_subsample=True)
+    solution = driver.run(Step(np.eye(2), np.ones(2), gain=gain) for gain in gains)
+    assert (driver.n_iter, solution.gains_noise) == (n_iter, gains_noise)
+    assert solution.unsettled.any() != gains_noise
+
+
+def test_a_coarse_pass_settles_only_a_subsample():
+    point = Point(*[np.zeros(2)] * 6, is_coarse=True)
+    assert Driver(0.1, 9).run(steps(0, point=point)).unsettled.all()
+    assert not Driver(0.1, 9).run(steps(0, point=point), on_subsample=True).unsettled.any()
 
 
 X = np.random.default_rng(0).gamma(3, size=(1500, 4))

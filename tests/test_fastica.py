@@ -11,10 +11,10 @@ from fastica_jit._backends.opening import opened
 from fastica_jit._prepare.preparing import prepare
 from fastica_jit._result.report import Method, report
 from fastica_jit._runtime.runtime import Runtime
+from fastica_jit._solvers.descent import descent
 from fastica_jit._solvers.driver import Driver
 from fastica_jit._solvers.likelihood import Likelihood
 from fastica_jit._solvers.objective import Objective
-from fastica_jit._solvers.descent import descent
 from testbed.mixtures import assert_same_fit, mixing, mixture, recovery, white
 
 both_modes = pytest.mark.parametrize("algorithm", ["symmetric", "deflation"])

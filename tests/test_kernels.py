@@ -1,5 +1,7 @@
 """Every kernel against an obvious NumPy version, at awkward sizes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,7 +12,7 @@ from fastica_jit import Exp, LogCosh, covariance, fixed_point_update
 from fastica_jit._backends.arrays import ArrayRecording
 from fastica_jit._contrasts import Cube, Skew
 from fastica_jit._core.block import Block
-from fastica_jit._core.component_requests import ComplexScore, Curvature, Histogram, Score
+from fastica_jit._core.component_requests import CoarseScore, ComplexScore, Curvature, Histogram, Score
 from fastica_jit._core.grid import Table, grid_points
 from fastica_jit._core.linalg import complex_products, real_form
 from fastica_jit._core.moment_requests import Fourth, Mean, Moments, Survey
@@ -112,6 +114,17 @@ def test_packing_and_projection(layout, benign, dtype):
         for actual, expected in zip(tiles.reduce(Moments()), (n, Z.sum(axis=0), Z.T @ Z)):
             assert_close(actual / n, expected / n, dtype)
         assert_close(rows.apply(RowMap(projection, len(matrix), np.dtype(dtype))), Z, dtype)
+        moved = replace(projection, offset=matrix[:, 0])
+        assert_close(rows.apply(RowMap(moved, len(matrix), np.dtype(dtype))), Z + matrix[:, 0], dtype)
+
+
+@pytest.mark.parametrize("row", [0, 511, 520, 539])
+def test_an_overflow_is_found_in_any_column(row):
+    X = np.ones((540, 2), np.float32)
+    X[row, 1] = 1e30
+    mapping = RowMap(Projection(np.zeros(2), np.diag([1, 1e10]), np.float32), 2, np.dtype(np.float32))
+    with pytest.raises(ValueError, match=f"At row {row} the result overflows"):
+        ArrayRecording(X, Runtime()).apply(mapping)
 
 
 @each_dtype
@@ -126,6 +139,37 @@ def test_score_and_curvature(contrast, dtype):
             for actual, expected in zip(sums, (n, g @ Z, dg.sum(axis=1), value.sum(axis=1))):
                 assert_close(actual / summed, expected / summed, dtype)
         assert_close(tiles.reduce(Curvature(w, contrast)), dg @ (y * y).T, dtype)
+
+
+COARSE_CASES = {
+    "ordinary": lambda Z: Z,
+    "faint": lambda Z: Z / 1000,
+    "silent at first": lambda Z: Z * (np.arange(len(Z)) >= 512)[:, None],
+    "one wild row": lambda Z: Z * np.where(np.arange(len(Z)) == 1, 30, 1)[:, None],
+    "the largest sums": lambda Z: np.broadcast_to(9 * np.eye(Z.shape[1])[-1], Z.shape),
+}
+
+
+@pytest.mark.parametrize("case", COARSE_CASES)
+@pytest.mark.parametrize("contrast", FORMULAS, ids=repr)
+def test_coarse_score(contrast, case):
+    for n, p in SIZES:
+        Z, w = draw(n, p)
+        Z = COARSE_CASES[case](Z).astype(np.float32)
+        w[0], w[1] = 0, np.eye(p)[-1]
+        g, dg, value = FORMULAS[contrast](w @ Z.T)
+        summed = max(n, 512)
+        sums = tiles_of(Z).reduce(CoarseScore(w, contrast))
+        for actual, expected in zip(sums, (n, g @ Z, dg.sum(axis=1), value.sum(axis=1))):
+            assert_allclose(actual / summed, expected / summed, rtol=1e-4, atol=1e-3)
+
+
+def test_the_rounding_of_a_coarse_score_averages_out():
+    Z, w = draw(200_000, 16, np.float32)
+    tiles = tiles_of(Z / 2**0.5)
+    coarse, fine = (tiles.reduce(kind(w, LogCosh())) for kind in (CoarseScore, Score))
+    assert np.std(coarse.gz - fine.gz) / len(Z) < 1e-6
+    assert np.abs(coarse.value - fine.value).max() / len(Z) < 1e-6
 
 
 @each_dtype

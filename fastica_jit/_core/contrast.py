@@ -33,6 +33,11 @@ class Contrast(ABC):
         return np.abs(bend) * (n**0.5 / gaussian_spread(self))
 
     @property
+    def largest_g(self) -> float:
+        """A bound on |g|, if one is known."""
+        return math.inf
+
+    @property
     def value_spread(self) -> float:
         """sqrt(n) times the standard deviation of mean(G(y)), for standardised Gaussian y."""
         return _value_spread(self)

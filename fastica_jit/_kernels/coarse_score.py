@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._contrasts import Exp, LogCosh
 from .._core.component_requests import ScoreSums
 from .._core.linalg import NEVER_ZERO, squared_lengths
 from .._core.types import Array
@@ -54,12 +53,11 @@ class CoarseScorePass(ScorePass):
         rounded = np.zeros((k, width + width % 2), np.int16)
         rounded[:, :width] = np.rint(request.w / units[:, None])
         self.rounding = request.w - rounded[:, :width] * units[:, None]
-        largest_g = 1.0 if type(request.contrast) is LogCosh else (math.e * request.contrast.a) ** -0.5
-        self.filters = Filters(rounded.view(np.int32), units, largest_g)
+        self.filters = Filters(rounded.view(np.int32), units, request.contrast.largest_g)
 
     @classmethod
     def serves(cls, request: Any, precision: Any) -> bool:
-        is_bounded = type(request.contrast) in (LogCosh, Exp)
+        is_bounded = super().serves(request, precision) and request.contrast.largest_g < math.inf
         return bool(PAIR_PRODUCT) and precision == np.float32 and is_bounded
 
     def run(self, tiles: Array, chosen: Array) -> ScoreSums:

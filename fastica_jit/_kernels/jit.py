@@ -25,7 +25,7 @@ Strided: TypeAlias = Annotated[Array, "read-only, any strides"]
 
 
 inner = register_jitable(_nrt=False, error_model="numpy", fastmath={"reassoc", "contract"})
-"""For a kernel's short loops. They allocate nothing, so they count no references, and may sum in any order."""
+"""For a kernel's short loops, which allocate nothing, count no references and may sum in any order."""
 
 
 def kernel(function: Callable[..., Answer]) -> Callable[..., Answer]:

@@ -135,8 +135,9 @@ class ICAResult(Saveable):
     refinements : tuple of str
         What took over from that contrast: "rescued" or "adaptive" for fitted scores, and "oblique" for
         sources that share a peak.
-    stopped_by : {"tolerance", "max_iter", "callback", "unknown"}
-        What ended the iteration. Only an unconverged result from version 0.1.0 does not know.
+    stopped_by : {"tolerance", "sampling_error", "max_iter", "callback", "unknown"}
+        What ended the iteration. The first two count as converged; see `tol` in `fastica`.
+        Only an unconverged result from version 0.1.0 does not know.
 
     Examples
     --------

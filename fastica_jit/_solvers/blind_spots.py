@@ -11,7 +11,7 @@ from .._core.linalg import lead_with
 from .._core.samples import Recombined, Samples
 from .._core.types import Array
 from . import pair_search, skewed
-from .adaptive import refit
+from .adaptive import Run, refit
 from .densities import REFIT_ROWS, SEARCH_ROWS, Shape, entropies, shape_significance
 from .descent import descent
 from .driver import Driver
@@ -75,8 +75,11 @@ def rescue(objective: Objective, solution: Solution, driver: Driver) -> Solution
 
     w = w.copy()
     unsettled = solution.unsettled.copy()
-    w[block], unsettled[block] = refit([some], samples, start, _turn_within_span, driver)
-    return Solution(w, unsettled, shape_significance(samples, w), refinements=(RESCUED,))
+    found = refit([some], samples, start, _turn_within_span, driver)
+    w[block], unsettled[block] = found.w, found.unsettled
+    gains_noise = solution.gains_noise or found.gains_noise
+    significance = shape_significance(samples, w)
+    return Solution(w, unsettled, significance, refinements=(RESCUED,), gains_noise=gains_noise)
 
 
 def _with_skewed(samples: Samples, w: Array, weak: Array) -> Array:
@@ -109,8 +112,8 @@ def _may_mislead(known: Array, shape: Shape) -> Array:
     return (known <= STRONG) | (shape.by_density > DISCRETE)
 
 
-def _turn_within_span(objective: Objective, w: Array, driver: Driver, tol: float) -> Solution:
+def _turn_within_span(objective: Objective, w: Array, run: Run, tol: float) -> Solution:
     """Only downhill: a fitted score is so rough that plain steps leap out of the right valley."""
     within = replace(objective, samples=Recombined(objective.samples, w))
-    found = driver.run(descent(Downhill(within, tol).search(), within.at(np.eye(len(w)))), tol=tol)
+    found = run(descent(Downhill(within, tol).search(), within.at(np.eye(len(w)))))
     return replace(found, w=found.w @ w)

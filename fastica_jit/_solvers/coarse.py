@@ -30,5 +30,5 @@ class Coarseness:
 
     def see(self, gradient: Array, turn: float) -> None:
         self._n_near += turn < NEAR
-        is_clear = np.vdot(gradient, gradient).real > self._least_square * gradient.size
+        is_clear = float(np.vdot(gradient, gradient).real) > self._least_square * gradient.size
         self.is_allowed = is_clear and turn > self._least_turn and self._n_near < MOST_NEAR_STEPS

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -17,7 +18,7 @@ from .solution import Point
 from .subsamples import rungs_of, second_moments
 
 FIRST_RENEWAL = 12
-"""Steps until the loudness is measured again. Later the components move less, so each wait is twice as long."""
+"""Steps until the loudness is measured again. Each later wait is twice as long, as the steps shrink."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Objective:
 
     def at(self, w: Array, may_be_coarse: bool = False) -> Point:
         """Make one pass."""
-        is_coarse = may_be_coarse and coarse.pays(self.samples.n, w)
+        is_coarse = may_be_coarse and self.contrast.largest_g < math.inf and coarse.pays(self.samples.n, w)
         sums = self.samples.reduce((CoarseScore if is_coarse else Score)(w, self.contrast))
         share = 1 / sums.n
         gz, dg, value = sums.gz * share, sums.dg * share, sums.value * share

@@ -78,7 +78,7 @@ def _try_turning(objective: Objective, w: Array, pairs: Array, here: Point | Sol
     before = strength(here.bend)[pairs].sum(axis=1)
     after = strength(bends).sum(axis=2)
 
-    # Among dependent sources, one of a pair often gains what the other more than loses. Such a pair turns back.
+    # Among dependent sources, one of a pair often gains less than the other loses. Such a pair turns back.
     signs = np.sign(here.bend[pairs[:, :1]])
     is_one_kind = ((np.sign(bends) == signs) & (np.sign(here.bend[pairs]) == signs)).all(axis=2)
     is_uphill = (signs * (values - here.value[pairs])).sum(axis=2) > 0

@@ -21,8 +21,8 @@ from .._result.order import signed
 from .._result.report import Method, report
 from .._runtime.budget import Memory
 from .._runtime.runtime import Runtime
-from .._solvers.driver import Callback, Driver, Step
 from .._solvers.descent import Loss, Slope, descent
+from .._solvers.driver import Callback, Driver, Step
 from .._solvers.lbfgs import LBFGS
 from .._solvers.rough import rough_fastica
 from .._solvers.solution import Solution, found_by_chance
