@@ -17,8 +17,9 @@ TALL = 4
 """A matrix with so many times more rows than columns is decomposed through its Gram matrix."""
 GRAM_FLOOR = 1e-14
 """Eigenvalues of a Gram matrix below this share of the largest are rounding."""
-POLAR_BY_EIGH, WELL_CONDITIONED = 48, 1e-6
-"""From so many rows the Gram matrix halves the work. Its eigenvalues must then leave ten digits."""
+POLAR_BY_EIGH, WELL_CONDITIONED = 24, 1e-9
+"""From so many rows the Gram matrix saves work. Its eigenvalues must then leave seven digits."""
+LAPACK_BLOCK = 64
 NEVER_ZERO = 1e-300
 """Added to a divisor that may vanish."""
 
@@ -48,7 +49,8 @@ def polar(matrix: Array) -> Array:
     if len(matrix) >= POLAR_BY_EIGH:
         values, vectors = eigh(matrix @ matrix.conj().T)
         if values[0] > WELL_CONDITIONED * values[-1]:
-            return (vectors / np.sqrt(values)) @ (vectors.conj().T @ matrix)
+            rough = (vectors / np.sqrt(values)) @ (vectors.conj().T @ matrix)
+            return 1.5 * rough - (rough @ rough.conj().T / 2) @ rough  # Newton's step squares the error
     left, _, right = svd(matrix)
     return left @ right
 
@@ -77,7 +79,13 @@ def unit_rows(matrix: Array) -> Array:
 
 def rotate(skew: Array, w: Array) -> Array:
     """exp(skew) w to second order, and exactly orthogonal (Cayley's transform)."""
-    return np.linalg.solve((np.eye(len(skew)) - skew / 2) / 2, w) - w
+    from scipy.linalg import get_lapack_funcs  # slow to import; and `solve` takes half as long again
+
+    matrix = np.eye(len(skew)) / 2 - skew / 4
+    factorize, invert = get_lapack_funcs(("getrf", "getri"), (matrix,))
+    factors, pivots, _ = factorize(matrix.T, overwrite_a=True)
+    inverse, _ = invert(factors, pivots, lwork=LAPACK_BLOCK * len(skew), overwrite_lu=True)
+    return inverse.T @ w - w
 
 
 def turns(w: Array, other: Array) -> Array:

@@ -37,7 +37,10 @@ def allow_for_rows(prepared: Prepared, w: Array, significance: Array) -> Array:
         return significance
     information = Shape.of(about(prepared.samples, SERIES_ROWS), real_parts(w)).by_density
     is_plain = information.reshape(len(w), -1).max(axis=1) > PLAIN_SHAPE
-    return significance / np.where(is_plain, 1, _memory(prepared, w) ** 0.5)
+    memory = np.ones(len(w))
+    if not is_plain.all():
+        memory[~is_plain] = _memory(prepared, w[~is_plain])
+    return significance / memory**0.5
 
 
 def _memory(prepared: Prepared, w: Array) -> Array:

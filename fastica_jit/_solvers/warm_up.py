@@ -12,8 +12,8 @@ from .symmetric import symmetric_steps
 
 TAKE_OFF_STEPS = 10
 """The first plain steps from afar gain little, and must not be taken for a crawl."""
-TAKE_OFF_IF_SHORT = 20
-"""Few rows leave many shallow optima. Plain steps leap out of those, while a descent ends in the first."""
+FEW_ROWS, LONG_TAKE_OFF = 100, 20
+"""So few rows per component leave many shallow optima. Plain steps leap out of those, a descent cannot."""
 STEPS_PER_RUNG = 60
 LOOSEST_TOL = 1e-2
 FAINT = 3.0
@@ -24,7 +24,8 @@ def before_symmetric(objective: Objective, start: Solution, driver: Driver) -> S
     """Short data has no subsamples, and is solved outright."""
     if ladder := _long_enough(objective.ladder, start.w):
         return _climb(ladder, start, driver)
-    return driver.run(symmetric_steps(objective, start.w, driver.tol, TAKE_OFF_IF_SHORT))
+    take_off = LONG_TAKE_OFF if objective.samples.n < FEW_ROWS * len(start.w) else TAKE_OFF_STEPS
+    return driver.run(symmetric_steps(objective, start.w, driver.tol, take_off))
 
 
 def before_deflation(objective: Objective, start: Solution, driver: Driver) -> Solution:
