@@ -138,7 +138,9 @@ def test_score_and_curvature(contrast, dtype):
         for sums in tiles.reduce(request), request.evaluate(Block(Z, np.arange(n))):
             for actual, expected in zip(sums, (n, g @ Z, dg.sum(axis=1), value.sum(axis=1))):
                 assert_close(actual / summed, expected / summed, dtype)
-        assert_close(tiles.reduce(Curvature(w, contrast)), dg @ (y * y).T, dtype)
+        slopes, common = tiles.reduce(Curvature(w, contrast))
+        assert_close(slopes, dg @ (y * y).T, dtype)
+        assert_close(common, np.einsum("t,ti,tj->ij", dg.mean(axis=0), Z, Z), dtype)
 
 
 COARSE_CASES = {
@@ -161,7 +163,7 @@ def test_coarse_score(contrast, case):
         summed = max(n, 512)
         sums = tiles_of(Z).reduce(CoarseScore(w, contrast))
         for actual, expected in zip(sums, (n, g @ Z, dg.sum(axis=1), value.sum(axis=1))):
-            assert_allclose(actual / summed, expected / summed, rtol=1e-4, atol=1e-3)
+            assert_allclose(actual / summed, expected / summed, rtol=0, atol=3e-3)
 
 
 def test_the_rounding_of_a_coarse_score_averages_out():

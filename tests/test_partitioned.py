@@ -33,12 +33,13 @@ def taught(rng, k, count):
 
 
 def random_hessian(rng, k, is_rotation):
-    own, shared, is_free = rng.random((3, k, k), np.float32)
+    own, is_free = rng.random((2, k, k), np.float32)
     own += 2
-    weights = np.full(k, 0.3 / k, np.float32)
+    shared = rng.random((2, k, k), np.float32)
+    weights = np.float32([[0.1], [-0.2]]) / k * np.ones(k, np.float32)
     is_free = (is_free + is_free.T > 0.5) & ~np.eye(k, dtype=bool)
     diagonal = (own + own.T) / 2 if is_rotation else own
-    return Hessian(own, shared + shared.T, weights, diagonal, is_free, is_rotation)
+    return Hessian(own, shared + shared.mT, weights, diagonal, is_free, is_rotation)
 
 
 def allowed(hessian, matrix):
@@ -72,7 +73,7 @@ def test_the_gradients_reach_the_penalised_minimum(is_rotation, k, seed, weight)
             size = advance(hessian, iterate, weight, size)
 
     step = iterate.step.astype(np.float64)
-    product = hessian.own * step + hessian.weights[:, None] * (step @ hessian.shared)
+    product = hessian.own * step + np.einsum("ti,ij,tjl->il", hessian.weights, step, hessian.shared)
     product += np.einsum("ijl,il->ij", blocks_of(secants), step)
     slope = gradient + (allowed(hessian, product) if is_rotation else product + step.T)
     assert_allclose(iterate.slope, slope, atol=1e-4)
@@ -103,11 +104,12 @@ def test_coarse_passes_do_not_show_in_the_answer(monkeypatch):
     assert_same_fit(result, fastica(X), atol=2e-4)
 
 
-def test_bursts_do_not_hold_up_a_strict_fit():
-    X = recordings.eegbci().copy()
-    X[5000:5400] *= 10
+@pytest.mark.parametrize(("name", "most_steps"), [("eeglab", 200), ("eegbci", 500)])
+def test_an_artefact_in_every_channel_does_not_hold_a_fit_up(name, most_steps):
+    X = getattr(recordings, name)().copy()
+    X[5000 : 5000 + len(X) // 150] *= 10
     result = fastica(X, tol=1e-9, screen=False)
-    assert result.stopped_by == "tolerance" and result.n_iter < 400
+    assert result.stopped_by == "tolerance" and result.n_iter < most_steps
 
 
 def test_hundreds_of_components_give_the_same_bits_for_any_workers():

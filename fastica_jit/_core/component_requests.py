@@ -84,22 +84,28 @@ class ComplexScore(_OnComponents[ComplexSums]):
         return sums._replace(gz=sums.gz @ basis.T)
 
 
+class CurvatureSums(NamedTuple):
+    slopes: Array
+    common: Array
+
+
 @dataclass(frozen=True)
-class Curvature(_OnComponents[Array]):
-    """Sums of g'(y_i) y_j^2."""
+class Curvature(_OnComponents[CurvatureSums]):
+    """Sums of g'(y_i) y_j^2, and of z z' times the mean g'(y_i) of all components."""
 
     contrast: Contrast
 
-    def evaluate(self, block: Block) -> Array:
+    def evaluate(self, block: Block) -> CurvatureSums:
         y = self.components(block)
         _, dg, _ = self.contrast.terms(block.xp, y)
-        return block.answer(dg @ (y * y).T)
+        common = (block.xp.mean(dg, axis=0) * block.rows.T) @ block.rows
+        return CurvatureSums(block.answer(dg @ (y * y).T), block.answer(common))
 
     def answer_size(self, width: int) -> int:
-        return len(self.w) ** 2
+        return len(self.w) ** 2 + width**2
 
-    def _recombined(self, sums: Array, basis: Array) -> Array:
-        return sums
+    def _recombined(self, sums: CurvatureSums, basis: Array) -> CurvatureSums:
+        return sums._replace(common=basis @ sums.common @ basis.T)
 
 
 @dataclass(frozen=True)

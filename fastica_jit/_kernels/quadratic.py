@@ -17,15 +17,15 @@ BISECTIONS = 4
 
 
 class Hessian(NamedTuple):
-    """What is known without secants. It takes a step E to M = own * E + weights * (E @ shared), and then:
+    """What is known without secants.
 
-    for rotations to is_free * (M - M') / 2, and otherwise to M + E'.
+    It takes a step E to M = own * E + sum_t diag(weights[t]) E shared[t], and that to is_free * (M - M') / 2
+    for rotations, and otherwise to M + E'.
     """
 
     own: Array
     shared: Array
     weights: Array
-    """One for each row."""
     diagonal: Array
     """Made positive, to precondition with."""
     is_free: Array
@@ -57,12 +57,14 @@ class Iterate(NamedTuple):
 def multiply_rows(hessian: Hessian, secants: Secants, iterate: Iterate, first: int, last: int) -> None:
     """Compute those rows of the iterate's product."""
     direction, product = iterate.direction, iterate.product
-    np.dot(direction[first:last], hessian.shared, product[first:last])
     for i in range(first, last):
-        weight, own, along, out = hessian.weights[i], hessian.own[i], direction[i], product[i]
-        for j in range(len(out)):
-            out[j] = weight * out[j] + own[j] * along[j]
-        add_learnt(secants, i, 1.0, along, out)
+        for j in range(len(product)):
+            product[i, j] = hessian.own[i, j] * direction[i, j]
+        add_learnt(secants, i, 1.0, direction[i], product[i])
+    for term in range(len(hessian.shared)):
+        rows = direction[first:last] @ hessian.shared[term]
+        for i in range(first, last):
+            add_multiple(hessian.weights[term, i], rows[i - first], product[i])
 
 
 @kernel

@@ -13,7 +13,8 @@ from .._kernels.quadratic import Hessian, precondition
 from .coarse import Coarseness
 from .descent import Loss, Search, Slope
 from .driver import Step
-from .objective import Loudness, Objective
+from .loudness import Loudness
+from .objective import Objective
 from .partitioned import Model, Partitioned
 from .solution import Point
 
@@ -67,11 +68,11 @@ class Likelihood(Loss[Point]):
     def _model_at(self, point: Point) -> Model:
         """Row i of the Hessian is E[(linear + sign_i g'(y_i)) y y']."""
         excess = self._loudness.at(point)
-        own = self.signs[:, None].astype(np.float32) * excess
-        covariance = (point.w @ point.w.T).astype(np.float32)
-        weights = (self.linear + self.signs * point.dg).astype(np.float32)
-        diagonal = _definite(own + np.outer(weights, covariance.diagonal()))
-        hessian = Hessian(own, covariance, weights, diagonal, np.ones(own.shape, bool), is_rotation=False)
+        own = np.multiply(self.signs[:, None], excess.own, dtype=np.float32)
+        shared = np.array([point.w @ point.w.T, excess.common], np.float32)
+        weights = np.array([self.linear + self.signs * point.dg, self.signs], np.float32)
+        diagonal = _definite(own + weights.T @ shared.diagonal(axis1=1, axis2=2))
+        hessian = Hessian(own, shared, weights, diagonal, np.ones(own.shape, bool), is_rotation=False)
         return Model(hessian, excess, STIFFNESS)
 
 

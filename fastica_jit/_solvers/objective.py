@@ -17,9 +17,6 @@ from . import coarse
 from .solution import Point
 from .subsamples import rungs_of, second_moments
 
-FIRST_RENEWAL = 12
-"""Steps until the loudness is measured again. Each later wait is twice as long, as the steps shrink."""
-
 
 @dataclass(frozen=True)
 class Objective:
@@ -46,7 +43,7 @@ class Objective:
 
     def slopes(self, w: Array) -> Array:
         """E[g'(y_i) y_j^2], by one pass. It is E[g'(y_i)] unless the two components are loud together."""
-        return self.samples.reduce(Curvature(w, self.contrast)) / self.samples.n
+        return self.samples.reduce(Curvature(w, self.contrast)).slopes / self.samples.n
 
     @functools.cached_property
     def ladder(self) -> list[Self]:
@@ -57,21 +54,3 @@ class Objective:
     def covariance(samples: Samples) -> Array:
         """The matrix that whitening makes the identity. One pass."""
         return second_moments(samples)
-
-
-class Loudness:
-    """E[g'(y_i) y_j^2] - E[g'(y_i)] E[y_j^2] along a descent. It takes a pass, but changes slowly."""
-
-    def __init__(self, objective: Objective) -> None:
-        self._objective = objective
-        self._n_steps = 0
-        self._next_renewal = 0
-
-    def at(self, point: Point) -> Array:
-        """Called once for each step."""
-        if self._n_steps == self._next_renewal:
-            independent = np.outer(point.dg, np.vecdot(point.w, point.w))
-            self._excess = (self._objective.slopes(point.w) - independent).astype(np.float32)
-            self._next_renewal = 2 * self._next_renewal + FIRST_RENEWAL
-        self._n_steps += 1
-        return self._excess

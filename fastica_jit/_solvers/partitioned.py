@@ -15,14 +15,15 @@ from .._core.types import Array
 from .._kernels.quadratic import Hessian, Iterate, advance, multiply_rows
 from .._kernels.secants import MEMORY, Secants, learn
 from .descent import MOST_TRIALS, Loss, Slope
+from .loudness import Excess
 from .objective import Objective
 from .solution import Point
 
-FIRST_CAUTION = 2.0
-POOR, GOOD = 0.25, 0.6
-"""The share of its predicted gain that a step has made."""
-AFTER_POOR, AFTER_GOOD = 2.0, 0.8
-"""The factors by which the penalty then changes."""
+FIRST_CAUTION, LEAST_CAUTION = 2.0, 0.01
+"""The penalty's weight, in typical curvatures. The floor lets a few failures restore it."""
+AFTER_FAILURE, AFTER_SUCCESS = 2.0, 0.9
+"""The factors by which the penalty changes. A gain that falls short of the model's is a success too: where
+the model errs at every length, shortening such steps would only end in a crawl."""
 SHRINKING = 0.3
 """If even a model that has learnt from a failed step fails, the steps get shorter by this factor."""
 MOST_ITERATIONS = 12
@@ -36,8 +37,7 @@ class Model(NamedTuple):
     """What the passes tell of the curvature at one point."""
 
     hessian: Hessian
-    excess: Array
-    """From `Loudness`."""
+    excess: Excess
     stiffness: float
     """A typical curvature, which sets the scale of the penalty."""
 
@@ -57,17 +57,15 @@ class Partitioned:
         model = self._model_at(point)
         longest = loss.longest_step
         for n_failures in range(MOST_TRIALS):
-            step, predicted = self._minimize(model, here.gradient, longest)
+            step = self._minimize(model, here.gradient, longest)
             trial = loss.move(point, step)
             rise = here.rise_to(loss.slope(trial), step)
             if math.isfinite(rise):
                 self._learn(model, point, step, trial)
-            if rise < GOOD * predicted:
-                self._caution *= AFTER_GOOD
-            elif not rise < POOR * predicted:
-                self._caution *= AFTER_POOR
             if rise <= 0:
+                self._caution = max(AFTER_SUCCESS * self._caution, LEAST_CAUTION)
                 return trial, rise
+            self._caution *= AFTER_FAILURE
             longest = np.abs(step).max() * (SHRINKING if n_failures else 1)
         self.forget(np.ones(len(step), bool))
         self._caution = FIRST_CAUTION
@@ -76,8 +74,7 @@ class Partitioned:
     def forget(self, components: Array) -> None:
         self._secants.forget(components)
 
-    def _minimize(self, model: Model, gradient: Array, longest: float) -> tuple[Array, float]:
-        """A step, and the rise of the loss that the model predicts for it."""
+    def _minimize(self, model: Model, gradient: Array, longest: float) -> Array:
         weight = self._caution * model.stiffness
         iterate = Iterate.at_zero(gradient)
 
@@ -90,15 +87,11 @@ class Partitioned:
                 break
             self._runtime.each(multiply, self._spans)
             size = advance(model.hessian, iterate, weight, size)
-        step = iterate.step
-        share = longest / max(float(np.abs(step).max()), longest)
-        linear = float(np.vdot(gradient, step))
-        quadratic = (float(np.vdot(iterate.slope, step)) - linear) / 2
-        return step * np.float32(share), share * linear + share**2 * quadratic
+        return iterate.step * np.float32(longest / max(float(np.abs(iterate.step).max()), longest))
 
     def _learn(self, model: Model, point: Point, step: Array, trial: Point) -> None:
         surprise = point.change_to(trial)
-        surprise -= model.excess * step
+        surprise -= model.excess.times(step)
         surprise *= self.loss.signs[:, None]
         if model.hessian.is_rotation:
             np.fill_diagonal(surprise, 0)  # no step goes that way

@@ -13,7 +13,8 @@ from .coarse import Coarseness
 from .descent import Loss, Search, Slope
 from .driver import Step
 from .lbfgs import LBFGS
-from .objective import Loudness, Objective
+from .loudness import Loudness
+from .objective import Objective
 from .partitioned import Model, Partitioned
 from .solution import Point
 
@@ -74,13 +75,17 @@ class Rotation(Loss[Point]):
     def _model_at(self, point: Point) -> Model:
         """Row i of the Hessian is sign_i E[g'(y_i) y y'], less the symmetric part of sign gy."""
         excess = self._loudness.at(point)
-        signs = self.signs[:, None]
-        halved = np.multiply(signs / 2, point.gy, dtype=np.float32)
-        own = np.multiply(signs, excess + point.dg[:, None], dtype=np.float32)
-        half_planes = own / 2 - halved.diagonal()[:, None]
-        diagonal = np.maximum(half_planes + half_planes.T, _least_curvatures(point), dtype=np.float32)
-        weights = np.full(len(own), -1, np.float32)
-        hessian = Hessian(own, halved + halved.T, weights, diagonal, self._is_free, is_rotation=True)
+        signs = self.signs.astype(np.float32)
+        halved = np.multiply(signs[:, None] / 2, point.gy, dtype=np.float32)
+        pull = halved + halved.T
+        own = np.multiply(signs[:, None], excess.own + point.dg[:, None], dtype=np.float32)
+        planes = own + signs[:, None] * excess.common.diagonal() - pull.diagonal()[:, None]
+        diagonal = np.maximum((planes + planes.T) / 2, _least_curvatures(point), dtype=np.float32)
+        if (signs == signs[0]).all():  # one product then does for two
+            shared, weights = [excess.common - signs[0] * pull], [signs]
+        else:
+            shared, weights = [excess.common, -pull], [signs, np.ones_like(signs)]
+        hessian = Hessian(own, np.array(shared), np.array(weights), diagonal, self._is_free, is_rotation=True)
         return Model(hessian, excess, stiffness=point.mean_bend)
 
 
