@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastica_jit import ConvergenceWarning, fastica, load, methods
+from fastica_jit import ConvergenceWarning, amari_distance, fastica, load, methods
 from fastica_jit._kernels.quadratic import Hessian, Iterate, advance, multiply_rows, precondition
 from fastica_jit._kernels.secants import MEMORY, Secants, learn
 from fastica_jit._solvers import coarse, driver
@@ -110,6 +110,13 @@ def test_an_artefact_in_every_channel_does_not_hold_a_fit_up(name, most_steps):
     X[5000 : 5000 + len(X) // 150] *= 10
     result = fastica(X, tol=1e-9, screen=False)
     assert result.stopped_by == "tolerance" and result.n_iter < most_steps
+
+
+def test_scores_fitted_to_narrow_peaks_stay_accurate():
+    for seed in range(4):
+        S = np.random.default_rng(seed).standard_cauchy((20_000, 4))
+        result = fastica(S @ np.tri(4).T, fun="adaptive")
+        assert result.stopped_by == "tolerance" and amari_distance(result.unmixing, np.tri(4)) < 3e-4
 
 
 def test_hundreds_of_components_give_the_same_bits_for_any_workers():

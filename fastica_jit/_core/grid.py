@@ -33,7 +33,7 @@ class Table(Contrast):
     pieces: Array
     """(components, cells, 4): in each cell, G(y) = p0 + p1 y + p2 y^2 / 2. The fourth entry pads."""
     longest_step = 0.05  # a fitted score may have a valley for each state of a source
-    value_spread = 0.08  # that of logcosh: a fitted score has no less
+    value_spread = np.nan  # a sharp score pins a source far more finely than its value can show
 
     @classmethod
     def through(cls, g: Array) -> Self:

@@ -69,7 +69,7 @@ def _extract(objective: Objective, w: Array, place: int, driver: Driver, n_befor
     """
     for candidate in range(place, min(place + CANDIDATES, len(w))):
         w[[place, candidate]] = w[[candidate, place]]
-        search = LBFGS(_OneComponent(objective, w, place), lambda point: abs(point.bend[0]) + NEVER_ZERO)
+        search = LBFGS(_OneComponent(objective, w, place), lambda point, pull: pull / point.pair_bends)
         steps = descent(search, objective.at(w[[place]]))
         found = driver.run(steps, tol=SHARE_OF_TOL * driver.tol, counted_from=n_before)
         w = gram_schmidt(found.w)

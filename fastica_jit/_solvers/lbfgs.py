@@ -22,14 +22,14 @@ class _Secant(NamedTuple):
 
 
 class LBFGS(Generic[State]):
-    def __init__(self, loss: Loss[State], curvature: Callable[[State], Any]) -> None:
-        """`curvature` gives the Hessian's diagonal, or one number for all of it."""
-        self.loss, self._curvature = loss, curvature
+    def __init__(self, loss: Loss[State], precondition: Callable[[State, Array], Array]) -> None:
+        """`precondition` multiplies by an approximate inverse of the Hessian at a state, once for each step."""
+        self.loss, self._precondition = loss, precondition
         self._secants: deque[_Secant] = deque(maxlen=MEMORY)
 
     def advance(self, state: State, here: Slope) -> tuple[State, float]:
         loss = self.loss
-        step = -self._inverse_hessian_times(here.gradient, self._curvature(state))
+        step = -self._inverse_hessian_times(state, here.gradient)
         step *= loss.longest_step / max(np.abs(step).max(), loss.longest_step)
         for _ in range(MOST_TRIALS):
             trial = loss.move(state, step)
@@ -49,12 +49,12 @@ class LBFGS(Generic[State]):
     def forget(self, components: Array) -> None:
         self._secants.clear()
 
-    def _inverse_hessian_times(self, gradient: Array, curvature: Any) -> Array:
+    def _inverse_hessian_times(self, state: State, gradient: Array) -> Array:
         weights = []
         for step, change, overlap in reversed(self._secants):
             weights.append(_dot(step, gradient) / overlap)
             gradient = gradient - weights[-1] * change
-        direction = gradient / curvature
+        direction = self._precondition(state, gradient)
         for (step, change, overlap), weight in zip(self._secants, reversed(weights)):
             direction += (weight - _dot(change, direction) / overlap) * step
         return direction

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._core.types import Array
-from .._kernels.quadratic import Hessian, precondition
+from .._kernels.quadratic import Hessian
 from .coarse import Coarseness
 from .descent import Loss, Search, Slope
 from .driver import Step
@@ -34,7 +34,7 @@ class Likelihood(Loss[Point]):
         self.objective = objective
         self.longest_step = objective.contrast.longest_step
         self.sampling_error = objective.sampling_error
-        self._loudness = Loudness(objective)
+        self._loudness = Loudness(objective, growth=1)  # the scales may go on changing
         self._coarseness = Coarseness(objective.samples.n, tol)
 
     def search(self) -> Search[Point]:
@@ -47,13 +47,10 @@ class Likelihood(Loss[Point]):
         self._model = self._model_at(point)
 
     def propose(self, point: Point, here: Slope) -> Step:
-        gradient = here.gradient
         lengths = np.linalg.norm(point.w, axis=1)
-        newton = np.empty_like(gradient)
-        precondition(self._model.hessian, np.zeros(len(lengths)), gradient, newton)
-        angles = newton * lengths / lengths[:, None]
+        angles = self._model.precondition(here.gradient) * lengths / lengths[:, None]
         turns = np.vecdot(angles, angles) / 2
-        self._coarseness.see(gradient, turns.max())
+        self._coarseness.see(here.gradient, turns.max())
         return Step(point.w, turns, point)
 
     def slope(self, point: Point) -> Slope:
@@ -71,7 +68,9 @@ class Likelihood(Loss[Point]):
         own = np.multiply(self.signs[:, None], excess.own, dtype=np.float32)
         shared = np.array([point.w @ point.w.T, excess.common], np.float32)
         weights = np.array([self.linear + self.signs * point.dg, self.signs], np.float32)
-        diagonal = _definite(own + weights.T @ shared.diagonal(axis1=1, axis2=2))
+        # Not from the terms above: with heavy tails they nearly cancel, and only when just measured.
+        h = self.linear * shared[0].diagonal() + self.signs[:, None] * self._loudness.slopes
+        diagonal = _definite(h).astype(np.float32)
         hessian = Hessian(own, shared, weights, diagonal, np.ones(own.shape, bool), is_rotation=False)
         return Model(hessian, excess, STIFFNESS)
 

@@ -14,8 +14,8 @@ from .._core.types import Array
 from .objective import Objective
 from .solution import Point
 
-FIRST_RENEWAL = 12
-"""Steps until the pass is made again. Each later wait is twice as long, as the steps shrink."""
+FIRST_WAIT = 12
+"""Steps until the pass is made again."""
 
 
 class Excess(NamedTuple):
@@ -31,16 +31,20 @@ class Excess(NamedTuple):
 class Loudness:
     """Follows one descent."""
 
-    def __init__(self, objective: Objective) -> None:
-        self._objective = objective
+    slopes: Array
+    """E[g'(y_i) y_j^2], as last measured."""
+
+    def __init__(self, objective: Objective, growth: int) -> None:
+        """Each wait for the next pass is `growth` times as long as the one before."""
+        self._objective, self._growth = objective, growth
         self._n_steps = 0
         self._next_renewal = 0
 
     def at(self, point: Point) -> Excess:
-        """Called once for each step. The common part stays with the data, and the rest with the components."""
+        """Called once for each step. The common part stays with the data, the rest with the components."""
         if self._n_steps == self._next_renewal:
             self._measure(point)
-            self._next_renewal = 2 * self._next_renewal + FIRST_RENEWAL
+            self._next_renewal = self._growth * self._next_renewal + FIRST_WAIT
         self._n_steps += 1
         w = point.w.astype(np.float32)
         return Excess(w @ self._common @ w.T, self._own)
@@ -49,5 +53,6 @@ class Loudness:
         samples, w = self._objective.samples, point.w
         slopes, common = samples.reduce(Curvature(w, self._objective.contrast))
         common = common / samples.n - point.dg.mean() * np.eye(len(common))
-        own = slopes / samples.n - np.outer(point.dg, np.vecdot(w, w)) - np.vecdot(w @ common, w)
+        self.slopes = slopes / samples.n
+        own = self.slopes - np.outer(point.dg, np.vecdot(w, w)) - np.vecdot(w @ common, w)
         self._common, self._own = common.astype(np.float32), own.astype(np.float32)

@@ -12,15 +12,20 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.types import Array
-from .._kernels.quadratic import Hessian, Iterate, advance, multiply_rows
+from .._kernels.quadratic import Hessian, Iterate, advance, multiply_rows, precondition
 from .._kernels.secants import MEMORY, Secants, learn
 from .descent import MOST_TRIALS, Loss, Slope
+from .lbfgs import LBFGS
 from .loudness import Excess
 from .objective import Objective
 from .solution import Point
 
 FIRST_CAUTION, LEAST_CAUTION = 2.0, 0.01
 """The penalty's weight, in typical curvatures. The floor lets a few failures restore it."""
+MOST_CAUTION = 1000.0
+"""A loss that needs more is too rough for the model. L-BFGS then takes over."""
+SHARP = 30.0
+"""It does so at once from this E[g']: a score that is fitted to a narrow peak is rough at any length."""
 AFTER_FAILURE, AFTER_SUCCESS = 2.0, 0.9
 """The factors by which the penalty changes. A gain that falls short of the model's is a success too: where
 the model errs at every length, shortening such steps would only end in a crawl."""
@@ -41,6 +46,12 @@ class Model(NamedTuple):
     stiffness: float
     """A typical curvature, which sets the scale of the penalty."""
 
+    def precondition(self, gradient: Array) -> Array:
+        """About the Newton step's negative."""
+        step = np.empty(gradient.shape)
+        precondition(self.hessian, np.zeros(len(step)), np.ascontiguousarray(gradient), step)
+        return step
+
 
 class Partitioned:
     def __init__(self, loss: Loss[Point], model_at: Callable[[Point], Model], objective: Objective) -> None:
@@ -51,8 +62,11 @@ class Partitioned:
         self._secants = Secants.none(k)
         self._n_secants = 0
         self._caution = FIRST_CAUTION
+        self._lbfgs = LBFGS(loss, lambda point, gradient: model_at(point).precondition(gradient))
 
     def advance(self, point: Point, here: Slope) -> tuple[Point, float]:
+        if self._caution > MOST_CAUTION or point.dg.max() > SHARP:
+            return self._lbfgs.advance(point, here)
         loss = self.loss
         model = self._model_at(point)
         longest = loss.longest_step
@@ -67,12 +81,12 @@ class Partitioned:
                 return trial, rise
             self._caution *= AFTER_FAILURE
             longest = np.abs(step).max() * (SHRINKING if n_failures else 1)
-        self.forget(np.ones(len(step), bool))
-        self._caution = FIRST_CAUTION
-        return trial if math.isfinite(rise) else point, rise
+        self._caution = math.inf
+        return self._lbfgs.advance(point, here)
 
     def forget(self, components: Array) -> None:
         self._secants.forget(components)
+        self._lbfgs.forget(components)
 
     def _minimize(self, model: Model, gradient: Array, longest: float) -> Array:
         weight = self._caution * model.stiffness

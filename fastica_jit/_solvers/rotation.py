@@ -32,13 +32,13 @@ class Rotation(Loss[Point]):
         self.longest_step = objective.contrast.longest_step
         self.sampling_error = objective.sampling_error
         self._n_steps = n_steps
-        self._loudness = Loudness(objective)
+        self._loudness = Loudness(objective, growth=2)  # the steps shrink
         self._coarseness = Coarseness(objective.samples.n, tol)
 
     def search(self) -> Search[Point]:
         if self.objective.has_gradient:
             return Partitioned(self, self._model_at, self.objective)
-        return LBFGS(self, lambda point: np.maximum(point.pair_bends, _least_curvatures(point)))
+        return LBFGS(self, _as_if_independent)
 
     def signs_for(self, point: Point) -> Array:
         return np.where(point.bend < 0, -1.0, 1.0)
@@ -94,6 +94,10 @@ class Downhill(Rotation):
 
     def signs_for(self, point: Point) -> Array:
         return np.ones(len(point.w))
+
+
+def _as_if_independent(point: Point, gradient: Array) -> Array:
+    return gradient / np.maximum(point.pair_bends, _least_curvatures(point))
 
 
 def _least_curvatures(point: Point) -> Array:

@@ -131,7 +131,8 @@ def _pursue(
     for place in range(count):
         starts = _climb(some, terms, starts, found, LATER_STEPS if place else FIRST_STEPS)
         loss = _Negentropy(samples, terms, found)
-        steps = descent(LBFGS(loss, lambda rated: rated.curvature), _rate(samples, terms, starts[:1], found))
+        search = LBFGS(loss, lambda rated, gradient: gradient / rated.curvature)
+        steps = descent(search, _rate(samples, terms, starts[:1], found))
         polished = driver.run(steps, counted_from=0)
         found = polished.w
         values[place] = loss.latest
