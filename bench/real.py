@@ -162,4 +162,5 @@ def held_out():
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "No component can be told")  # 72 tumours are too few to tell
     report.main([real, unseen, real_peers, held_out], __doc__)

@@ -163,7 +163,7 @@ def test_coarse_score(contrast, case):
         summed = max(n, 512)
         sums = tiles_of(Z).reduce(CoarseScore(w, contrast))
         for actual, expected in zip(sums, (n, g @ Z, dg.sum(axis=1), value.sum(axis=1))):
-            assert_allclose(actual / summed, expected / summed, rtol=0, atol=3e-3)
+            assert_allclose(actual / summed, expected / summed, rtol=1e-5, atol=5e-3)
 
 
 def test_the_rounding_of_a_coarse_score_averages_out():

@@ -12,7 +12,7 @@ from .progress import Progress
 
 Sliceable = TypeVar("Sliceable", bound=Any)
 
-FEWEST_NUMBERS, MOST_NUMBERS = 2**17, 2**20
+FEWEST_NUMBERS, MOST_NUMBERS = 2**18, 2**20
 """Per task: enough to outweigh Python, and few enough to balance the threads and heed Ctrl-C."""
 FEWEST_UNDER_A_LIMIT = 2**14
 """No budget makes a task smaller: Python would take all the time. Back ends reserve room for one."""

@@ -23,7 +23,7 @@ class _Secant(NamedTuple):
 
 class LBFGS(Generic[State]):
     def __init__(self, loss: Loss[State], precondition: Callable[[State, Array], Array]) -> None:
-        """`precondition` multiplies by an approximate inverse of the Hessian at a state, once for each step."""
+        """`precondition` multiplies by an approximate inverse Hessian at a state, once for each step."""
         self.loss, self._precondition = loss, precondition
         self._secants: deque[_Secant] = deque(maxlen=MEMORY)
 

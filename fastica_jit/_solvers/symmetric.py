@@ -25,5 +25,6 @@ def symmetric_steps(objective: Objective, w: Array, tol: float, least_plain_step
     for step in plain_steps(objective, w, polar, least_plain_steps):
         n_steps += 1
         yield step
-    first = objective.at(step.w, may_be_coarse=step.turns.max() > coarse.NEAR)
-    yield from descent(Rotation(objective, tol, n_steps).search(), first)
+    w, may_be_coarse = step.w, step.turns.max() > coarse.NEAR
+    del step  # with thousands of components, its matrices are as large as the data
+    yield from descent(Rotation(objective, tol, n_steps).search(), objective.at(w, may_be_coarse))
