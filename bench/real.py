@@ -9,6 +9,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 from fastica_jit import fastica
+from testbed.mixtures import mixture
 
 from . import report
 from .cases import PEERS, is_installed, run_in_r, seconds
@@ -121,6 +122,17 @@ def draw(found):
     figure.savefig(report.ROOT / "docs/images/speed.png", dpi=100)
 
 
+def _attempt(name, X, n_components):
+    """The seconds and the unmixing matrix, or None if the program fails on this data."""
+    fit = PEERS[name][1]
+    fit(mixture(n=500, k=2)[0], "symmetric", 0)  # imports
+    try:
+        return seconds(functools.partial(fit, X, "symmetric", 0, n_components))
+    except (RuntimeError, ValueError) as error:
+        print(f"{name} fails on {X.shape}: {error}")
+        return None
+
+
 def real_peers():
     names = [name for name in ("fastica-torch", "Picard") if is_installed(PEERS[name][0])]
     rows = []
@@ -129,10 +141,7 @@ def real_peers():
         k = real.n_components or X.shape[1]
         if len(X) * k * k > MOST_WORK_FOR_ALL:
             continue
-        found = {}
-        for name in "fastica_jit", *names:
-            PEERS[name][1](X[:500], "symmetric", 0, 2)  # imports
-            found[name] = seconds(functools.partial(PEERS[name][1], X, "symmetric", 0, real.n_components))
+        found = {name: _attempt(name, X, real.n_components) for name in ("fastica_jit", *names)}
         found["R ica"] = run_in_r("ica", f"icafast(X, {k})$W", X) if len(X) > X.shape[1] else None
         ours, unmixing = found.pop("fastica_jit")
         cells = [

@@ -9,6 +9,8 @@ from testbed.mixtures import mixture
 
 from .cases import CASES, KERNEL_CASES, PEERS, SMALL
 from .kernels import kernels
+from .real import race
+from .real_data import TUNED_ON
 
 
 def rows(case, benchmark):
@@ -37,3 +39,9 @@ def test_kernel(benchmark, case, name, side):
     precision = 1e-4 if kernel.dtype == np.float32 else 1e-11
     for ours, numpy in zip(kernel.as_numpy_gives(kernel.ours()), expected, strict=True):
         assert_allclose(ours, numpy, rtol=0, atol=precision * np.abs(numpy).max())
+
+
+def test_a_race_on_real_data():
+    real = TUNED_ON[0]
+    found = race(real.load(), real.n_components, seed=0)
+    assert found.converged and found.our_quality > 0.99 * found.their_quality

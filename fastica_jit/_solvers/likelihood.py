@@ -19,6 +19,7 @@ from .partitioned import Model, Partitioned
 from .solution import Point
 
 STIFFNESS = 0.1
+"""About the curvature between two real sources, along the rotations that whitening leaves open."""
 LEAST_CURVATURE = 0.02
 LEAST_SCALE_CURVATURE = 1e-3
 FIRST_RATE, GREATEST_RATE, RATE_GROWTH = 0.5, 2.0, 1.05

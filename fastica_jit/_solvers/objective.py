@@ -38,8 +38,9 @@ class Objective:
 
     @property
     def sampling_error(self) -> float:
-        """That of the sum of E[G] over all components."""
-        return self.contrast.value_spread * (self.samples.width / self.samples.n) ** 0.5
+        """That of the sum of E[G] over all components, or NaN if it is not known."""
+        spread = self.contrast.value_spread if self.has_gradient else math.nan
+        return spread * (self.samples.width / self.samples.n) ** 0.5
 
     def slopes(self, w: Array) -> Array:
         """E[g'(y_i) y_j^2], by one pass. It is E[g'(y_i)] unless the two components are loud together."""
