@@ -157,7 +157,7 @@ def held_out():
     rows = []
     for real in TUNED_ON[-3:]:
         X = real.load()
-        is_held = np.random.default_rng(0).random(len(X)) < HELD_OUT
+        is_held = np.random.default_rng(1).random(len(X)) < HELD_OUT  # the rule was tuned on split 0
         for seed in SEEDS:
             fit = functools.partial(fastica, X[~is_held], real.n_components, rng=seed)
             if (default := fit()).stopped_by != "sampling_error":

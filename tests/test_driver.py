@@ -54,12 +54,12 @@ def test_what_counts_as_settled(turn, options, is_settled):
 @pytest.mark.parametrize(
     ("tol", "n_on_subsample", "gains", "n_iter", "gains_noise"),
     [
-        (None, 0, [0.01] * 400, 200, True),
-        (None, 50, [0.01] * 400, 250, True),
-        (None, 0, [1] * 230 + [0.01] * 170, 250, True),
-        (None, 0, [0.06] * 400, 300, False),
+        (None, 0, [0.006] * 400, 200, True),
+        (None, 50, [0.006] * 400, 250, True),
+        (None, 0, [1] * 130 + [0.006] * 270, 280, True),
+        (None, 0, [0.007] * 400, 300, False),
         (None, 0, [np.nan] * 400, 300, False),
-        (1e-8, 0, [0.01] * 400, 300, False),
+        (1e-8, 0, [0.006] * 400, 300, False),
     ],
 )
 def test_a_long_fit_ends_when_it_gains_only_noise(tol, n_on_subsample, gains, n_iter, gains_noise):

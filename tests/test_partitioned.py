@@ -130,6 +130,7 @@ def test_hundreds_of_components_give_the_same_bits_for_any_workers():
 @pytest.mark.parametrize("fit", [fastica, methods.infomax])
 def test_only_the_default_ends_a_long_fit_by_the_sampling_error(fit, monkeypatch, tmp_path):
     monkeypatch.setattr(driver, "LONG_FIT", 30)
+    monkeypatch.setattr(driver, "RECENT_STEPS", 20)
     X = recordings.image_patches()
     default, strict = fit(X), fit(X, tol=1e-8)
     assert (default.stopped_by, strict.stopped_by) == ("sampling_error", "tolerance")

@@ -16,8 +16,8 @@ from .solution import Point, Solution
 DEFAULT_TOL = 1e-8
 LONG_FIT = 200
 """Steps on all rows after which, with tol=None, a fit may end because it gains nothing but noise."""
-RECENT_STEPS = 20
-"""It ends when so many steps together have gained less than the sampling error."""
+RECENT_STEPS = 150
+"""It ends when so many together have gained less than the sampling error. Shorter lulls are plateaus."""
 FORECAST_MARGIN = 30
 """A step is kept unchecked if its turn is within so many times `tol`, and the next is due as far under."""
 
