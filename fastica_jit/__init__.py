@@ -1,9 +1,10 @@
 """Independent component analysis on vectorised Numba kernels.
 
-Start with `fastica`. The submodules `methods`, `analysis`, `plot`, `sklearn` and `mne` are imported
-only on request.
+Start with `fastica`. The submodules `methods`, `analysis`, `plot`, `sklearn`, `mne` and `nopython` are
+imported only on request.
 """
 
+from ._api.batch import fastica_batch
 from ._api.fastica import fastica
 from ._api.steps import amari_distance, covariance, fixed_point_update, orthogonalize, whitening
 from ._backends.stores import transposed
@@ -11,10 +12,12 @@ from ._contrasts import Exp, LogCosh
 from ._core.checks import ConvergenceWarning
 from ._result import ICAResult, Whitening
 from ._result.archive import load
+from ._result.batch import BatchResult
 from ._solvers.driver import Iteration
 
 __version__ = "0.1.0"
 __all__ = [
+    "BatchResult",
     "ConvergenceWarning",
     "Exp",
     "ICAResult",
@@ -24,6 +27,7 @@ __all__ = [
     "amari_distance",
     "covariance",
     "fastica",
+    "fastica_batch",
     "fixed_point_update",
     "load",
     "orthogonalize",

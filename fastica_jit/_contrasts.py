@@ -9,12 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from ._core.contrast import Contrast
-from ._core.types import Array
 
-LEAST_HEADROOM = 1e-6
 LEAST_A_IN_FLOAT32 = 0.5
 """With a smaller a, g is so nearly linear that float32 rounds away too much of the rest."""
 
@@ -32,10 +28,9 @@ class _Scaled(Contrast):
     def label(self) -> str:
         return f"{super().label}({self.a})"
 
-    def strength(self, bend: Array) -> Array:
-        # The bend levels off at g'(0) = a for sparse data, where a source would hardly beat a mixture.
-        headroom = np.maximum(1 - np.maximum(bend, 0) / self.a, LEAST_HEADROOM)
-        return (bend / headroom) ** 2
+    @property
+    def ceiling(self) -> float:
+        return self.a
 
     @property
     def survives_float32(self) -> bool:

@@ -1,8 +1,10 @@
 """A replacement for ``sklearn.decomposition.FastICA`` and ``fastica``: change the import and nothing else."""
 
 import functools
+import numbers
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -12,8 +14,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._api.plan import method_for, solver_for
-from ._api.starts import checked_matrix, in_numbers_of
+from ._api.plan import Plan, method_for, second_looks_for, solver_for
+from ._api.running import run
+from ._api.starts import MatrixStart, RandomStart, Start, checked_matrix, in_numbers_of
 from ._backends.mapping import ColumnMap, Columns
 from ._backends.opening import opened_real
 from ._contrasts import Fun, LogCosh
@@ -21,12 +24,14 @@ from ._core import checks
 from ._core.linalg import polar, unit_rows
 from ._core.request import Projection
 from ._core.types import Algorithm, Array
+from ._kernels.small.fit import WHITE
 from ._prepare.axes import Axes
 from ._prepare.preparing import precision_for, prepare_up_to
 from ._prepare.units import one_unit
 from ._result import ICAResult
-from ._result.report import ALL_GAUSSIAN, assemble
+from ._result.report import ALL_GAUSSIAN
 from ._runtime.runtime import Runtime
+from ._small.attempt import recipe_for
 from ._solvers.driver import Driver
 
 __all__ = ["FastICA", "fastica"]
@@ -172,29 +177,37 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             raise ValueError(f"w_init has invalid shape -- should be {(k, k)}")
 
         algorithm: Algorithm = "symmetric" if self.algorithm == "parallel" else "deflation"
-        solver = solver_for(algorithm, self._contrast())
-        w_init = None if self.w_init is None else checked_matrix(self.w_init)
-        generator = checks.generator(check_random_state(self.random_state))
+        fun = self._contrast()
+        solver = solver_for(algorithm, fun)
         runtime = Runtime(progress=None)
         driver = Driver(self.tol, self.max_iter, progress=runtime.progress)
+        count, screen = k if wanted else None, checks.flag("screen", self.screen)
+        prepare = functools.partial(
+            prepare_up_to,
+            n_components=count,
+            screen=screen,
+            precision=precision_for(driver.tol, solver.contrast),
+            divisors=one_unit,
+        )
+        looks = second_looks_for(fun)
+        recipe = recipe_for(
+            count, solver.contrast, driver.tol, algorithm, looks, screen=screen, has_units=False
+        )
+        plan = Plan(prepare, self._start(), solver, method_for(algorithm, solver.contrast), recipe)
         with opened_real(X, runtime) as recording:
-            precision = precision_for(driver.tol, solver.contrast)
-            prepared = prepare_up_to(recording, k if wanted else None, self.screen, precision, one_unit)
-            solution = solver.solve(prepared.samples, self._start(w_init, prepared.axes, generator), driver)
-            result = assemble(prepared, solution, driver.course, method_for(algorithm, solver.contrast))
+            result = run(plan, recording, driver).result
         if wanted and result.n_components < wanted:
             warnings.warn(f"n_components is too large: it will be set to {result.n_components}", stacklevel=3)
         return result
 
-    def _start(self, w_init: Array | None, axes: Axes, generator: np.random.Generator) -> Array:
-        """scikit-learn's w_init has a row and a column for each principal axis, whatever the rank."""
-        if w_init is None:
-            return axes.random_start(generator)
-        rank = len(axes.matrix)
-        # Without whitening, it is in X's own coordinates.
-        start = w_init[:, :rank] if self.whiten else w_init @ polar(axes.inverse)
-        _, pivots = scipy.linalg.qr(start.T, mode="r", pivoting=True)
-        return polar(unit_rows(in_numbers_of(axes, start[np.sort(pivots[:rank])])))
+    def _start(self) -> Start:
+        seed = self.random_state
+        if not isinstance(seed, numbers.Integral):  # seeding a RandomState takes as long as a small fit
+            seed = check_random_state(seed)
+        generator = checks.generator(seed)
+        if self.w_init is None:
+            return RandomStart(generator)
+        return _GivenStart(checked_matrix(self.w_init), is_white=bool(self.whiten))
 
     def _contrast(self) -> Fun:
         arguments = self.fun_args or {}
@@ -214,6 +227,25 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         tags.input_tags.sparse = True
         return tags
+
+
+@dataclass(frozen=True)
+class _GivenStart:
+    """scikit-learn's w_init has a row and a column for each principal axis, whatever the rank."""
+
+    w_init: Array
+    is_white: bool
+    """Without whitening, it is in X's own coordinates."""
+    kind = WHITE
+
+    def rows(self, k: int, p: int) -> Array | None:
+        return MatrixStart(self.w_init).rows(k, p) if self.is_white else None
+
+    def on(self, axes: Axes) -> Array:
+        rank = len(axes.matrix)
+        start = self.w_init[:, :rank] if self.is_white else self.w_init @ polar(axes.inverse)
+        _, pivots = scipy.linalg.qr(start.T, mode="r", pivoting=True)
+        return polar(unit_rows(in_numbers_of(axes, start[np.sort(pivots[:rank])])))
 
 
 def _checked_call(fun: Callable[..., Any], arguments: dict[str, Any], y: Array) -> Any:

@@ -7,11 +7,12 @@ from .._backends.own_contrast import taking_numpy_too
 from .._contrasts import Fun
 from .._core.types import Algorithm, Components, Data, Seed
 from .._result import ICAResult, Whitening
-from .._result.report import report
+from .._result.report import caution
 from .._runtime.budget import Memory
 from .._runtime.runtime import Runtime
 from .._solvers.driver import Callback, Driver
 from .plan import plan_fastica
+from .running import run
 
 
 def fastica(
@@ -110,7 +111,7 @@ def fastica(
             textbook=textbook,
             rng=rng,
         )
-        prepared = plan.prepare(recording)
-        start = plan.start(prepared.axes)
-        solution = plan.solver.solve(prepared.samples, start, driver)
-        return report(prepared, solution, driver.course, plan.method)
+        result, moving = run(plan, recording, driver)
+    if not driver.was_stopped:
+        caution(result, moving, plan.method)
+    return result

@@ -12,7 +12,7 @@ from .._contrasts import BUILT_IN, Fun, contrast_of
 from .._core import checks
 from .._core.contrast import Contrast, gaussian_spread
 from .._core.recording import Recording
-from .._core.types import Algorithm, Array, Components, Seed
+from .._core.types import Algorithm, Components, Seed
 from .._prepare.axes import Axes
 from .._prepare.given import corrected_identity_axes, identity_axes, reused_axes
 from .._prepare.prepared import Prepared
@@ -20,9 +20,10 @@ from .._prepare.preparing import precision_for, prepare, prepare_on
 from .._result import ICAResult, Whitening
 from .._result.order import as_found, following
 from .._result.report import Method
+from .._small.attempt import Recipe, recipe_for
 from .._solvers import adaptive, blind_spots, shared_peaks
 from .._solvers.stages import AS_PUBLISHED, FROM_AFAR, FROM_NEARBY, Solver, Stage, make_orthogonal
-from .starts import checked_matrix, earlier_start, matrix_start, random_start
+from .starts import EarlierStart, MatrixStart, RandomStart, Start, checked_matrix
 
 SECOND_LOOKS: dict[str, tuple[Stage, ...]] = {"auto": (blind_spots.rescue,), "adaptive": (adaptive.refine,)}
 """The stages that follow the rotation, for real data."""
@@ -32,9 +33,11 @@ FOR_REAL_DATA = "adaptive", "skew"
 @dataclass(frozen=True)
 class Plan:
     prepare: Callable[[Recording], Prepared]
-    start: Callable[[Axes], Array]
+    start: Start
     solver: Solver
     method: Method
+    recipe: Recipe | None = None
+    """For small data, if the compiled fit can serve."""
 
 
 def plan_fastica(
@@ -52,6 +55,7 @@ def plan_fastica(
 ) -> Plan:
     contrast = checked_contrast(algorithm, fun)
     name = _name_of(fun)
+    n_components = checks.components(n_components, recording.n_columns)
     screen = checks.flag("screen", screen)
     if recording.is_complex and name in FOR_REAL_DATA:
         raise ValueError(f"fun={name!r} is for real data. For complex X use 'logcosh', 'exp' or 'cube'.")
@@ -71,17 +75,25 @@ def plan_fastica(
     if isinstance(w_init, ICAResult):
         stages = FROM_NEARBY[algorithm]
         method = replace(method, arrange=functools.partial(following, w_init))
+    second_looks: tuple[Stage, ...] = ()
     if name in SECOND_LOOKS and not recording.is_complex:
-        stages += (*SECOND_LOOKS[name], shared_peaks.unmix)
+        second_looks = (*SECOND_LOOKS[name], shared_peaks.unmix)
     precision = precision_for(tol, contrast)
     preparation = _preparation(recording, n_components, whiten, screen, precision, corrected_identity_axes)
-    return Plan(preparation, start, Solver(contrast, stages), method)
+    recipe = None
+    if not isinstance(whiten, Whitening) and whiten and not recording.is_complex:
+        recipe = recipe_for(n_components, contrast, tol, algorithm, second_looks, screen=screen)
+    return Plan(preparation, start, Solver(contrast, stages + second_looks), method, recipe)
 
 
 def solver_for(algorithm: Algorithm = "symmetric", fun: Fun = "auto") -> Solver:
     """For the functions that build on FastICA: real data, an orthogonal start, and no shared peaks."""
     contrast = checked_contrast(algorithm, fun)
-    return Solver(contrast, FROM_AFAR[algorithm] + SECOND_LOOKS.get(_name_of(fun), ()))
+    return Solver(contrast, FROM_AFAR[algorithm] + second_looks_for(fun))
+
+
+def second_looks_for(fun: Fun) -> tuple[Stage, ...]:
+    return SECOND_LOOKS.get(_name_of(fun), ())
 
 
 def method_for(algorithm: Algorithm, contrast: Contrast) -> Method:
@@ -100,14 +112,14 @@ def _name_of(fun: Fun) -> str:
     return fun if isinstance(fun, str) else ""
 
 
-def _start(recording: Recording, w_init: Any, rng: Seed) -> Callable[[Axes], Array]:
+def _start(recording: Recording, w_init: Any, rng: Seed) -> Start:
     generator = checks.generator(rng)
     if w_init is None:
-        return functools.partial(random_start, generator)
+        return RandomStart(generator)
     if isinstance(w_init, ICAResult):
         check_columns(recording, w_init.whitening.channels)
-        return functools.partial(earlier_start, w_init)
-    return functools.partial(matrix_start, checked_matrix(w_init))
+        return EarlierStart(w_init)
+    return MatrixStart(checked_matrix(w_init))
 
 
 def _preparation(
@@ -118,7 +130,6 @@ def _preparation(
     precision: type,
     axes_if_white: Callable[[Recording], Axes],
 ) -> Callable[[Recording], Prepared]:
-    n_components = checks.components(n_components, recording.n_columns)
     if isinstance(whiten, Whitening):
         find_axes = functools.partial(reused_axes, axes=_leading_axes(whiten, n_components, recording))
         return functools.partial(prepare_on, find_axes=find_axes, precision=precision)

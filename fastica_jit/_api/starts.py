@@ -1,12 +1,14 @@
 """The three kinds of `w_init`."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
 from .._core import checks
 from .._core.linalg import unit_rows
 from .._core.types import Array
+from .._kernels.small.fit import EARLIER, RANDOM, WHITE
 from .._prepare.axes import Axes
 from .._result import ICAResult
 
@@ -25,29 +27,74 @@ def checked_matrix(w_init: Any) -> Array:
     return matrix
 
 
-def random_start(generator: np.random.Generator, axes: Axes) -> Array:
-    return axes.random_start(generator)
+class Start(Protocol):
+    kind: int
+    """What its `rows` apply to."""
+
+    def rows(self, k: int, p: int) -> Array | None:
+        """For the compiled fit, which knows no axes yet. None leaves a misfit to the general path."""
+
+    def on(self, axes: Axes) -> Array:
+        """In white space."""
 
 
-def matrix_start(w_init: Array, axes: Axes) -> Array:
-    _check_is_no_mixing(w_init, axes)
-    k, p = axes.matrix.shape
-    if w_init.shape != (k, k):
-        raise ValueError(
-            f"w_init must have shape {(k, k)}, for {k} components in whitened space, not {w_init.shape}."
-            + (f" It looks like an unmixing matrix. {CONTINUE}" if w_init.shape == (k, p) else "")
-        )
-    return in_numbers_of(axes, w_init)
+class RandomStart:
+    kind = RANDOM
+
+    def __init__(self, generator: np.random.Generator) -> None:
+        self._generator = generator
+        self._drawn: Array | None = None
+
+    def rows(self, k: int, p: int) -> Array:
+        self._drawn = self._generator.standard_normal((k, p))
+        return self._drawn
+
+    def on(self, axes: Axes) -> Array:
+        if self._drawn is None:
+            return axes.random_start(self._generator)
+        return axes.start_from(self._drawn.ravel())
 
 
-def earlier_start(earlier: ICAResult, axes: Axes) -> Array:
-    if earlier.unmixing.shape != axes.matrix.shape:
-        raise ValueError(
-            f"w_init has unmixing of shape {earlier.unmixing.shape}, but this fit needs {axes.matrix.shape}."
-        )
-    w = earlier.unmixing[earlier.extraction_order] @ axes.inverse
-    checks.independent_rows("On this data, w_init", w)
-    return in_numbers_of(axes, w)
+@dataclass(frozen=True)
+class MatrixStart:
+    w_init: Array
+    kind = WHITE
+
+    def rows(self, k: int, p: int) -> Array | None:
+        return _if_real((k, k), self.w_init)
+
+    def on(self, axes: Axes) -> Array:
+        _check_is_no_mixing(self.w_init, axes)
+        k, p = axes.matrix.shape
+        if (shape := self.w_init.shape) != (k, k):
+            raise ValueError(
+                f"w_init must have shape {(k, k)}, for {k} components in whitened space, not {shape}."
+                + (f" It looks like an unmixing matrix. {CONTINUE}" if shape == (k, p) else "")
+            )
+        return in_numbers_of(axes, self.w_init)
+
+
+@dataclass(frozen=True)
+class EarlierStart:
+    earlier: ICAResult
+    kind = EARLIER
+
+    def rows(self, k: int, p: int) -> Array | None:
+        return _if_real((k, p), self.earlier.unmixing[self.earlier.extraction_order])
+
+    def on(self, axes: Axes) -> Array:
+        unmixing = self.earlier.unmixing
+        if unmixing.shape != axes.matrix.shape:
+            raise ValueError(
+                f"w_init has unmixing of shape {unmixing.shape}, but this fit needs {axes.matrix.shape}."
+            )
+        w = unmixing[self.earlier.extraction_order] @ axes.inverse
+        checks.independent_rows("On this data, w_init", w)
+        return in_numbers_of(axes, w)
+
+
+def _if_real(shape: tuple[int, int], rows: Array) -> Array | None:
+    return rows if rows.shape == shape and rows.dtype == np.float64 else None
 
 
 def in_numbers_of(axes: Axes, w: Array) -> Array:

@@ -11,6 +11,7 @@ from .._core import checks
 from .._core.component_requests import Score
 from .._core.linalg import gram_schmidt, polar, unit_rows
 from .._core.request import Projected, Projection
+from .._core.rules import newton_update
 from .._core.types import Algorithm, Array, Components, Data
 from .._prepare.spread import measure, measure_columns
 from .._prepare.whitening import principal_axes
@@ -147,7 +148,7 @@ def fixed_point_update(
         if sums is None or not np.isfinite(sums.gz).all():
             measure_columns(recording)  # names the cause, if it lies in Z
             raise ValueError("The update overflows. Is Z white, and are the rows of W of unit length?")
-    return ((sums.gz - sums.dg[:, None] * w) / sums.n).reshape(np.shape(W))
+    return (newton_update(sums.gz, sums.dg[:, None], w) / sums.n).reshape(np.shape(W))
 
 
 def orthogonalize(W: Any, *, algorithm: Algorithm = "symmetric") -> Array:

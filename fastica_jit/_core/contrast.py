@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from . import rules
 from .types import Array
 
 TINY = 1e-20
@@ -28,7 +29,7 @@ class Contrast(ABC):
     def label(self) -> str:
         return type(self).__name__.lower()
 
-    def significance(self, bend: Array, n: int) -> Array:
+    def significance(self, bend: Array, n: Any) -> Array:
         """E[g'(y) - y g(y)] over n samples, in units of its standard error for Gaussian y."""
         return np.abs(bend) * (n**0.5 / gaussian_spread(self))
 
@@ -42,9 +43,13 @@ class Contrast(ABC):
         """sqrt(n) times the standard deviation of mean(G(y)), for standardised Gaussian y."""
         return _value_spread(self)
 
+    @property
+    def ceiling(self) -> float:
+        """Where E[g'(y) - y g(y)] levels off for ever sparser data, if it does."""
+        return math.inf
+
     def strength(self, bend: Array) -> Array:
-        """How far from Gaussian a component is, given its E[g'(y) - y g(y)]."""
-        return bend**2
+        return rules.strength(bend, self.ceiling)
 
     @property
     def survives_float32(self) -> bool:

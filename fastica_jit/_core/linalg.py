@@ -106,9 +106,10 @@ def one_in_each(stride: int, count: int) -> Array:
 
 
 def autocorrelation(series: Array) -> Array:
-    """The size of the correlation between neighbouring rows, for each column. 0 if it does not vary."""
-    centred = (series - series.sum(axis=0) / max(len(series), 1)).T
-    return np.abs(np.vecdot(centred[:, 1:], centred[:, :-1])) / (squared_lengths(centred) + NEVER_ZERO)
+    """The size of the correlation between neighbours along the last axis. 0 if they do not vary."""
+    centred = series - series.sum(axis=-1, keepdims=True) / max(series.shape[-1], 1)
+    lagged = np.vecdot(centred[..., 1:], centred[..., :-1])
+    return np.abs(lagged) / (squared_lengths(centred) + np.finfo(series.dtype).tiny)
 
 
 def leading_signs(columns: Array) -> Array:

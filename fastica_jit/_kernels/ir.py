@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from llvmlite import ir
@@ -149,6 +149,10 @@ class Value:
     def max(self, other: Value | float) -> Value:
         return self._select(">", other)
 
+    def if_equal(self, other: float) -> AbstractContextManager[Any]:
+        """`if self == other:` at run time, for a whole number."""
+        return self.builder.if_then(self.builder.icmp_signed("==", self.ir, self.like(other).ir))
+
     def call(self, name: str) -> Value:
         """One of LLVM's elementwise functions."""
         suffix = f"v{self.lanes}f{self.bits}" if self.lanes else f"f{self.bits}"
@@ -259,10 +263,11 @@ def concatenate(vectors: list[Value]) -> Value:
     return vectors[0]
 
 
-def routine(body: Callable[..., None]) -> Callable[..., None]:
+def routine(body: Callable[..., Value | None]) -> Callable[..., Any]:
     """Make `body(emit, *arguments)` callable from kernels as `body(*arguments)`.
 
     Arrays arrive as `Buffer`, numbers as `Value`, and named tuples as themselves, holding those.
+    A body that is annotated to return a `Value` gives a float64.
     """
 
     def receive(context: Any, builder: ir.IRBuilder, kind: Any, value: Any) -> Any:
@@ -273,11 +278,20 @@ def routine(body: Callable[..., None]) -> Callable[..., None]:
             return kind.instance_class(*(receive(context, builder, *member) for member in members))
         return Value(builder, value)
 
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: list[Any]) -> None:
-        body(Emitter(builder), *(receive(context, builder, *pair) for pair in zip(signature.args, values)))
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: list[Any]) -> Any:
+        arguments = [receive(context, builder, *pair) for pair in zip(signature.args, values)]
+        answer = body(Emitter(builder), *arguments)
+        return answer and answer.ir
 
     @functools.wraps(body)
-    def declare(typing_context: Any, *kinds: Any) -> tuple[Any, Callable[..., None]]:
-        return types.void(*kinds), generate
+    def declare(typing_context: Any, *kinds: Any) -> tuple[Any, Callable[..., Any]]:
+        answer = types.float64 if body.__annotations__["return"] is Value else types.void
+        return answer(*kinds), generate
 
     return intrinsic(declare)
+
+
+@routine
+def keep_compact(emit: Emitter) -> None:
+    """For a function whose loops are all short: unrolling them would only take time to compile."""
+    emit.builder.function.attributes.add("optsize")

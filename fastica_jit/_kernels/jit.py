@@ -11,25 +11,30 @@ from typing import Annotated, Any, TypeAlias, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import config
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 from .._core.types import Array
 from .layout import FEATURES
 
 ENABLED = not config.DISABLE_JIT
-BAKED_IN = "_kernels/*.py", "_contrasts.py", "_core/*.py", "_runtime/*.py"
+BAKED_IN = "_kernels/**/*.py", "_contrasts.py", "_core/*.py", "_runtime/*.py"
 
 Answer = TypeVar("Answer")
 Strided: TypeAlias = Annotated[Array, "read-only, any strides"]
 """Marks an argument for which one compiled kernel serves every memory layout."""
 
 
-inner = register_jitable(_nrt=False, error_model="numpy", fastmath={"reassoc", "contract"})
-"""For a kernel's short loops, which allocate nothing, count no references and may sum in any order."""
+_NESTED = {"_nrt": False, "error_model": "numpy"}
+nested = register_jitable(**_NESTED)
+"""For the functions that kernels call. They allocate nothing, and so count no references."""
+inner = register_jitable(**_NESTED, fastmath={"reassoc", "contract"})
+"""The same for short loops that may sum in any order."""
+spliced = numba.njit(inline="always")
+"""For those that only call others. Numba optimises all that a function calls anew for each caller."""
 
 
 def kernel(function: Callable[..., Answer]) -> Callable[..., Answer]:
-    """Compile `function` for each combination of argument types that it meets."""
+    """Compile `function` for each combination of argument types that it meets. Kernels may call it too."""
     compiled: dict[tuple[object, ...], Callable[..., Answer]] = {}
 
     @functools.wraps(function)
@@ -40,6 +45,7 @@ def kernel(function: Callable[..., Answer]) -> Callable[..., Answer]:
             variant = compiled[key] = _compile(cast(types.FunctionType, function), arguments)
         return variant(*arguments)
 
+    overload(call, jit_options=_NESTED, strict=False)(lambda *_: function)
     return call
 
 

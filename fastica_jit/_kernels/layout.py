@@ -11,6 +11,7 @@ import math
 import numpy as np
 from numba.core import config
 from numba.core.codegen import get_host_cpu_features
+from numba.extending import overload
 from numpy.typing import DTypeLike
 
 from .._core.types import Array
@@ -53,8 +54,18 @@ def empty_tiles(*shape: int, dtype: DTypeLike, length: int = TILE) -> Array:
     spare = CACHE_LINE // itemsize
     size = math.prod(shape) * (length + spare)
     buffer = np.empty(size + spare, dtype)
-    skip = -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) % CACHE_LINE // itemsize
+    skip = to_next_line(buffer)
     return buffer[skip : skip + size].reshape(*shape, length + spare)
+
+
+def to_next_line(buffer: Array) -> int:
+    """The entries before the first whole cache line. `buffer.ctypes` takes several times as long."""
+    return -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) % CACHE_LINE // buffer.itemsize
+
+
+overload(to_next_line, strict=False)(
+    lambda _: lambda buffer: -np.int64(buffer.ctypes.data) % CACHE_LINE // buffer.itemsize
+)
 
 
 def zero_totals(rows: int, columns: int) -> Array:

@@ -1,12 +1,11 @@
 """The pass for the mean and covariance of samples."""
 
 import numpy as np
-from numba.extending import register_jitable
 
 from .._core.moment_requests import Moments, MomentSums
 from .._core.types import Array
 from .ir import Buffer, Emitter, routine
-from .jit import kernel
+from .jit import kernel, nested
 from .layout import PANEL, TILE, mirrored, zero_totals
 from .products import correlate
 from .tile_pass import TilePass
@@ -32,7 +31,7 @@ def moments(tiles: Array, chosen: Array, total: Array, products: Array) -> None:
         add_lower_products(tiles[index], products)
 
 
-@register_jitable
+@nested
 def add_lower_products(tile: Array, products: Array) -> None:
     """products += tile @ tile.T, leaving out the panels above the diagonal."""
     for first in range(0, len(tile), PANEL):

@@ -1,11 +1,15 @@
 """The contrasts as vector formulas. Each is a named tuple, so its type picks the kernel."""
 
+import functools
 from typing import Any, NamedTuple
 
-from .._contrasts import Cube, Exp, LogCosh, Skew
+import numpy as np
+
+from .._contrasts import BUILT_IN, Cube, Exp, LogCosh, Skew
+from .._core.contrast import Contrast, gaussian_spread
 from .._core.grid import GRID_KNEE, Table
 from .elementary import exp, tanh
-from .ir import Buffer, Value, concatenate
+from .ir import Buffer, Value, Variable, concatenate
 from .layout import COLUMNS
 
 
@@ -50,6 +54,35 @@ class SkewFormula(NamedTuple):
     def terms(self, y: Value, row: Value) -> Terms:
         square = y * y
         return Terms(square, 2 * y, square * y * (1 / 3))
+
+
+class AnyFormula(NamedTuple):
+    """One of the built-in contrasts, chosen at run time, so that a long kernel compiles only once."""
+
+    kind: Any
+    """Its place in BUILT_IN."""
+    a: Any
+    slope_at_zero: Any
+    spread: Any
+    ceiling: Any
+
+    def terms(self, y: Value, row: Value) -> Terms:
+        chosen = [Variable(y.like(1)) for _ in range(4)]
+        for kind, contrast in enumerate(BUILT_IN):
+            formula = FORMULAS[contrast]
+            with self.kind.if_equal(kind):
+                for variable, term in zip(chosen, formula(*[self.a for _ in formula._fields]).terms(y, row)):
+                    if term:
+                        variable.set(term)
+        g, dg, value, factor = (variable.wrap(variable.ir) for variable in chosen)
+        return Terms(g, dg, value, factor, self.a)
+
+
+@functools.lru_cache(maxsize=32)
+def any_formula(contrast: Contrast) -> AnyFormula:
+    _, slope_at_zero, _ = contrast.terms(np, np.zeros(1))
+    kind, a = BUILT_IN.index(type(contrast)), getattr(contrast, "a", 1.0)
+    return AnyFormula(kind, a, slope_at_zero.item(), gaussian_spread(contrast), contrast.ceiling)
 
 
 class TableFormula(NamedTuple):

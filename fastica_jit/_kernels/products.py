@@ -4,25 +4,39 @@ A block that overhangs the last row repeats that row, so that any row count is s
 take int32 arrays, in which each entry is a pair of 16-bit integers along the axis that is summed over.
 """
 
+from typing import Any
+
 from .ir import Buffer, Emitter, Value, concatenate, routine
 from .layout import COLUMNS, ROWS, TILE
 
 
-def _block(array: Buffer, first: Value, count: int) -> list[Value]:
-    return [(first + offset).min(array.shape[0] - 1) for offset in range(count)]
+def _block(height: Value, first: Value, count: int) -> list[Value]:
+    return [(first + offset).min(height - 1) for offset in range(count)]
 
 
 @routine
 def multiply(emit: Emitter, weights: Buffer, tile: Buffer, out: Buffer) -> None:
     """out[:len(weights)] = weights @ tile, computed in the tile's precision and rounded to out's."""
-    width = COLUMNS * tile.lanes
-    with emit.loop(TILE, width) as sample, emit.loop(weights.shape[0], ROWS) as first:
-        rows = _block(weights, first, ROWS)
-        sums = [tile.variable(0, width) for _ in rows]
-        with emit.loop(weights.shape[1]) as channel:
-            z = tile.load(channel, sample, lanes=width)
+    _multiply(emit, weights, tile, out, (*weights.shape, TILE), COLUMNS * tile.lanes)
+
+
+@routine
+def multiply_small(emit: Emitter, left: Buffer, right: Buffer, out: Buffer) -> None:
+    """out = left[:len(out), :len(right)] @ right. The rows of `right` and `out` are whole vectors."""
+    _multiply(emit, left, right, out, (out.shape[0], *right.shape), right.lanes)
+
+
+def _multiply(
+    emit: Emitter, left: Buffer, right: Buffer, out: Buffer, sizes: tuple[Any, ...], width: int
+) -> None:
+    height, depth, length = sizes
+    with emit.loop(length, width) as sample, emit.loop(height, ROWS) as first:
+        rows = _block(height, first, ROWS)
+        sums = [right.variable(0, width) for _ in rows]
+        with emit.loop(depth) as channel:
+            z = right.load(channel, sample, lanes=width)
             for row, total in zip(rows, sums):
-                total.add_product(z, weights.load(row, channel))
+                total.add_product(z, left.load(row, channel))
         for row, total in zip(rows, sums):
             out.store(total, row, sample)
 
@@ -44,7 +58,7 @@ def _correlate(
 ) -> None:
     lanes = right.lanes
     with emit.loop(right.shape[0], COLUMNS) as column, emit.loop(left.shape[0], ROWS) as row:
-        rows, columns = _block(left, row, ROWS), _block(right, column, COLUMNS)
+        rows, columns = _block(left.shape[0], row, ROWS), _block(right.shape[0], column, COLUMNS)
         sums = [[right.variable(0, lanes) for _ in columns] for _ in rows]
         with emit.loop(length, lanes) as sample:
             zs = [right.load(channel, sample, lanes=lanes) for channel in columns]

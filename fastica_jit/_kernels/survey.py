@@ -1,13 +1,12 @@
 """The first pass over the user's rows: their covariance, peaks and runs."""
 
 import numpy as np
-from numba.extending import register_jitable
 
 from .._core.block import Block
 from .._core.moment_requests import LEVEL_ROWS, Survey, SurveySums
 from .._core.types import Array
 from .ir import Buffer, Emitter, Value, routine
-from .jit import Strided, kernel
+from .jit import Strided, kernel, nested
 from .layout import TILE, empty_tiles, mirrored, zero_totals
 from .moments import add_lower_products
 from .transpose import fill_tile
@@ -45,7 +44,7 @@ def survey_rows(
         add_lower_products(tile, products)
 
 
-@register_jitable
+@nested
 def _count_level_groups(tile: Array, count: int, level: Array) -> None:
     for channel in range(len(tile)):
         for group in range(count // LEVEL_ROWS):

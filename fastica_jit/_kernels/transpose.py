@@ -3,10 +3,11 @@
 The subtraction is always in float64, so an offset costs no precision.
 """
 
-from numba.extending import register_jitable
+import numpy as np
 
 from .._core.types import Array
 from .ir import Buffer, Emitter, Value, routine
+from .jit import nested
 from .layout import TILE, VECTOR_BYTES
 
 SQUARE = VECTOR_BYTES // 8
@@ -14,7 +15,7 @@ AHEAD = 64
 """Rows by which prefetching runs ahead of the transposition."""
 
 
-@register_jitable
+@nested
 def fill_tile(rows: Array, shift: Array, scale: Array, tile: Array) -> None:
     """Fill `tile` from the first TILE of `rows`, and with zeros if there are fewer."""
     count, channels = rows.shape
@@ -24,8 +25,11 @@ def fill_tile(rows: Array, shift: Array, scale: Array, tile: Array) -> None:
         _transpose_squares(rows, shift, scale, tile)
     else:
         for j in range(channels):
-            for t in range(TILE):
-                tile[j, t] = (rows[t, j] - shift[j]) * scale[j] if t < count else 0.0
+            centre, factor = shift[j], scale[j]
+            for t in range(min(count, TILE)):
+                tile[j, t] = (rows[t, j] - centre) * factor
+            for t in range(TILE - count):
+                tile[j, np.uint64(count + t)] = 0.0  # a signed index might wrap, which stops vectorising
 
 
 @routine

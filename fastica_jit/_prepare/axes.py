@@ -42,12 +42,17 @@ class Axes:
         return (np.abs(mixing / self.scale[:, None]) ** 2).sum(axis=0)
 
     def random_start(self, generator: np.random.Generator) -> Array:
-        """A random rotation of white space, drawn so that rescaling a column does not change its sources."""
+        """A random rotation of white space."""
+        count = len(self.matrix) * np.count_nonzero(self.is_live)
+        numbers: Array = generator.standard_normal(count)
+        if np.iscomplexobj(self.inverse):
+            numbers = numbers + 1j * generator.standard_normal(count)
+        return self.start_from(numbers)
+
+    def start_from(self, numbers: Array) -> Array:
+        """The rotation that some Gaussian numbers give. Rescaling a column does not change its sources."""
         standardised = unit_rows(self.inverse[self.is_live])
-        shape = standardised.shape[::-1]
-        filters: Array = generator.standard_normal(shape)
-        if np.iscomplexobj(standardised):
-            filters = filters + 1j * generator.standard_normal(shape)
+        filters = numbers[: standardised.size].reshape(standardised.shape[::-1])
         return polar(filters @ standardised)
 
     def first(self, n_components: Components) -> Self:

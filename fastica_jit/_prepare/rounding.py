@@ -1,5 +1,7 @@
 """How finely each column is resolved, which decides what counts towards the rank."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
 from .._core.recording import Recording
@@ -22,19 +24,32 @@ COARSEST_STEP = 1 / 30
 """Of the standard deviation. Values on a coarser grid are counts or states, and exact."""
 
 
+class Storage(NamedTuple):
+    """How a recording holds its values."""
+
+    eps: float
+    is_whole: bool
+    width: int
+
+    @classmethod
+    def of(cls, recording: Recording) -> Self:
+        return cls(recording.eps, recording.dtype.kind in "iu", recording.width)
+
+
 def rounding_noise(recording: Recording, deviation: Array) -> Array:
     """Each real column's rounding noise, as a share of its standard deviation.
 
     Judged by the values as well as the type, since converting to float64 does not undo rounding.
     """
-    rows = _sample(recording.as_stored())
+    rows = recording.as_stored().take(examined_rows(recording.n_rows, recording.width))
     deviation = np.where(deviation > 0, deviation, np.inf)
     groups = [slice(start, start + COLUMNS_AT_ONCE) for start in range(0, recording.width, COLUMNS_AT_ONCE)]
-    return np.concatenate([_noise_of(rows[:, group], deviation[group], recording) for group in groups])
+    storage = Storage.of(recording)
+    return np.concatenate([noise_of(rows[:, group], deviation[group], storage) for group in groups])
 
 
-def _noise_of(rows: Array, deviation: Array, recording: Recording) -> Array:
-    """For some of the recording's columns."""
+def noise_of(rows: Array, deviation: Array, storage: Storage) -> Array:
+    """For any columns that are stored alike, given their `examined_rows`."""
     rows = rows.astype(np.float64)
     relative = np.ascontiguousarray(rows.T) / deviation[:, None]
     spacings = _smallest_spacings(relative)
@@ -43,22 +58,22 @@ def _noise_of(rows: Array, deviation: Array, recording: Recording) -> Array:
     with np.errstate(over="ignore"):
         is_single = is_telling & (rows == rows.astype(np.float32)).all(axis=0)
     # A reference subtracted in this precision leaves the same error in every column, and those add up.
-    eps = np.maximum(is_single * EPS32, recording.eps) * max(1, recording.width**0.5 / 4)
+    eps = np.maximum(is_single * EPS32, storage.eps) * max(1, storage.width**0.5 / 4)
     size = np.sqrt(np.vecdot(relative, relative) / max(len(rows), 1))
     floating = eps * np.maximum(size, 1)
 
-    step = (recording.dtype.kind in "iu") / deviation
+    step = storage.is_whole / deviation
     step[is_telling] = _common_step(spacings[is_telling])
     fixed = np.where(step < COARSEST_STEP, step / 12**0.5, 0)
     # The floor allows for data that once passed through float32 and has been rescaled since.
     return np.clip(np.maximum(floating, fixed), EPS32, MOST_ROUNDING)
 
 
-def _sample(recording: Recording) -> Array:
-    length = min(STRETCH_ROWS, max(1, MOST_NUMBERS // (STRETCHES * recording.width)))
-    starts = np.arange(STRETCHES) * recording.n_rows // STRETCHES
+def examined_rows(n_rows: int, width: int) -> Array:
+    length = min(STRETCH_ROWS, max(1, MOST_NUMBERS // (STRETCHES * width)))
+    starts = np.arange(STRETCHES) * n_rows // STRETCHES
     index = np.unique(starts[:, None] + np.arange(length))
-    return recording.take(index[index < recording.n_rows])
+    return index[index < n_rows]
 
 
 def _smallest_spacings(columns: Array) -> Array:

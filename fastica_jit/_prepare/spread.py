@@ -3,9 +3,11 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from .._core import rules
 from .._core.linalg import complex_products
 from .._core.moment_requests import ColumnSurvey, Moments, Survey
 from .._core.recording import Recording
@@ -20,13 +22,8 @@ PILOT_NUMBERS = 2**17
 """Very wide data gets a shorter pilot."""
 BYTES_PER_COVARIANCE = 80
 """For each entry: the sums in flight, the correlation, and its decomposition."""
-ATTEMPTS = 3
 GREATEST_EXPONENT = 1020
 """Of a scale, so that it stays finite for subnormal columns."""
-LEAST_PEAK = 1e-100
-"""On a scale that leaves the values smaller, their products lose digits to underflow."""
-MOST_OFFSET = 1e3
-"""A centre whose squared distance from the mean is more variances than this costs too many digits."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +55,7 @@ def measure_columns(recording: Recording) -> Spread:
 def _measure(recording: Recording, survey: type[Survey]) -> Spread:
     with np.errstate(all="ignore"):
         shift, size = _guess_centre_and_size(recording)
-        for _ in range(ATTEMPTS):
+        for _ in range(rules.SURVEYS):
             scale = np.ldexp(1.0, np.minimum(-np.frexp(size)[1], GREATEST_EXPONENT))
             sums = recording.reduce(survey(shift, scale))
             if sums is None or sums.n < 2:
@@ -72,20 +69,23 @@ def _measure(recording: Recording, survey: type[Survey]) -> Spread:
             if not is_finite:
                 _refuse_non_finite(recording)
             shift, size = shift + offset / scale, sums.peak / scale
-            is_precise = (sums.peak > LEAST_PEAK) & (offset**2 <= MOST_OFFSET * variance)
-            if is_finite and (is_precise | (sums.peak == 0)).all():
+            if is_finite and rules.is_precise(offset, variance, sums.peak).all():
                 break
     if not is_finite:
         raise ValueError("X holds values so large that their differences overflow. Scale it down.")
 
-    own_eps = np.finfo(recording.dtype if recording.dtype == np.float32 else np.float64).eps
-    varies = size > 2 * own_eps * np.abs(shift)
+    varies = rules.varies(size, shift, arithmetic_eps(recording.dtype))
     spread = np.where(varies, np.sqrt(np.abs(variance)), np.inf)
     deviation = np.where(varies, spread / scale, 0.0)
     correlation = products / spread / spread[:, None] if is_whole else np.empty(0)
     rounding = functools.cache(functools.partial(rounding_noise, recording, deviation))
     real = Spread(sums.n, shift, deviation, correlation, rounding, bool((sums.level * varies).any()))
     return _as_complex(real) if recording.is_complex else real
+
+
+def arithmetic_eps(dtype: np.dtype[Any]) -> float:
+    """That of the arithmetic from which values of this type come. Shorter types are only for storage."""
+    return float(np.finfo(np.float32 if dtype == np.float32 else np.float64).eps)
 
 
 def _guess_centre_and_size(recording: Recording) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ gradually, however heavy it is. Rows stand clear if there is a valley between th
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -43,14 +43,40 @@ LEAST_VARIANCE = 1e-5
 
 def find_clear_rows(prepared: Prepared) -> Array:
     """The numbers of the rows beyond the outermost valley, if there is one."""
-    if _may_have_any(prepared):
-        for samples, fewest in _views(prepared.samples):
+    whole, opening = prepared.samples, prepared.opening.real.T
+    if not opening.size or may_have_any(opening, whole.reach, whole.n, whole.width):
+        for samples, fewest in _views(whole):
             if fence := _peel(_extremes(samples), samples.reduce(Moments()), fewest):
                 return fence.rows_beyond(prepared)
     return NO_ROWS
 
 
-def ordinary_length(n: int, width: int) -> float:
+def may_have_any(opening: Array, reach: Any, n: Any, width: int) -> Array:
+    """A few wild rows stay long when they are whitened too. Many of them squeeze the others.
+
+    `opening` has a row for each white column. With more axes in front, it is a stack of problems.
+    """
+    ordered = np.sort(opening)
+    quarter = ordered.shape[-1] // 4
+    ranges = ordered[..., -1 - quarter] - ordered[..., quarter]
+    return (reach > ordinary_length(n, width)) | (ranges.min(axis=-1) < SQUEEZED)
+
+
+def have_a_valley(white: Array) -> Array:
+    """For each of a stack of short problems, of shape (columns, rows). Without one, no row stands clear."""
+    _, width, n = white.shape
+    count = min(n, _n_examined(n))
+    highest = np.argpartition(-np.abs(white).max(axis=1), count - 1)[:, :count]
+    rows = white.mT[np.arange(len(white))[:, None], highest]
+    most = _most_aside(rows, n)
+    found = np.zeros(len(white), bool)
+    for lengths in _peeled_lengths(rows, MomentSums(n, np.zeros(width), n * np.eye(width)), most):
+        falling = np.maximum(np.sort(lengths)[:, ::-1], width)
+        found |= _valleys(falling, np.arange(most), ordinary_length(n, width)).any(axis=1)
+    return found
+
+
+def ordinary_length(n: Any, width: int) -> Any:
     """Twice the length of the longest of n rows of Laplace sources."""
     return 2 * width + np.log(n * width) ** 2
 
@@ -83,16 +109,6 @@ class _Fence(NamedTuple):
         return np.concatenate(prepared.recording.reduce(Projected(projection, Beyond(self.limit))))
 
 
-def _may_have_any(prepared: Prepared) -> bool:
-    """A few wild rows stay long when they are whitened too. Many of them squeeze the others."""
-    samples = prepared.samples
-    opening = np.sort(prepared.opening.real, axis=0)
-    if samples.reach > ordinary_length(samples.n, samples.width) or not len(opening):
-        return True
-    quarter = len(opening) // 4
-    return (opening[-1 - quarter] - opening[quarter]).min() < SQUEEZED
-
-
 def _views(samples: Samples) -> Iterator[tuple[Samples, int]]:
     """All rows, then ever fewer; each with the fewest rows that prove a valley in the whole."""
     yield samples, 1
@@ -109,56 +125,83 @@ def _most_examined(samples: Samples) -> int:
     return max(FEWEST_EXAMINED, min(MOST_EXAMINED, affordable))
 
 
+def _n_examined(n: int) -> int:
+    return max(int(TAIL_SHARE * n), FEWEST_EXAMINED)
+
+
 def _extremes(samples: Samples) -> Array:
-    count = min(max(int(TAIL_SHARE * samples.n), FEWEST_EXAMINED), _most_examined(samples))
+    count = min(_n_examined(samples.n), _most_examined(samples))
     glance = samples.scatter(samples.n // GLANCE_ROWS) if samples.n > 8 * GLANCE_ROWS else None
     least = glance.reduce(Extremes(int(1.5 * TAIL_SHARE * glance.n) + 1)).peaks.min() if glance else 0.0
     return samples.reduce(Extremes(count, least)).rows
 
 
 def _peel(rows: Array, sums: MomentSums, fewest: int) -> _Fence | None:
-    """A fence around all but those of the `rows` that stand clear, if any do.
-
-    Wild rows hide each other, so ever more are set aside.
-    """
+    """A fence around all but those of the `rows` that stand clear, if any do."""
     width = rows.shape[1]
-    ordinary = ordinary_length(sums.n, width)
-    # With fewer rows left than this, every one of them would have a direction to itself.
-    most = min(len(rows) // 2, (sums.n - width) // 4)
-    aside = NO_ROWS
-    while most >= fewest:
-        centre, matrix = _whitening_without(rows[aside], sums)
-        energy = np.square((rows - centre.astype(rows.dtype)) @ matrix.astype(rows.dtype))
-        lengths = among_the_others(energy.sum(axis=1), sums.n - len(aside))
-        lengths[aside] = energy[aside].sum(axis=1)  # these had no part in it
+    most = _most_aside(rows, sums.n)
+    if most < fewest:
+        return None
+    for lengths in _peeled_lengths(rows, sums, most):
         order = np.argsort(-lengths)
-        count = _beyond_valley(np.maximum(lengths[order], width), fewest, most, ordinary)
+        falling = np.maximum(lengths[order], width)
+        count = _beyond_valley(falling, np.arange(fewest - 1, most), ordinary_length(sums.n, width))
         if count and (fence := _Fence.before(rows[order[:count]], sums)):
             return fence
-        if len(aside) == most:
-            break
-        # Many rows along one axis are each no longer than ordinary ones, but they still have higher peaks.
-        aside = np.argsort(-energy.max(axis=1))[: min(GROWTH * max(len(aside), 1), most)]
     return None
+
+
+def _most_aside(rows: Array, n: int) -> int:
+    """With fewer of the n rows left, every one of them would have a direction to itself."""
+    count, width = rows.shape[-2:]
+    return min(count // 2, (n - width) // 4)
+
+
+def _peeled_lengths(rows: Array, sums: MomentSums, most: int) -> Iterator[Array]:
+    """Wild rows hide each other, so ever more are set aside. The `rows` may be a stack of problems."""
+    problems = np.indices((*rows.shape[:-2], 1), sparse=True)[:-1]
+    aside = (*problems, NO_ROWS)
+    count = 0
+    while True:
+        centre, matrix = _whitening_without(rows[aside], sums)
+        energy = np.square(matrix.astype(rows.dtype) @ (rows - centre[..., None, :].astype(rows.dtype)).mT)
+        plain = energy.sum(axis=-2)
+        lengths = among_the_others(plain, sums.n - count)
+        lengths[aside] = plain[aside]  # these had no part in it
+        yield lengths
+        if count == most:
+            return
+        # Many rows along one axis are each no longer than ordinary ones, but they still have higher peaks.
+        count = min(GROWTH * max(count, 1), most)
+        aside = (*problems, np.argsort(-energy.max(axis=-2))[..., :count])
 
 
 def _whitening_without(rows: Array, sums: MomentSums) -> tuple[Array, Array]:
     """The mean, and the symmetric whitening matrix."""
     rows = rows.astype(np.float64)
-    n = sums.n - len(rows)
-    centre = (sums.total - rows.sum(axis=0)) / n
-    covariance = (sums.products - rows.T @ rows) / n - np.outer(centre, centre)
+    n = sums.n - rows.shape[-2]
+    centre = (sums.total - rows.sum(axis=-2)) / n
+    covariance = (sums.products - rows.mT @ rows) / n - centre[..., None] * centre[..., None, :]
     values, vectors = eigh(covariance)
-    return centre, (vectors / np.sqrt(np.maximum(values, LEAST_VARIANCE))) @ vectors.T
+    return centre, (vectors / np.sqrt(np.maximum(values[..., None, :], LEAST_VARIANCE))) @ vectors.mT
 
 
-def _beyond_valley(lengths: Array, fewest: int, most: int, ordinary: float) -> int:
+def _tails_after(lasts: Array) -> Array:
+    """Where the tail would begin, past the stragglers, if each of these rows were the last to stand clear."""
+    return lasts + 1 + (STRAGGLERS * (lasts + 1)).astype(int)
+
+
+def _valleys(lengths: Array, lasts: Array, ordinary: float) -> Array:
+    """Which of the `lasts` among the falling `lengths` are followed by one."""
+    return lengths[..., lasts] > np.maximum(CLEAR * lengths[..., _tails_after(lasts)], ordinary)
+
+
+def _beyond_valley(lengths: Array, lasts: Array, ordinary: float) -> int:
     """How many of the falling `lengths` lie beyond the first valley, stragglers included."""
-    lasts = np.arange(fewest, most + 1) - 1
-    tails = lasts + 1 + (STRAGGLERS * (lasts + 1)).astype(int)
-    is_valley = lengths[lasts] > np.maximum(CLEAR * lengths[tails], ordinary)
+    is_valley = _valleys(lengths, lasts, ordinary)
     if not is_valley.any():
         return 0
+    tails = _tails_after(lasts)
     start = is_valley.argmax()
     stop = start + np.append(is_valley[start:], False).argmin()
     tail = tails[start + np.argmax((lengths[lasts] / lengths[tails])[start:stop])]

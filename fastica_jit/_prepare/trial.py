@@ -60,7 +60,7 @@ class Trial:
     @property
     def is_coloured(self) -> Array:
         """Gaussian components are an arbitrary basis, so one speaks for them all."""
-        own = autocorrelation(self.rest.opening @ self.fit.w.T) > COLOURED
+        own = autocorrelation(self.fit.w @ self.rest.opening.T) > COLOURED
         gaussian = self.fit.gaussian
         return own | (gaussian & own[gaussian].any())
 

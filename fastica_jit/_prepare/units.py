@@ -30,7 +30,7 @@ def find_units(recording: Recording, spread: Spread) -> Array:
     deviation = spread.deviation
     order = np.argsort(-deviation)[: np.count_nonzero(deviation)]
     sizes = deviation[order]
-    breaks = np.flatnonzero(sizes[:-1] / UNIT_GAP > sizes[1:]) + 1
+    breaks = np.flatnonzero(are_gaps(sizes)) + 1
     if not len(breaks):
         return np.full(len(deviation), _root_mean_square(sizes))
     largest, *smaller = np.split(order, breaks)
@@ -41,6 +41,11 @@ def find_units(recording: Recording, spread: Spread) -> Array:
             unit = _root_mean_square(deviation[group])
         units[group] = unit
     return units
+
+
+def are_gaps(sizes: Array) -> Array:
+    """Between each two of the deviations, which fall along the last axis."""
+    return sizes[..., :-1] / UNIT_GAP > sizes[..., 1:]
 
 
 def _root_mean_square(sizes: Array) -> float:

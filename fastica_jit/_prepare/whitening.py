@@ -9,6 +9,7 @@ import numpy as np
 from .._core.linalg import GRAM_FLOOR, TALL, eigh, leading_signs, left_singular, real_form, real_pairs, svd
 from .._core.recording import Recording
 from .._core.request import Projection
+from .._core.rules import ABOVE_ROUNDING
 from .._core.types import Array, Components
 from .axes import Axes, count_of
 from .rounding import MOST_ROUNDING
@@ -16,8 +17,6 @@ from .spread import Spread, measure, measure_columns, projected_moments
 from .subspace import SPARE_VECTORS, GramMatrix, krylov_subspace
 from .units import Units, find_units
 
-ABOVE_ROUNDING = 2.5
-"""A direction is real if the data varies along it by this many times its rounding noise."""
 LEAST_DEVIATION = 1e-300
 SECOND_LOOK = 1e-7
 """With a smaller ratio of eigenvalues, the covariance has too few digits left to show the rank."""

@@ -1,5 +1,7 @@
 """Which components the data cannot tell from Gaussian noise, given that neighbouring rows may be alike."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .._core.linalg import autocorrelation, real_parts
@@ -31,9 +33,7 @@ def allow_for_rows(prepared: Prepared, w: Array, significance: Array) -> Array:
     """Each component's `significance`, which takes the rows for independent, cut down to what they show."""
     if prepared.samples.n < LEAST_ROWS_PER_COMPONENT * len(w):
         return np.zeros(len(w))
-    opening = prepared.opening @ w.T
-    is_silent = np.array_equal(opening[:1], opening[-1:])
-    if not is_silent and autocorrelation(opening).max() < ALIKE:
+    if not are_alike(w @ prepared.opening.T):
         return significance
     information = Shape.of(about(prepared.samples, SERIES_ROWS), real_parts(w)).by_density
     is_plain = information.reshape(len(w), -1).max(axis=1) > PLAIN_SHAPE
@@ -43,23 +43,36 @@ def allow_for_rows(prepared: Prepared, w: Array, significance: Array) -> Array:
     return significance / memory**0.5
 
 
+def are_alike(opening: Array) -> Array:
+    """Whether neighbouring rows may be, given each component's first values. They may be a stack."""
+    is_silent = (opening[..., :1] == opening[..., -1:]).all(axis=(-2, -1))
+    return is_silent | (autocorrelation(opening).max(axis=-1) >= ALIKE)
+
+
 def _memory(prepared: Prepared, w: Array) -> Array:
     """How many rows of each component count as one. Slow components are measured on ever sparser rows."""
     length = min(SERIES_ROWS, max(MOST_NUMBERS // prepared.recording.width, 8 * SPANS))
-    runtime = prepared.recording.runtime
-    return np.concatenate([_memory_by(length, prepared, some) for some in runtime.batches(w, length)])
+    recording = prepared.recording
+
+    def memory_of(some: Array) -> Array:
+        def series(is_chosen: Array, index: Array) -> Array:
+            return prepared.components(index, some[is_chosen]).T
+
+        return memory_by(series, len(some), recording.n_rows, length)
+
+    return np.concatenate([memory_of(some) for some in recording.runtime.batches(w, length)])
 
 
-def _memory_by(length: int, prepared: Prepared, w: Array) -> Array:
-    n = prepared.recording.n_rows
-    memory, is_slow = np.ones(len(w)), np.ones(len(w), bool)
+def memory_by(series_of: Callable[[Array, Array], Array], k: int, n: int, length: int = SERIES_ROWS) -> Array:
+    """The same for k components, where `series_of` gives the chosen ones at some of the n rows."""
+    memory, is_slow = np.ones(k), np.ones(k, bool)
     stride = 1
     while is_slow.any():
         first = max(0, n - length * stride) // 2
-        series = prepared.components(np.arange(first, min(n, first + length * stride), stride), w[is_slow])
-        found = _inflation(series) if len(series) else np.ones(is_slow.sum())
+        series = series_of(is_slow, np.arange(first, min(n, first + length * stride), stride))
+        found = _inflation(series) if series.size else np.ones(len(series))
         memory[is_slow] = np.maximum(stride * found, memory[is_slow])
-        is_slow[is_slow] = (SPANS * found > len(series)) & (length * stride < n)
+        is_slow[is_slow] = (SPANS * found > series.shape[1]) & (length * stride < n)
         stride *= THINNING
     return memory
 
@@ -69,8 +82,8 @@ def _inflation(series: Array) -> Array:
 
     The other statistics start at the same power, since the mean and variance are fixed (Lomnicki, 1961).
     """
-    centred = np.ascontiguousarray((series - series.mean(axis=0)).real.T, np.float32)
-    spectrum = np.fft.rfft(centred, 2 << (len(series) - 1).bit_length())  # padded, so that no lag wraps
+    centred = np.ascontiguousarray((series - series.mean(axis=-1, keepdims=True)).real, np.float32)
+    spectrum = np.fft.rfft(centred, 2 << (series.shape[-1] - 1).bit_length())  # padded, so that no lag wraps
     covariances = np.fft.irfft(spectrum * spectrum.conj())
-    squares = (covariances / (covariances[:, :1] + np.finfo(np.float32).tiny)) ** 2
+    squares = (covariances / (covariances[..., :1] + np.finfo(np.float32).tiny)) ** 2
     return np.maximum(np.vecdot(squares, squares), 1)

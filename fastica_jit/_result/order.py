@@ -27,7 +27,11 @@ def as_found(axes: Axes, mixing: Array) -> tuple[Array, Array]:
 
 
 def following(earlier: ICAResult, axes: Axes, mixing: Array) -> tuple[Array, Array]:
+    return continuing(earlier.unmixing, mixing)
+
+
+def continuing(earlier_unmixing: Array, mixing: Array) -> tuple[Array, Array]:
     """Each component takes the place and the sign of the earlier one that it continues."""
-    overlap = unit_rows(earlier.unmixing @ mixing)
+    overlap = unit_rows(earlier_unmixing @ mixing)
     places, order = pair_up(overlap)
     return order, phases(overlap[places, order]).conj()

@@ -41,17 +41,19 @@ class Method:
 def report(prepared: Prepared, solution: Solution, course: Course, method: Method) -> ICAResult:
     """The result, with a warning if it should not be trusted."""
     result = assemble(prepared, solution, course, method)
-    if course.was_stopped:
-        return result
+    if not course.was_stopped:
+        caution(result, result.extraction_order[solution.unsettled], method)
+    return result
+
+
+def caution(result: ICAResult, moving: Array, method: Method) -> None:
     if not result.converged:
-        moving = np.sort(result.extraction_order[solution.unsettled])
         warn(
             f"ICA did not converge in {result.n_iter} steps: components "
-            f"{listed(moving, most=len(moving))} were still moving. Raise max_iter."
+            f"{listed(np.sort(moving), most=len(moving))} were still moving. Raise max_iter."
         )
     elif result.gaussian.all() and result.n_components > 1:
         warn(method.all_gaussian)
-    return result
 
 
 def assemble(prepared: Prepared, solution: Solution, course: Course, method: Method) -> ICAResult:

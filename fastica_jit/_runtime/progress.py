@@ -15,6 +15,7 @@ class Progress:
 
     def __init__(self, show: bool | None = False) -> None:
         self.rows_per_pass = 1
+        self.layout = LAYOUT
         self.latest_step: tuple[int, float] | None = None
         """Its number and its turn."""
         self._show = show
@@ -33,7 +34,7 @@ class Progress:
             if self._bar is None and self._bar_is_due():
                 from tqdm.auto import tqdm
 
-                self._bar = tqdm(total=1, bar_format=LAYOUT, miniters=0, leave=False)
+                self._bar = tqdm(total=1, bar_format=self.layout, miniters=0, leave=False)
             if self._bar is not None:
                 if self.latest_step:
                     self._bar.set_postfix_str(STEP_LAYOUT.format(*self.latest_step), refresh=False)

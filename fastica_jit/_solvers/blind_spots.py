@@ -43,6 +43,11 @@ def information(bend: Array, dg: Array) -> Array:
     return bend**2 / np.maximum(1 - dg - (dg - bend) ** 2, LEAST_VARIANCE)
 
 
+def may_be_missed(known: Array, shape: Shape) -> Array:
+    """The components whose shape holds far more information than the `known`, which logcosh uses."""
+    return _may_mislead(known, shape) & (np.maximum(*shape.beyond_chance()) > CLEARLY / 2 * known)
+
+
 def rescue(objective: Objective, solution: Solution, driver: Driver) -> Solution:
     """Turn the components that hold such sources among themselves, by their fitted scores."""
     if not driver.may_go_on:
@@ -52,8 +57,7 @@ def rescue(objective: Objective, solution: Solution, driver: Driver) -> Solution
     is_short = samples.n < 4 * SEARCH_ROWS  # then copying some rows costs more than reading all
     n_rows = REFIT_ROWS if gaussian.any() or is_short else SEARCH_ROWS
     some = about(samples, n_rows)
-    shape = Shape.of(some, w)
-    missed = _may_mislead(known, shape) & (np.maximum(*shape.beyond_chance()) > CLEARLY / 2 * known)
+    missed = may_be_missed(known, Shape.of(some, w))
     if not missed.any() and gaussian.sum() < 2:
         return solution
     # One Gaussian component is fixed by the others; several stay arbitrary unless rescued.

@@ -1,7 +1,7 @@
 """Entropy and Fisher information from kernel density estimates on histograms: one pass, and no sorting."""
 
 import functools
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -25,7 +25,6 @@ CHANCE_SKEWNESS = 60.0
 CHANCE_ERRORS = 4.5
 """Each is as rare as so many standard errors."""
 BANDWIDTH = 0.25
-_POWERS = grid_points(np.arange(CELLS) + 0.5, CELLS) ** np.array([[3], [4]])
 
 
 @functools.lru_cache(maxsize=8)
@@ -37,6 +36,13 @@ def _smoother(bandwidth: float) -> tuple[Array, Array, Array]:
     kernel = np.exp(-np.minimum(distance**2 / 2, 40)) * widths
     kernel /= kernel.sum(axis=1, keepdims=True)
     return kernel, kernel * distance / bandwidth, np.log(widths)
+
+
+@functools.cache
+def _shape_weights() -> Array:
+    """These take counts to the smoothed ones, their slopes, and the third and fourth moments."""
+    kernel, slope, _ = _smoother(BANDWIDTH)
+    return np.hstack([kernel, slope, grid_points(np.arange(CELLS) + 0.5, CELLS)[:, None] ** [3, 4]])
 
 
 def entropies(samples: Samples, w: Array) -> Array:
@@ -53,15 +59,20 @@ class Shape(NamedTuple):
     """Of the smoothed histogram. Smoothing lowers it."""
     by_skewness: Array
     """Of the best quadratic score, which shows less but needs far fewer rows."""
-    n: int
+    n: Any
 
     @classmethod
     def of(cls, samples: Samples, w: Array) -> Self:
-        kernel, slope, _ = _smoother(BANDWIDTH)
-        share = samples.reduce(Histogram(w, CELLS)) / samples.n
-        fisher = ((share @ slope) ** 2 / (share @ kernel)).sum(axis=1) * (1 + BANDWIDTH**2)
-        third, fourth = _POWERS @ share.T
-        return cls(fisher - 1, third**2 / np.maximum(fourth - 1, 2), samples.n)
+        return cls.of_counts(samples.reduce(Histogram(w, CELLS)), samples.n)
+
+    @classmethod
+    def of_counts(cls, counts: Array, n: Any) -> Self:
+        """From histograms along the last axis, of n rows each."""
+        sums = (counts.reshape(-1, CELLS) @ _shape_weights()).reshape(*counts.shape[:-1], -1)
+        density, slope = sums[..., :CELLS], sums[..., CELLS:-2]
+        fisher = np.vecdot(slope, slope / density) * ((1 + BANDWIDTH**2) / n)
+        third, fourth = sums[..., -2] / n, sums[..., -1] / n
+        return cls(fisher - 1, third**2 / np.maximum(fourth - 1, 2), n)
 
     def beyond_chance(self) -> tuple[Array, Array]:
         return self.by_density - CHANCE_INFORMATION / self.n, self.by_skewness - CHANCE_SKEWNESS / self.n

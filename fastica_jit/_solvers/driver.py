@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import checks
+from .._core import checks, rules
 from .._core.types import Array
 from .._runtime.progress import Progress
 from .solution import Point, Solution
@@ -18,8 +18,6 @@ LONG_FIT = 200
 """Steps on all rows after which, with tol=None, a fit may end because it gains nothing but noise."""
 RECENT_STEPS = 150
 """It ends when so many together have gained less than the sampling error. Shorter lulls are plateaus."""
-FORECAST_MARGIN = 30
-"""A step is kept unchecked if its turn is within so many times `tol`, and the next is due as far under."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +96,10 @@ class Driver:
         return self.n_iter < self.max_iter and not self.was_stopped
 
     @property
+    def is_watched(self) -> bool:
+        return self._callback is not None
+
+    @property
     def course(self) -> Course:
         return Course(self.n_iter, np.array(self._history), self.was_stopped)
 
@@ -135,6 +137,11 @@ class Driver:
         is_settled = (step.turns <= limit) | gains_noise  # so NaN is unsettled
         return replace(Solution.of(step.w, ~is_settled, step.point), gains_noise=gains_noise)
 
+    def count(self, history: Array) -> None:
+        """Take the steps that compiled code has made out of the budget."""
+        self.n_iter += len(history)
+        self._history += history.tolist()
+
     def _announce(self, w: Array, turn: float) -> None:
         if self.was_stopped:
             return
@@ -151,6 +158,4 @@ def _limit(step: Step, tol: float, is_final: bool) -> float:
     """The turn up to which a component has settled. A coarse pass never has the last word."""
     if is_final and step.point and step.point.is_coarse:
         return -math.inf
-    if FORECAST_MARGIN * step.forecast < tol:
-        return FORECAST_MARGIN * tol
-    return max(tol, step.resolution)
+    return max(rules.settling_turn(tol, step.forecast), step.resolution)

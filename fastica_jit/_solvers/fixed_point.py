@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 
+from .._core import rules
 from .._core.linalg import turns
 from .._core.types import Array
 from . import coarse
@@ -11,11 +12,8 @@ from .objective import Objective
 from .solution import Point
 
 MOST_STEPS = 40
-QUICK = 4
-"""Steps are worthwhile while each turn is so many times smaller than the last, ..."""
 GAINING = 1.02
-"""... or while the sum of the squared bends grows by this factor."""
-LEAST_DAMPING = 1 / 8
+"""Steps that are not quick are still worthwhile while the sum of the squared bends grows by this factor."""
 AT_REST = 0.01
 """A component that has turned by less than this share of the largest turn keeps its last update."""
 
@@ -37,15 +35,12 @@ def plain_steps(
             target = orthogonalize(point.newton)
         turn = turns(target, w)
         largest = turn.max()
-        is_quick = largest < earlier_turn / QUICK
+        is_quick = largest < earlier_turn / rules.QUICK
 
-        may_swing = count > max(2, least_steps) and not is_quick
-        is_swinging = may_swing and turns(target, earlier_w).sum() < turn.sum() / QUICK
-        if is_swinging:  # two steps lead back to where they began
-            damping = max(damping / 2, LEAST_DAMPING)
+        if count > max(2, least_steps) and not is_quick:
+            damping = rules.damping_after(damping, turn.sum(), turns(target, earlier_w).sum())
         if damping < 1:
-            stay = -point.bend[:, None] * w
-            target = orthogonalize(damping * point.newton + (1 - damping) * stay)
+            target = orthogonalize(rules.damped(point.newton, point.bend[:, None], w, damping))
         yield Step(target, turn, point, forecast=largest**2 / earlier_turn if count > 1 else math.inf)
 
         strength = float(point.bend @ point.bend)

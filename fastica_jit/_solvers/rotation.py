@@ -7,6 +7,7 @@ A step is a skew matrix of angles.
 import numpy as np
 
 from .._core.linalg import polar, rotate, turns
+from .._core.rules import PATIENCE
 from .._core.types import Array
 from .._kernels.quadratic import Hessian
 from .coarse import Coarseness
@@ -18,8 +19,6 @@ from .objective import Objective
 from .partitioned import Model, Partitioned
 from .solution import Point
 
-PATIENCE = 30
-"""Steps after which Gaussian-looking components, which would wander for ever, rest among themselves."""
 OF_INDEPENDENT, OF_MEAN = 0.2, 0.02
 """A plane's curvature is raised to these shares of that for independent sources, and of the mean of those."""
 FIRST_ORDER_RANGE = 100

@@ -9,17 +9,12 @@ from typing import Any
 import numpy as np
 
 from .._core.linalg import NEVER_ZERO, all_pairs
+from .._core.rules import ALL_PAIRS_UP_TO, BETTER, ESCAPES, PROMISING
 from .._core.types import Array
 from .driver import Driver
 from .objective import Objective
 from .solution import Point, Solution
 
-ALL_PAIRS_UP_TO = 5
-PROMISING = 1.1
-"""The factor by which turning a pair must raise its strength, for the solver to go on from there."""
-BETTER = 1.0001
-"""The same for the total strength at the end. The same optimum, found again, differs by less."""
-ESCAPES = 4
 _COMPLEX_TURNS = np.array([[[1, phase], [1, -phase]] for phase in 1j ** np.arange(0, 2, 0.5)]) * 0.5**0.5
 _REAL_TURNS = _COMPLEX_TURNS[:1].real
 
@@ -59,7 +54,7 @@ def _turn_false_pairs(objective: Objective, solution: Solution) -> Array | None:
         return None
     turned = w.copy()
     is_used = np.zeros(len(w), bool)
-    is_resting = solution.gaussian & (len(w) > ALL_PAIRS_UP_TO)  # among few, even a faint hint is worth a try
+    is_resting = solution.gaussian & (len(w) > ALL_PAIRS_UP_TO)
     for place in np.argsort(-gains)[:n_promising]:
         pair = pairs[place]
         if not is_used[pair].any() and not is_resting[pair].all():

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from .._core.linalg import NEVER_ZERO
+from .._core.rules import found_by_chance, newton_update
 from .._core.types import Array
 
 LOSS_NOISE, COARSE_LOSS_NOISE = 2e-6, 5e-5
@@ -42,8 +43,7 @@ class Point:
 
     @property
     def newton(self) -> Array:
-        """The FastICA update, E[g(y) z'] - E[g'(y)] w."""
-        return self.gz - self.dg[:, None] * self.w
+        return newton_update(self.gz, self.dg[:, None], self.w)
 
     @functools.cached_property
     def pair_bends(self) -> Array:
@@ -108,16 +108,11 @@ class Solution:
         return look_gaussian(self.significance)
 
 
-def found_by_chance(dimensions: Array) -> Array:
-    """The best of all directions in d Gaussian dimensions scores about 1.8 sqrt(d) standard errors."""
-    return 2.5 + 1.8 * np.sqrt(dimensions)
-
-
 def look_gaussian(significance: Array) -> Array:
     """The largest set of components none of which stands out more than a search in pure noise would."""
     ordered = np.sort(significance)
-    within = ordered[ordered < _chances(len(ordered))]
-    return significance <= (within[-1] if len(within) else -np.inf)
+    is_within = ordered < _chances(ordered.shape[-1])
+    return significance <= ordered.max(axis=-1, initial=-np.inf, where=is_within, keepdims=True)
 
 
 @functools.lru_cache(maxsize=16)

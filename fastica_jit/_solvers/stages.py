@@ -26,12 +26,14 @@ class Solver:
 
     def solve(self, samples: Samples, start: Array, driver: Driver) -> Solution:
         """Separate white samples, which are complex if the `start` is."""
-        kind = ComplexObjective if np.iscomplexobj(start) else Objective
-        return run_stages(self.stages, kind(samples, self.contrast), start, driver)
+        return self.improve(samples, Solution.starting_at(start), driver)
+
+    def improve(self, samples: Samples, solution: Solution, driver: Driver) -> Solution:
+        kind = ComplexObjective if np.iscomplexobj(solution.w) else Objective
+        return run_stages(self.stages, kind(samples, self.contrast), solution, driver)
 
 
-def run_stages(stages: Iterable[Stage], objective: Objective, start: Array, driver: Driver) -> Solution:
-    solution = Solution.starting_at(start)
+def run_stages(stages: Iterable[Stage], objective: Objective, solution: Solution, driver: Driver) -> Solution:
     for stage in stages:
         solution = stage(objective, solution, driver)
     return solution

@@ -4,18 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._core import rules
 from .._core.types import Array
 from .driver import Driver
 from .objective import Objective
 from .solution import Solution
 from .symmetric import symmetric_steps
 
-TAKE_OFF_STEPS = 10
-"""The first plain steps from afar gain little, and must not be taken for a crawl."""
-FEW_ROWS, LONG_TAKE_OFF = 100, 20
-"""So few rows per component leave many shallow optima. Plain steps leap out of those, a descent cannot."""
 STEPS_PER_RUNG = 60
-LOOSEST_TOL = 1e-2
 FAINT = 3.0
 """In standard errors. Even a random mixture of real, dependent sources stands out by more."""
 
@@ -24,7 +20,7 @@ def before_symmetric(objective: Objective, start: Solution, driver: Driver) -> S
     """Short data has no subsamples, and is solved outright."""
     if ladder := _long_enough(objective.ladder, start.w):
         return _climb(ladder, start, driver)
-    take_off = LONG_TAKE_OFF if objective.samples.n < FEW_ROWS * len(start.w) else TAKE_OFF_STEPS
+    take_off = rules.take_off(objective.samples.n, len(start.w))
     return driver.run(symmetric_steps(objective, start.w, driver.tol, take_off))
 
 
@@ -47,8 +43,8 @@ def _climb(ladder: list[Objective], start: Solution, driver: Driver) -> Solution
     tols = [errors[0] / 4, *(4 * error for error in errors)]
     w = start.w
     bend = start.bend
-    least_plain_steps = TAKE_OFF_STEPS
-    for rung, tol in zip(ladder, np.minimum(tols, LOOSEST_TOL)):
+    least_plain_steps = rules.TAKE_OFF_STEPS
+    for rung, tol in zip(ladder, np.minimum(tols, rules.LOOSEST_TOL)):
         most_steps = min(STEPS_PER_RUNG, driver.max_iter // 2 - driver.n_iter)  # half is kept for all rows
         if most_steps < 1 or not driver.may_go_on:
             break

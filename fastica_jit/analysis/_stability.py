@@ -1,12 +1,14 @@
 """Icasso (Himberg, Hyvarinen and Esposito, 2004)."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
-from .._api.plan import method_for, solver_for
+from .._api.plan import method_for, second_looks_for, solver_for
+from .._backends.arrays import ArrayRecording
 from .._backends.opening import opened_real
 from .._backends.own_contrast import taking_numpy_too
 from .._backends.tiles import BOOTSTRAP_TILES
@@ -15,13 +17,18 @@ from .._core import checks
 from .._core.linalg import gram_schmidt, unit_rows
 from .._core.types import Algorithm, Array, Components, Data, Seed
 from .._kernels.layout import TILE
+from .._kernels.small.fit import RANDOM
 from .._prepare.prepared import Prepared
 from .._prepare.preparing import BYTES_PER_DRAWN_ROW, precision_for, prepare
 from .._result import ICAResult
 from .._result.archive import Saveable
 from .._result.report import Method, report
+from .._result.stacked import whitening_at
 from .._runtime.budget import Memory
 from .._runtime.runtime import Runtime
+from .._small.attempt import Recipe, Stack, is_small, recipe_for, stack_size
+from .._small.doubts import RESTART
+from .._small.tried import Tried
 from .._solvers.densities import shape_significance
 from .._solvers.driver import Course, Driver
 from .._solvers.solution import Solution
@@ -111,7 +118,14 @@ def stability(
         n_bytes = BYTES_PER_SIMILARITY * (runs * k) ** 2 + n_copied * (8 * k + BYTES_PER_DRAWN_ROW)
         runtime.budget.reserve(n_bytes, f"Clustering {runs:,} runs of {k} components")
         prepared = prepared.within_budget()
-        solutions = [run(solver, prepared, generator, driver) for driver in drivers]
+        looks = second_looks_for(fun)
+        recipe = recipe_for(None, solver.contrast, tol, algorithm, looks, screen=False, has_units=False)
+        quick: Iterable[Solution | None] = [None] * runs
+        if recipe and is_small(recording.runtime, prepared.samples.n, k):
+            quick = _run_quickly(recipe, prepared, bootstrap, generator, drivers)
+        solutions = [
+            found or run(solver, prepared, generator, driver) for found, driver in zip(quick, drivers)
+        ]
         estimates = np.vstack([each.w for each in solutions])
         central, quality, counts = _cluster(estimates, k)
         best_first = np.argsort(-quality, kind="stable")
@@ -121,6 +135,32 @@ def stability(
         result = report(prepared, Solution(w, unsettled, significance), _all_together(drivers), method)
     order = best_first[np.argsort(result.extraction_order)]
     return Stability(result, quality[order], counts[order])
+
+
+def _run_quickly(
+    recipe: Recipe, prepared: Prepared, bootstrap: bool, generator: np.random.Generator, drivers: list[Driver]
+) -> Iterator[Solution | None]:
+    """Small data is fitted in stacks. None is for a sample that may lack the full rank."""
+    runtime = prepared.recording.runtime
+    white = prepared.white(np.arange(prepared.recording.n_rows))
+    n, k = white.shape
+    at_once = stack_size(n, k)
+    for first in range(0, len(drivers), at_once):
+        some = drivers[first : first + at_once]
+        rows = np.broadcast_to(white, (len(some), n, k))
+        if bootstrap:
+            rows = white.take(generator.integers(n, size=(len(some), n)), axis=0)
+        stack = Stack.like(ArrayRecording(white, runtime), rows, np.full(len(some), n))
+        tried = Tried.on(stack, generator.standard_normal((len(some), k, k)), RANDOM, recipe, some[0])
+        runtime.progress.count(round(tried.fits.n_passes.sum() * n))
+        for index, driver in enumerate(some):
+            if tried.verdicts[index] == RESTART:
+                yield None
+                continue
+            axes = whitening_at(tried.fits, index, None)
+            own = Prepared(ArrayRecording(rows[index], runtime), axes, np.float32)
+            solution = tried.finish(index, own, driver)
+            yield replace(solution, w=unit_rows(solution.w @ axes.matrix))
 
 
 def _run(solver: Solver, prepared: Prepared, generator: np.random.Generator, driver: Driver) -> Solution:

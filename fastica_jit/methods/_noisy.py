@@ -121,7 +121,8 @@ def _separate(samples: Samples, noise: Array, start: Array, driver: Driver) -> S
         )
     objective = NoisyObjective(samples, LogCosh(), (directions / np.sqrt(signal)).T, noise=1 / signal - 1)
     rough = rough_fastica(Recombined(samples, directions.T), polar(start))
-    solution = run_stages(FROM_NEARBY["symmetric"], objective, rough.w * np.sqrt(signal), driver)
+    nearby = Solution.starting_at(rough.w * np.sqrt(signal))
+    solution = run_stages(FROM_NEARBY["symmetric"], objective, nearby, driver)
     mixing = (directions * np.sqrt(signal)) @ solution.w.T
     # On white data, the mixing's transpose is the Wiener filter.
     return replace(solution, w=mixing.T, white_mixing=mixing)

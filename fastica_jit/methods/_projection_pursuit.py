@@ -11,6 +11,7 @@ from .._core import checks
 from .._core.component_requests import Score
 from .._core.contrast import Contrast, gaussian_moments
 from .._core.linalg import unit_rows
+from .._core.rules import found_by_chance
 from .._core.samples import Samples
 from .._core.types import Array, Data, Seed
 from .._prepare.prepared import Prepared
@@ -25,7 +26,7 @@ from .._solvers.descent import Loss, Slope, descent
 from .._solvers.driver import Callback, Driver, Step
 from .._solvers.lbfgs import LBFGS
 from .._solvers.rough import rough_fastica
-from .._solvers.solution import Solution, found_by_chance
+from .._solvers.solution import Solution
 from .._solvers.subsamples import about
 
 TERMS: dict[str, tuple[Contrast, ...]] = {

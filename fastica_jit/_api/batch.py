@@ -1,0 +1,187 @@
+"""Many fits in one call."""
+
+import functools
+import operator
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._backends.opening import opened
+from .._backends.own_contrast import taking_numpy_too
+from .._backends.problems import naming_problem, problems_of
+from .._contrasts import Fun
+from .._core.recording import Recording
+from .._core.types import Algorithm, Array, Components, Data, Seed
+from .._kernels.small.fit import EARLIER, FAILED, WHITE
+from .._result import ICAResult, listed
+from .._result.batch import BatchResult, joined
+from .._result.report import ALL_GAUSSIAN, warn
+from .._result.stacked import follow, whitening_at
+from .._runtime.runtime import Runtime
+from .._small.attempt import MOST_NUMBERS
+from .._small.doubts import DONE
+from .._small.tried import Tried
+from .._solvers.driver import Driver
+from .batch_starts import BatchStarts
+from .chunks import chunks_of, stack_of
+from .plan import Plan, plan_fastica
+from .running import run, run_after
+
+LAYOUT = "ICA: {percentage:3.0f}% of the problems |{bar}| {elapsed}"
+MOST_NAMED = 50
+
+
+def fastica_batch(
+    X: Data,
+    n_components: Components = None,
+    *,
+    algorithm: Algorithm = "symmetric",
+    fun: Fun = "auto",
+    w_init: Any = None,
+    tol: float | None = None,
+    max_iter: int = 1000,
+    rng: Seed = 0,
+    workers: int | None = None,
+    progress: bool | None = None,
+) -> BatchResult:
+    """`fastica` for each of many problems, such as sliding windows, bootstrap samples or restarts.
+
+    Parameters
+    ----------
+    X : array of shape (n_problems, n_samples, n_features), or list of 2-D arrays
+        Those in a list may differ in length, but have the same columns. A view is not copied whole.
+    n_components, algorithm, fun, tol, max_iter : optional
+        As for `fastica`, and the same for all problems.
+    w_init : optional
+        A start for all, as for `fastica`; or one for each, as a `BatchResult` or an array of shape
+        (n_problems, k, k).
+    rng : int, Generator or None
+        With a number, every problem gets the start that `fastica` draws from it. Otherwise each
+        gets its own, as restarts need.
+    workers, progress : optional
+        As for `fastica`.
+
+    Returns
+    -------
+    BatchResult
+
+    Warns
+    -----
+    ConvergenceWarning
+        Once, with the problems that have not converged, and those whose components all look Gaussian.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> recording = np.random.default_rng(0).laplace(size=(20_000, 3)) @ np.tri(3)
+    >>> windows = np.lib.stride_tricks.sliding_window_view(recording, 2000, axis=0)[::100].mT
+    >>> fastica_batch(windows)
+    BatchResult(181 problems, 3 components of 3 columns, all converged)
+    """
+    problems = problems_of(X)
+    runtime = Runtime(workers, progress=progress)
+    runtime.progress.rows_per_pass, runtime.progress.layout = len(problems), LAYOUT
+    new_plan = functools.partial(
+        plan_fastica,
+        n_components=n_components,
+        algorithm=algorithm,
+        fun=taking_numpy_too(fun, problems[0]),
+        whiten=True,
+        screen=True,
+        tol=Driver(tol, max_iter).tol,
+        textbook=False,
+    )
+    starts = BatchStarts(w_init, rng, len(problems))
+    with opened(problems[0], runtime.inner(), "X[0]") as first, closing(runtime.progress):
+        batch = _Batch(problems, first, starts, new_plan, functools.partial(Driver, tol, max_iter), runtime)
+        result = batch.fit()
+    _caution(result)
+    return result
+
+
+@dataclass(frozen=True)
+class _Batch:
+    problems: Any
+    first: Recording
+    starts: BatchStarts
+    new_plan: Callable[..., Plan]
+    new_driver: Callable[..., Driver]
+    runtime: Runtime
+
+    def fit(self) -> BatchResult:
+        plan = self._plan(0, self.first)
+        attempts = self._try_quickly(plan)
+        is_untried = np.ones(len(self.problems), bool)
+        handed_over = []
+        for chunk, tried in attempts:
+            is_untried[chunk] = False
+            handed_over += [(chunk[at], tried, at) for at in np.flatnonzero(tried.verdicts != DONE).tolist()]
+        handed_over.sort(key=lambda each: each[1].outcomes[each[2]] != FAILED)  # errors come first
+        results = {int(index): self._finish(index, tried, at) for index, tried, at in handed_over}
+        results |= {index: self._finish(index) for index in np.flatnonzero(is_untried).tolist()}
+        parts = [(chunk, tried.fits) for chunk, tried in attempts]
+        return joined(len(self.problems), parts, results, plan.method)
+
+    def _plan(self, index: int, recording: Recording) -> Plan:
+        return self.new_plan(recording, w_init=self.starts.w_init_of(index), rng=self.starts.seed_of(index))
+
+    def _try_quickly(self, plan: Plan) -> list[tuple[Array, Tried]]:
+        recipe, kind, p = plan.recipe, plan.start.kind, self.first.n_columns
+        if recipe is None or (rows := self.starts.rows(plan.start, recipe.n_components or p, p)) is None:
+            return []
+        driver = self.new_driver()
+
+        def work(chunk: Array) -> list[tuple[Array, Tried]]:
+            tried = Tried.on(stack_of(self.problems, chunk, self.runtime), rows[chunk], kind, recipe, driver)
+            (done,) = (tried.verdicts == DONE).nonzero()
+            if kind == EARLIER:
+                for at in done.tolist():
+                    follow(self.starts.unmixing_of(chunk[at]), tried.fits, at)
+            elif kind == WHITE and len(done):  # the others hardly hold a mixing matrix if this one does not
+                self._plan(chunk[done[0]], self.first).start.on(whitening_at(tried.fits, done[0], None))
+            self.runtime.progress.count(len(done))
+            return [(chunk, tried)]
+
+        chunks = chunks_of(self.problems, p, self.runtime)
+        return self.runtime.fold(work, chunks, operator.iadd, MOST_NUMBERS) if chunks else []
+
+    def _finish(self, index: int, tried: Tried | None = None, at: int = 0) -> ICAResult:
+        """One after the other, since this is mostly Python. A large problem uses the threads itself."""
+        with naming_problem(index), opened(self.problems[index], self.runtime.inner()) as recording:
+            _check_columns(recording, self.first)
+            plan, driver = self._plan(index, recording), self.new_driver()
+            if tried is None:
+                result = run(plan, recording, driver).result
+            else:
+                result = run_after(tried, at, plan, recording, driver, recording).result
+        self.runtime.progress.count(1)
+        return result
+
+
+def _check_columns(recording: Recording, first: Recording) -> None:
+    if recording.n_columns != first.n_columns:
+        raise ValueError(
+            f"X has {recording.n_columns:,} columns, but problem 0 has {first.n_columns:,}. "
+            "Problems must have the same channels, with samples as rows."
+        )
+    if recording.names and first.names and recording.names != first.names:
+        raise ValueError("X names or orders its columns differently from problem 0.")
+
+
+def _caution(batch: BatchResult) -> None:
+    (missed,) = (~batch.converged).nonzero()
+    counts = batch.unmixing.any(axis=2).sum(axis=1)
+    (noise,) = (batch.converged & (counts > 1) & (batch.gaussian.sum(axis=1) == counts)).nonzero()
+    sentences = []
+    if len(missed):
+        sentences.append(
+            f"ICA did not converge in {len(missed):,} of {len(batch):,} problems: "
+            f"{listed(missed, MOST_NAMED)}. Raise max_iter."
+        )
+    if len(noise):
+        sentences.append(f"In problems {listed(noise, MOST_NAMED)}: {ALL_GAUSSIAN}")
+    if sentences:
+        warn(" ".join(sentences))
