@@ -204,9 +204,8 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, numbers.Integral):  # seeding a RandomState takes as long as a small fit
             seed = check_random_state(seed)
-        generator = checks.generator(seed)
         if self.w_init is None:
-            return RandomStart(generator)
+            return RandomStart(seed)
         return _GivenStart(checked_matrix(self.w_init), is_white=bool(self.whiten))
 
     def _contrast(self) -> Fun:

@@ -2,9 +2,10 @@
 
 import functools
 import operator
+import threading
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ from .._backends.opening import opened
 from .._backends.own_contrast import taking_numpy_too
 from .._backends.problems import naming_problem, problems_of
 from .._contrasts import Fun
+from .._core.fits import Fits
 from .._core.recording import Recording
 from .._core.types import Algorithm, Array, Components, Data, Seed
-from .._kernels.small.fit import EARLIER, FAILED, WHITE
+from .._kernels.small.fit import EARLIER, WHITE
 from .._result import ICAResult, listed
 from .._result.batch import BatchResult, joined
 from .._result.report import ALL_GAUSSIAN, warn
@@ -110,31 +112,31 @@ class _Batch:
     new_plan: Callable[..., Plan]
     new_driver: Callable[..., Driver]
     runtime: Runtime
+    one_at_a_time: threading.Lock = field(default_factory=threading.Lock)
+    """The general path is mostly Python on small data, so several threads on it would only jostle."""
 
     def fit(self) -> BatchResult:
         plan = self._plan(0, self.first)
-        attempts = self._try_quickly(plan)
-        is_untried = np.ones(len(self.problems), bool)
-        handed_over = []
-        for chunk, tried in attempts:
-            is_untried[chunk] = False
-            handed_over += [(chunk[at], tried, at) for at in np.flatnonzero(tried.verdicts != DONE).tolist()]
-        handed_over.sort(key=lambda each: each[1].outcomes[each[2]] != FAILED)  # errors come first
-        results = {int(index): self._finish(index, tried, at) for index, tried, at in handed_over}
-        results |= {index: self._finish(index) for index in np.flatnonzero(is_untried).tolist()}
-        parts = [(chunk, tried.fits) for chunk, tried in attempts]
+        results: dict[int, ICAResult] = {}
+        parts = self._fit_small(plan, results)
+        is_left = np.ones(len(self.problems), bool)
+        for chunk, _ in parts:
+            is_left[chunk] = False
+        for index in np.flatnonzero(is_left).tolist():  # a large problem uses the threads itself
+            results[index] = self._finish(index)
         return joined(len(self.problems), parts, results, plan.method)
 
     def _plan(self, index: int, recording: Recording) -> Plan:
         return self.new_plan(recording, w_init=self.starts.w_init_of(index), rng=self.starts.seed_of(index))
 
-    def _try_quickly(self, plan: Plan) -> list[tuple[Array, Tried]]:
+    def _fit_small(self, plan: Plan, results: dict[int, ICAResult]) -> list[tuple[Array, Fits]]:
+        """Each chunk with its fits. Those that the general path has finished go into `results`."""
         recipe, kind, p = plan.recipe, plan.start.kind, self.first.n_columns
         if recipe is None or (rows := self.starts.rows(plan.start, recipe.n_components or p, p)) is None:
             return []
         driver = self.new_driver()
 
-        def work(chunk: Array) -> list[tuple[Array, Tried]]:
+        def work(chunk: Array) -> list[tuple[Array, Fits]]:
             tried = Tried.on(stack_of(self.problems, chunk, self.runtime), rows[chunk], kind, recipe, driver)
             (done,) = (tried.verdicts == DONE).nonzero()
             if kind == EARLIER:
@@ -143,13 +145,15 @@ class _Batch:
             elif kind == WHITE and len(done):  # the others hardly hold a mixing matrix if this one does not
                 self._plan(chunk[done[0]], self.first).start.on(whitening_at(tried.fits, done[0], None))
             self.runtime.progress.count(len(done))
-            return [(chunk, tried)]
+            for at in np.flatnonzero(tried.verdicts != DONE).tolist():
+                with self.one_at_a_time:
+                    results[chunk.item(at)] = self._finish(chunk.item(at), tried, at)
+            return [(chunk, tried.fits)]
 
         chunks = chunks_of(self.problems, p, self.runtime)
         return self.runtime.fold(work, chunks, operator.iadd, MOST_NUMBERS) if chunks else []
 
     def _finish(self, index: int, tried: Tried | None = None, at: int = 0) -> ICAResult:
-        """One after the other, since this is mostly Python. A large problem uses the threads itself."""
         with naming_problem(index), opened(self.problems[index], self.runtime.inner()) as recording:
             _check_columns(recording, self.first)
             plan, driver = self._plan(index, recording), self.new_driver()

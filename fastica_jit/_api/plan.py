@@ -113,9 +113,9 @@ def _name_of(fun: Fun) -> str:
 
 
 def _start(recording: Recording, w_init: Any, rng: Seed) -> Start:
-    generator = checks.generator(rng)
+    random = RandomStart(rng)  # which checks rng
     if w_init is None:
-        return RandomStart(generator)
+        return random
     if isinstance(w_init, ICAResult):
         check_columns(recording, w_init.whitening.channels)
         return EarlierStart(w_init)

@@ -1,5 +1,6 @@
 """The three kinds of `w_init`."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from .._core import checks
 from .._core.linalg import unit_rows
-from .._core.types import Array
+from .._core.types import Array, Seed
 from .._kernels.small.fit import EARLIER, RANDOM, WHITE
 from .._prepare.axes import Axes
 from .._result import ICAResult
@@ -41,18 +42,28 @@ class Start(Protocol):
 class RandomStart:
     kind = RANDOM
 
-    def __init__(self, generator: np.random.Generator) -> None:
-        self._generator = generator
+    def __init__(self, rng: Seed) -> None:
+        is_plain_seed = type(rng) is int and rng >= 0
+        self._source = rng if is_plain_seed else checks.generator(rng)
         self._drawn: Array | None = None
 
     def rows(self, k: int, p: int) -> Array:
-        self._drawn = self._generator.standard_normal((k, p))
+        source = self._source
+        self._drawn = _seeded(source, k, p) if type(source) is int else _normals(source, k, p)
         return self._drawn
 
     def on(self, axes: Axes) -> Array:
         if self._drawn is None:
-            return axes.random_start(self._generator)
+            return axes.random_start(checks.generator(self._source))
         return axes.start_from(self._drawn.ravel())
+
+
+def _normals(rng: Seed, k: int, p: int) -> Array:
+    return checks.generator(rng).standard_normal((k, p))
+
+
+_seeded = functools.lru_cache(maxsize=8)(_normals)
+"""Seeding a generator takes as long as a small fit."""
 
 
 @dataclass(frozen=True)

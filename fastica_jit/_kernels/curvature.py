@@ -42,7 +42,7 @@ def curvature(
 ) -> None:
     """Over tiles[chosen], with y = w z: totals[i, j] += g'(y_i) y_j^2, and common += sum(g'(y)) z z'.
 
-    Only the lower triangle of `common` is whole.
+    Only the lower triangle of `common` is whole. One without rows saves that work.
     """
     for index in chosen:
         tile = tiles[index]
@@ -50,7 +50,7 @@ def curvature(
         _differentiate(contrast, squares, slopes, weights)
         for first in range(0, len(w), PANEL):
             correlate(slopes[first : first + PANEL], squares, totals[first:])
-        for first in range(0, len(tile), PANEL):
+        for first in range(0, min(len(tile), len(common)), PANEL):
             channels = tile[first : first + PANEL]
             _weigh(channels, weights, panel)
             correlate(panel[: len(channels)], tile[: first + PANEL], common[first:])

@@ -1,5 +1,7 @@
 """The compiled fit of a stack of problems."""
 
+import functools
+import threading
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,7 +16,7 @@ from .._kernels import jit
 from .._kernels.layout import TILE, count_tiles
 from .._kernels.nonlinearities import any_formula
 from .._kernels.small.fit import EARLIER, Evidence, Options, fit_each
-from .._kernels.small.room import BEND, new_frame, new_problem, new_search
+from .._kernels.small.room import BEND, Frame, Problem, Search, new_frame, new_problem, new_search
 from .._kernels.small.solver import Goal
 from .._prepare.prepared import OPENING_ROWS
 from .._prepare.preparing import precision_for
@@ -114,11 +116,17 @@ def attempt(
         inflation=np.zeros((count, p)),
         point=np.zeros((count, BEND + 1, k)),
         opening=np.zeros((count, k, min(n, OPENING_ROWS)), np.float32),
-        counts=np.zeros((count, k, CELLS)),
+        counts=np.zeros((count, k, CELLS), np.float32),
     )
     in_order = recipe.algorithm == "deflation"
     goal = Goal(any_formula(recipe.contrast), in_order, driver.tol, starts_nearby=start_kind == EARLIER)
     options = Options(goal, stack.eps, start_kind, not recipe.screen)
-    room = new_frame(p), new_problem(n, k), new_search(k), np.empty(TILE, np.int32)
+    room = _room(threading.get_ident(), count_tiles(n), k, p)
     fit_each(stack.rows, stack.lengths, starts, options, *room, fits, evidence)
     return fits, evidence
+
+
+@functools.lru_cache(maxsize=4)
+def _room(thread: int, n_tiles: int, k: int, p: int) -> tuple[Frame, Problem, Search, Array]:
+    """It is kept for the thread's next call, since allocating it takes as long as a small fit."""
+    return new_frame(p), new_problem(TILE * n_tiles, k), new_search(k), np.empty(TILE, np.int32)

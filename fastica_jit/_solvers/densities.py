@@ -39,10 +39,12 @@ def _smoother(bandwidth: float) -> tuple[Array, Array, Array]:
 
 
 @functools.cache
-def _shape_weights() -> Array:
+def _shape_weights(dtype: np.dtype[Any]) -> Array:
     """These take counts to the smoothed ones, their slopes, and the third and fourth moments."""
     kernel, slope, _ = _smoother(BANDWIDTH)
-    return np.hstack([kernel, slope, grid_points(np.arange(CELLS) + 0.5, CELLS)[:, None] ** [3, 4]])
+    return np.hstack(
+        [kernel, slope, grid_points(np.arange(CELLS) + 0.5, CELLS)[:, None] ** [3, 4]], dtype=dtype
+    )
 
 
 def entropies(samples: Samples, w: Array) -> Array:
@@ -68,7 +70,7 @@ class Shape(NamedTuple):
     @classmethod
     def of_counts(cls, counts: Array, n: Any) -> Self:
         """From histograms along the last axis, of n rows each."""
-        sums = (counts.reshape(-1, CELLS) @ _shape_weights()).reshape(*counts.shape[:-1], -1)
+        sums = (counts.reshape(-1, CELLS) @ _shape_weights(counts.dtype)).reshape(*counts.shape[:-1], -1)
         density, slope = sums[..., :CELLS], sums[..., CELLS:-2]
         fisher = np.vecdot(slope, slope / density) * ((1 + BANDWIDTH**2) / n)
         third, fourth = sums[..., -2] / n, sums[..., -1] / n

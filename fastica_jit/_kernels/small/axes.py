@@ -27,6 +27,7 @@ def measure(rows: Array, eps: float, tile: Array, columns: Array, products: Arra
     keep_compact()
     n, p = rows.shape
     mean, factor, offset, size = columns[MEAN], columns[SCALE], columns[OFFSET], columns[PEAK]
+    clear(columns)  # an earlier problem may have left NaN in the padding
     for j in range(p):
         mean[j], factor[j], size[j] = rows[0, j], 1.0, 1.0
     for _ in range(rules.SURVEYS):
@@ -69,6 +70,8 @@ def factorize(correlation: Array, columns: Array, eps: float, root: Array, left:
     for j in range(p):
         rounding = rules.ABOVE_ROUNDING * eps * (1 + abs(columns[MEAN, j]) * columns[SCALE, j])
         least = rounding * rounding if rounding * rounding > least else least
+    clear(root)
+    clear(left)
     rank = 0
     while rank < p:
         pivot, largest = 0, 0.0

@@ -10,6 +10,8 @@ from .rows import combine, overlap, peak, scale
 
 MOST_ITERATIONS = 80
 """Each one raises a small singular value by half, so these reach down to rounding."""
+FIRST_BOUND = 2.0
+"""On the squared singular values. Any below 3 converges, and all are 1 at most after one iteration."""
 NEARLY_ORTHOGONAL = 1e-8
 """The next iteration squares this error."""
 DEPENDENT = 1e-14
@@ -58,10 +60,10 @@ def _polar(w: Array, gram: Array, cubed: Array) -> bool:
             trace += gram[i, i]
             if not count:
                 squares += overlap(gram, i, gram, i)
-        shrink = 1.0 if count else 1 / math.sqrt(squares)  # no singular value may start above 1
+        shrink = 1.0 if count else FIRST_BOUND / math.sqrt(squares)
         linear = 1.5 * math.sqrt(shrink)
         for i in range(len(w)):
             combine(linear, w, i, -linear * shrink / 3, cubed, i)
-        if len(w) - shrink * trace < NEARLY_ORTHOGONAL:
+        if count and len(w) - trace < NEARLY_ORTHOGONAL:
             return True
     return False

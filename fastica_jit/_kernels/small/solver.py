@@ -75,7 +75,7 @@ def _turn_false_pair(problem: Problem, n: int, contrast: AnyFormula, search: Sea
     copy(w, problem.weights)
     clear(slopes)
     buffers = squares[0], squares[1], panel[PANEL], panel
-    curvature(problem.tiles, chosen, problem.weights, contrast, *buffers, slopes, problem.sums[0])
+    curvature(problem.tiles, chosen, problem.weights, contrast, *buffers, slopes, slopes[:0])
     problem.spent[ROWS_OF_W] += len(w)
 
     best_gain, first, second = rules.PROMISING, 0, 0

@@ -52,6 +52,7 @@ def settle(
     k = len(w)
     gz, spent, matrices = problem.sums[0], problem.spent, problem.matrices
     update, target, earlier_w, scratch = matrices[0], matrices[1], matrices[2], matrices[3:]
+    clear(update)
     damping, earlier_turn = 1.0, math.inf
     for count in range(1, len(history) - spent[STEPS] + 1):
         evaluate(problem, n, contrast, w, point)
