@@ -102,3 +102,9 @@ def strength(bend: Any, ceiling: float) -> Any:
 def found_by_chance(dimensions: Any) -> Any:
     """The best of all directions in d Gaussian dimensions scores about 1.8 sqrt(d) standard errors."""
     return 2.5 + 1.8 * dimensions**0.5
+
+
+@rule
+def least_to_turn(k: int, n_gaussian: float) -> float:
+    """The significance that two Gaussian-looking components must reach when turned, or they stay at rest."""
+    return found_by_chance(n_gaussian) if k > ALL_PAIRS_UP_TO else 0.0

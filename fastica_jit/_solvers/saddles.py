@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._core.linalg import NEVER_ZERO, all_pairs
-from .._core.rules import ALL_PAIRS_UP_TO, BETTER, ESCAPES, PROMISING
+from .._core.rules import ALL_PAIRS_UP_TO, BETTER, ESCAPES, PROMISING, least_to_turn
 from .._core.types import Array
 from .driver import Driver
 from .objective import Objective
@@ -44,27 +44,30 @@ def _turn_false_pairs(objective: Objective, solution: Solution) -> Array | None:
     quick = objective.ladder[0] if objective.ladder else objective
     pairs = _suspect_pairs(quick, solution)
     if quick is not objective:
-        _, gains = _try_turning(quick, w, pairs, quick.at(w, may_be_coarse=True))
+        _, gains, _ = _try_turning(quick, w, pairs, quick.at(w, may_be_coarse=True))
         pairs = pairs[gains > PROMISING]
     if not len(pairs):
         return None
-    diagonals, gains = _try_turning(objective, w, pairs, solution)
+    diagonals, gains, significance = _try_turning(objective, w, pairs, solution)
+    gaussian = solution.gaussian
+    gains[gaussian[pairs].all(axis=1) & (significance < least_to_turn(len(w), gaussian.sum()))] = 0
     n_promising = np.count_nonzero(gains > PROMISING)
     if not n_promising:
         return None
     turned = w.copy()
     is_used = np.zeros(len(w), bool)
-    is_resting = solution.gaussian & (len(w) > ALL_PAIRS_UP_TO)
     for place in np.argsort(-gains)[:n_promising]:
         pair = pairs[place]
-        if not is_used[pair].any() and not is_resting[pair].all():
+        if not is_used[pair].any():
             turned[pair] = diagonals[place]
             is_used[pair] = True
-    return turned if is_used.any() else None
+    return turned
 
 
-def _try_turning(objective: Objective, w: Array, pairs: Array, here: Point | Solution) -> tuple[Array, Array]:
-    """Each pair turned, and by what factor that makes it less Gaussian."""
+def _try_turning(
+    objective: Objective, w: Array, pairs: Array, here: Point | Solution
+) -> tuple[Array, Array, Array]:
+    """Each pair turned, by what factor that makes it less Gaussian, and the greater significance in it."""
     strength = objective.contrast.strength
     turnings = _COMPLEX_TURNS if np.iscomplexobj(w) else _REAL_TURNS
     diagonals = turnings[:, None] @ w[pairs]
@@ -79,7 +82,8 @@ def _try_turning(objective: Objective, w: Array, pairs: Array, here: Point | Sol
     is_uphill = (signs * (values - here.value[pairs])).sum(axis=2) > 0
     after[is_one_kind & is_uphill] = 0
     best = after.argmax(axis=0), np.arange(len(pairs))
-    return diagonals[best], after[best] / (before + NEVER_ZERO)
+    significance = there.significance.reshape(bends.shape).max(axis=2)
+    return diagonals[best], after[best] / (before + NEVER_ZERO), significance[best]
 
 
 def _suspect_pairs(objective: Objective, solution: Solution) -> Array:

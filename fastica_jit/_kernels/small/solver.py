@@ -10,7 +10,7 @@ from ..jit import nested, spliced
 from ..layout import PANEL, TILE
 from ..nonlinearities import AnyFormula
 from .room import BEND, DG, GAUSSIAN, ROWS_OF_W, STEPS, VALUE, Problem, Search
-from .rows import clear, copy, turn
+from .rows import clear, copy, overlap, turn
 from .steps import Leg, evaluate, put_clearest_first, settle
 
 LOUD_TOGETHER = 0.25
@@ -78,15 +78,17 @@ def _turn_false_pair(problem: Problem, n: int, contrast: AnyFormula, search: Sea
     curvature(problem.tiles, chosen, problem.weights, contrast, *buffers, slopes, slopes[:0])
     problem.spent[ROWS_OF_W] += len(w)
 
+    standard_error = contrast.spread / math.sqrt(n)
+    least_bend = standard_error * rules.least_to_turn(len(w), overlap(point, GAUSSIAN, point, GAUSSIAN))
     best_gain, first, second = rules.PROMISING, 0, 0
     for i in range(len(w)):
         for j in range(i):
-            if _is_suspect(i, j, len(w), point, slopes, n, contrast.spread):
+            if _is_suspect(i, j, point, slopes, n, standard_error):
                 copy(w[j : j + 1], rival)
                 copy(w[i : i + 1], rival[1:])
                 turn(DIAGONAL, DIAGONAL, rival, 0, 1)
                 evaluate(problem, n, contrast, rival[:2], there)
-                gain = _gain(i, j, point, there, contrast.ceiling)
+                gain = _gain(i, j, point, there, contrast.ceiling, least_bend)
                 if gain > best_gain:
                     best_gain, first, second = gain, i, j
     copy(w, rival)
@@ -95,18 +97,19 @@ def _turn_false_pair(problem: Problem, n: int, contrast: AnyFormula, search: Sea
 
 
 @nested
-def _is_suspect(i: int, j: int, k: int, point: Array, slopes: Array, n: int, spread: float) -> bool:
+def _is_suspect(i: int, j: int, point: Array, slopes: Array, n: int, standard_error: float) -> bool:
     """A mixed pair is loud together, unless its sources' kurtoses cancel; then both look nearly Gaussian."""
-    if k > rules.ALL_PAIRS_UP_TO and point[GAUSSIAN, i] and point[GAUSSIAN, j]:
-        return False
     bends = abs(point[BEND, i]) + abs(point[BEND, j])
     dependence = abs(slopes[i, j] / n - point[DG, i]) + abs(slopes[j, i] / n - point[DG, j])
-    return dependence > LOUD_TOGETHER * bends or bends < 2 * FAINT * spread / math.sqrt(n)
+    return dependence > LOUD_TOGETHER * bends or bends < 2 * FAINT * standard_error
 
 
 @nested
-def _gain(i: int, j: int, point: Array, there: Array, ceiling: float) -> float:
-    """By what factor the diagonals `there` are less Gaussian than the pair; 0 if they would turn back."""
+def _gain(i: int, j: int, point: Array, there: Array, ceiling: float, least_bend: float) -> float:
+    """By what factor the diagonals `there` are less Gaussian than the pair; 0 if it should stay as it is."""
+    is_faint = abs(there[BEND, 0]) < least_bend and abs(there[BEND, 1]) < least_bend
+    if is_faint and point[GAUSSIAN, i] and point[GAUSSIAN, j]:
+        return 0.0
     sign = math.copysign(1.0, point[BEND, i])
     is_one_kind = sign * point[BEND, j] > 0 and sign * there[BEND, 0] > 0 and sign * there[BEND, 1] > 0
     if is_one_kind and sign * (there[VALUE, 0] + there[VALUE, 1] - point[VALUE, i] - point[VALUE, j]) > 0:

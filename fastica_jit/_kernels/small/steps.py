@@ -59,7 +59,7 @@ def settle(
         for i in range(k):
             for j in range(k):
                 update[i, j] = rules.newton_update(gz[i, j], point[DG, i], w[i, j])
-        if count > rules.PATIENCE:
+        if leg.in_order or count > rules.PATIENCE:  # deflation would only spoil the symmetric estimate
             _rest_gaussian(update, w, point, leg.in_order)
         copy(update, target)
         if not orthogonalize(target, leg.in_order, scratch):
