@@ -280,14 +280,14 @@ def _measured(X: Array) -> Frame:
 def _count_axes(X: Array, frame: Frame, n_components: int, unordered: int) -> tuple[int, int]:
     """How many are kept, and the rank. Up to `unordered` of them need not be principal."""
     n, p = X.shape
-    if n_components < 0:
+    if n_components < 0 or n_components % 1:
         raise InputError("n_components={}: pass a positive whole number, or 0 for the rank.", n_components)
     rank = min(single.find_axes(frame, _check_type(X), unordered), n - 1)
     if not rank:
         raise InputError("Every column of X is constant: there is no variance to analyse.")
     if n_components > rank:
         raise InputError("n_components={0}, but X has rank {1}. Ask for {1} or fewer.", n_components, rank)
-    k = n_components if n_components else rank
+    k = int(n_components) if n_components else rank
     if p > n and n < 2 * k:
         template = "X has {:,} rows and {:,} columns: too few samples. Rows must be samples: pass X.T."
         raise InputError(template, n, p)

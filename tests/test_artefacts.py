@@ -8,6 +8,8 @@ from fastica_jit.analysis import correlate, match
 from testbed.mixtures import mixture
 from testbed.recordings import eeglab
 
+pytestmark = pytest.mark.usefixtures("either_path")
+
 
 @pytest.mark.parametrize("k", [2, 3, 20])
 def test_one_stands_out_among_few_or_many(k):

@@ -11,6 +11,8 @@ from fastica_jit.methods._rows import as_samples
 from testbed import recordings
 from testbed.mixtures import mixing, mixture, recovery, sources
 
+pytestmark = pytest.mark.usefixtures("either_path")
+
 both_modes = pytest.mark.parametrize("algorithm", ["symmetric", "deflation"])
 
 

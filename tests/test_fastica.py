@@ -17,6 +17,8 @@ from fastica_jit._solvers.likelihood import Likelihood
 from fastica_jit._solvers.objective import Objective
 from testbed.mixtures import assert_same_fit, mixing, mixture, recovery, white
 
+pytestmark = pytest.mark.usefixtures("either_path")
+
 both_modes = pytest.mark.parametrize("algorithm", ["symmetric", "deflation"])
 
 

@@ -5,6 +5,8 @@ from numpy.testing import assert_allclose
 from fastica_jit import fastica
 from testbed.mixtures import mixture
 
+pytestmark = pytest.mark.usefixtures("either_path")
+
 
 @pytest.fixture
 def frame():

@@ -10,7 +10,7 @@ from fastica_jit.sklearn import FastICA
 from testbed import recordings
 from testbed.mixtures import mixing, recovery, sources
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.usefixtures("either_path")]
 
 HEAVY = {
     "Cauchy": lambda rng: rng.standard_cauchy((4000, 5)),

@@ -14,6 +14,8 @@ from fastica_jit.sklearn import FastICA
 from testbed import recordings
 from testbed.mixtures import assert_same_fit, mixing, mixture, recovery
 
+pytestmark = pytest.mark.usefixtures("either_path")
+
 
 @pytest.mark.parametrize("fun", ["auto", "cube"])
 @pytest.mark.parametrize(

@@ -14,6 +14,8 @@ from fastica_jit import fastica
 from fastica_jit.sklearn import FastICA
 from testbed.mixtures import mixture, recovery, white
 
+pytestmark = pytest.mark.usefixtures("either_path")
+
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @parametrize_with_checks([FastICA(), FastICA(2, algorithm="deflation", whiten="arbitrary-variance")])

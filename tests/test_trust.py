@@ -11,6 +11,8 @@ from fastica_jit.analysis import estimate_n_components, expected_error, stabilit
 from fastica_jit.analysis._dimension import _laplace
 from testbed.mixtures import mixing, mixture, recovery, sources
 
+pytestmark = pytest.mark.usefixtures("either_path")
+
 
 @pytest.mark.parametrize(
     "options", [{}, {"algorithm": "deflation"}, {"fun": "cube"}, {"fun": "exp"}, {"fun": "adaptive"}], ids=str
