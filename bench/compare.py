@@ -1,7 +1,6 @@
 """Time fastica beside its peers on synthetic mixtures, and write those tables of docs/performance.md."""
 
 import functools
-import tempfile
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,7 +10,7 @@ from fastica_jit import amari_distance, fastica
 from testbed.mixtures import mixture
 
 from . import report
-from .cases import CASES, HEADLINE, KERNEL_CASES, PEERS, SMALL, is_installed, run_in_r, seconds
+from .cases import CASES, HEADLINE, KERNEL_CASES, PEERS, is_installed, run_in_r, seconds
 from .kernels import kernels
 from .report import duration, in_fresh_process, machine, ratio, table
 
@@ -88,38 +87,6 @@ def round_trip():
     return table(["The scikit-learn class, 1,000,000 x 32", "fastica_jit", "scikit-learn", "ratio"], rows)
 
 
-def small():
-    rows = []
-    for case in SMALL:
-        runs = [
-            contest(mixture(seed, case.n, case.k)[0], seed=seed, names=list(PEERS)[:2]) for seed in range(7)
-        ]
-        ours, theirs = np.median([[took for took, _ in run.values()] for run in runs], axis=0)
-        rows.append([f"{case}, median of 7 mixtures", duration(ours), duration(theirs), ratio(theirs / ours)])
-    data = "import numpy as np; X = np.random.default_rng(0).laplace(size=(200_000, 16)) @ np.tri(16)\n"
-    scripts = (
-        "import fastica_jit; fastica_jit.fastica(X)",
-        "from sklearn.decomposition import FastICA; FastICA().fit(X)",
-    )
-    ours, theirs = (
-        seconds(functools.partial(in_fresh_process, data + script), budget=5)[0] for script in scripts
-    )
-    rows.append(
-        ["a whole process fitting 200,000 x 16", duration(ours), duration(theirs), ratio(theirs / ours)]
-    )
-    with tempfile.TemporaryDirectory() as cache:
-        timed = "import time, fastica_jit; t = time.time(); fastica_jit.fastica(X); print(time.time() - t)"
-        rows.append(
-            [
-                "the first call ever, which compiles",
-                duration(float(in_fresh_process(data + timed, NUMBA_CACHE_DIR=cache))),
-                "",
-                "",
-            ]
-        )
-    return table(["Work", "fastica_jit", "scikit-learn", "ratio"], rows)
-
-
 def variations():
     X = mixture(n=1_000_000, k=32)[0]
     single, fortran, long = X.astype(np.float32), np.asfortranarray(X), np.tile(X, (10, 1))
@@ -191,4 +158,4 @@ def passes():
 
 
 if __name__ == "__main__":
-    report.main([machine, fits, round_trip, small, variations, passes], __doc__)
+    report.main([machine, fits, round_trip, variations, passes], __doc__)

@@ -11,6 +11,7 @@ from .cases import CASES, KERNEL_CASES, PEERS, SMALL
 from .kernels import kernels
 from .real import race
 from .real_data import TUNED_ON
+from .small import WAYS
 
 
 def rows(case, benchmark):
@@ -39,6 +40,14 @@ def test_kernel(benchmark, case, name, side):
     precision = 1e-4 if kernel.dtype == np.float32 else 1e-11
     for ours, numpy in zip(kernel.as_numpy_gives(kernel.ours()), expected, strict=True):
         assert_allclose(ours, numpy, rtol=0, atol=precision * np.abs(numpy).max())
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("way", WAYS)
+def test_small_fits(benchmark, way):
+    stack, _, mixings = map(np.array, zip(*(mixture(seed, 1000, 6) for seed in range(20))))
+    benchmark.group = "20 fits of 1,000 x 6"
+    assert np.median(list(map(amari_distance, benchmark(WAYS[way], stack), mixings))) < 0.05
 
 
 def test_a_race_on_real_data():

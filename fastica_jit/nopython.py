@@ -3,6 +3,8 @@
 They take 2-D arrays of float32 or float64 in any layout, run on one thread, and give float64. They check
 their input and escape false solutions. They do not screen for glitches, look for sources that the contrast
 is blind to, weigh columns by their units, or tell which components are Gaussian: `fastica_batch` does.
+
+Numba may drop an exception that is raised inside ``prange``. Catch it in a compiled helper instead.
 """
 
 import math

@@ -44,6 +44,11 @@ def test_real_blinks(run):
     assert "correlations [0.9" in run("eeg_blinks", data_path("eeglab/eeglab_data.set"))
 
 
+def test_sliding_windows(run):
+    one_fit, windows = (float(line.split()[-1]) for line in run("sliding_windows").splitlines()[1:])
+    assert windows > 0.99 > one_fit
+
+
 def test_image_patches(run):
     assert "64 components of 144 columns" in run("image_patches")
 

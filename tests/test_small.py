@@ -169,6 +169,22 @@ def test_skewed_sources_that_look_gaussian_are_handed_over(verdicts):
     assert found.count(("rescued",)) > 10
 
 
+def test_a_shared_peak_is_handed_over():
+    sources = np.random.default_rng(1).standard_cauchy((4000, 3))
+    sources[9, :2] = 3 * np.abs(sources[:, :2]).max(axis=0)
+    data = sources @ A[:3, :3].T
+    result = fastica(data, screen=False)
+    assert result.refinements == ("oblique",)
+    assert_same_fit(result, generally(fastica, data, screen=False), atol=2e-3)
+
+
+def test_a_failed_fit_leaves_nothing_in_the_buffers(verdicts):
+    with pytest.raises(ValueError, match="constant"):
+        fastica(np.ones_like(X))
+    fastica(X)
+    assert verdicts == [RESTART, DONE]
+
+
 def test_the_descent_finishes_what_plain_steps_leave(monkeypatch, verdicts):
     expected = fastica(foetal_ecg())
     monkeypatch.setattr(attempt, "MOST_STEPS", 25)
@@ -190,9 +206,7 @@ def test_slow_real_components_are_flagged_alike(n):
 
 def test_every_problem_with_clear_rows_has_a_valley():
     rng = np.random.default_rng(0)
-    stack = [
-        prepare(ArrayRecording(rng.standard_t(2, (700, 3)), Runtime()), None, False) for _ in range(60)
-    ]
+    stack = [prepare(ArrayRecording(rng.standard_t(2, (700, 3)), Runtime()), None, False) for _ in range(60)]
     has_rows = np.array([len(find_clear_rows(each)) > 0 for each in stack])
     has_valley = have_a_valley(np.array([each.white(np.arange(700)).T for each in stack], np.float32))
     assert 10 < has_rows.sum() < 50
