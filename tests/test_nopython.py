@@ -129,6 +129,14 @@ def test_real_data():
     assert np.abs(fit.unmixing @ expected.mixing).max(axis=1)[:4].min() > 0.99
 
 
+@each_algorithm
+def test_gaussian_components_come_to_rest(algorithm):
+    for seed in range(10):
+        data = np.column_stack([X, np.random.default_rng(seed).normal(size=(len(X), 8))])
+        fit = nopython.fastica(data, 0, algorithm, max_iter=100)
+        assert fit.converged and recovery(S, data @ fit.unmixing.T) > 0.9
+
+
 def test_a_fit_that_runs_out_of_steps_says_so():
     fit = nopython.fastica(X, max_iter=2)
     assert (fit.converged, fit.n_iter) == (False, 2)
