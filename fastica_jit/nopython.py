@@ -21,7 +21,7 @@ from ._core.types import Array
 from ._kernels import jit
 from ._kernels.layout import PANEL, ROWS
 from ._kernels.nonlinearities import AnyFormula, any_formula
-from ._kernels.small import single
+from ._kernels.small import maps, single
 from ._kernels.small.room import (
     MEAN,
     STEPS,
@@ -190,7 +190,7 @@ def whitening(X: Array, n_components: int = 0) -> Axes:
     p = X.shape[1]
     k, rank = _count_axes(X, frame, n_components, 0)
     matrix, inverse, variances = np.empty((k, p)), np.empty((p, k)), np.empty(k)
-    single.write_axes(frame, matrix, inverse, variances)
+    maps.write_axes(frame, matrix, inverse, variances)
     return Axes(frame.columns[MEAN, :p], matrix, inverse, variances, rank)
 
 

@@ -24,7 +24,7 @@ from ._core import checks
 from ._core.linalg import polar, unit_rows
 from ._core.request import Projection
 from ._core.types import Algorithm, Array
-from ._kernels.small.fit import WHITE
+from ._kernels.small.maps import WHITE
 from ._prepare.axes import Axes
 from ._prepare.preparing import precision_for, prepare_up_to
 from ._prepare.units import one_unit

@@ -12,7 +12,7 @@ from fastica_jit import Exp, LogCosh, analysis, fastica
 from fastica_jit._backends.arrays import ArrayRecording
 from fastica_jit._core.block import Block
 from fastica_jit._core.component_requests import Histogram
-from fastica_jit._kernels.small.fit import RANDOM
+from fastica_jit._kernels.small.maps import RANDOM
 from fastica_jit._prepare.preparing import prepare
 from fastica_jit._prepare.tails import find_clear_rows, have_a_valley
 from fastica_jit._runtime.runtime import Runtime

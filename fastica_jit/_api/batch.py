@@ -3,8 +3,8 @@
 import functools
 import operator
 import threading
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +17,7 @@ from .._contrasts import Fun
 from .._core.fits import Fits
 from .._core.recording import Recording
 from .._core.types import Algorithm, Array, Components, Data, Seed
-from .._kernels.small.fit import EARLIER, WHITE
+from .._kernels.small.maps import EARLIER, WHITE
 from .._result import ICAResult, listed
 from .._result.batch import BatchResult, joined
 from .._result.report import ALL_GAUSSIAN, warn
@@ -122,7 +122,11 @@ class _Batch:
         is_left = np.ones(len(self.problems), bool)
         for chunk, _ in parts:
             is_left[chunk] = False
-        for index in np.flatnonzero(is_left).tolist():  # a large problem uses the threads itself
+        left = np.flatnonzero(is_left).tolist()
+        for index in left:
+            with self._opened(index):
+                pass  # a misfit is refused before any long fit
+        for index in left:  # a large problem uses the threads itself
             results[index] = self._finish(index)
         return joined(len(self.problems), parts, results, plan.method)
 
@@ -154,15 +158,20 @@ class _Batch:
         return self.runtime.fold(work, chunks, operator.iadd, MOST_NUMBERS) if chunks else []
 
     def _finish(self, index: int, tried: Tried | None = None, at: int = 0) -> ICAResult:
-        with naming_problem(index), opened(self.problems[index], self.runtime.inner()) as recording:
-            _check_columns(recording, self.first)
+        with self._opened(index) as recording:
             plan, driver = self._plan(index, recording), self.new_driver()
             if tried is None:
                 result = run(plan, recording, driver).result
             else:
-                result = run_after(tried, at, plan, recording, driver, recording).result
+                result = run_after(tried, at, plan, recording, driver).result
         self.runtime.progress.count(1)
         return result
+
+    @contextmanager
+    def _opened(self, index: int) -> Iterator[Recording]:
+        with naming_problem(index), opened(self.problems[index], self.runtime.inner()) as recording:
+            _check_columns(recording, self.first)
+            yield recording
 
 
 def _check_columns(recording: Recording, first: Recording) -> None:

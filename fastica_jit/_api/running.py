@@ -6,7 +6,7 @@ import numpy as np
 
 from .._core.recording import NO_ROWS, Recording
 from .._core.types import Array
-from .._kernels.small.fit import WHITE
+from .._kernels.small.maps import WHITE
 from .._prepare.prepared import Prepared
 from .._result import ICAResult
 from .._result.report import assemble
@@ -32,20 +32,17 @@ def run(plan: Plan, recording: Recording, driver: Driver) -> Finished:
     if recipe is None or driver.is_watched or not is_small(runtime, recording.n_rows, p):
         return run_generally(plan, recording, driver)
     start = plan.start.rows(recipe.n_components or p, p)
-    centred = recording.centred()
-    rows = centred.take_all()
+    rows = recording.centred().take_all()
     if start is None or not is_small(runtime, len(rows), p):  # masked rows do not count
         return run_generally(plan, recording, driver)
 
     stack = Stack.like(recording, rows[None], np.array([len(rows)]))
     tried = Tried.on(stack, start[None], plan.start.kind, recipe, driver)
-    return run_after(tried, 0, plan, recording, driver, centred)
+    return run_after(tried, 0, plan, recording, driver)
 
 
-def run_after(
-    tried: Tried, index: int, plan: Plan, recording: Recording, driver: Driver, centred: Recording
-) -> Finished:
-    """The rest of a fit that has been tried the quick way, on the `centred` recording."""
+def run_after(tried: Tried, index: int, plan: Plan, recording: Recording, driver: Driver) -> Finished:
+    """The rest of a fit that has been tried the quick way."""
     fits, verdict, method = tried.fits, tried.verdicts[index], plan.method
     recording.runtime.progress.count(round(fits.n_passes[index] * recording.n_rows))
     if verdict == RESTART:
@@ -53,7 +50,7 @@ def run_after(
     if plan.start.kind == WHITE:
         plan.start.on(whitening_at(fits, index, None))  # refuses a mixing matrix
     if verdict == RESUME:
-        prepared = Prepared(centred, whitening_at(fits, index, None), np.float32)
+        prepared = Prepared(recording.centred(), whitening_at(fits, index, None), np.float32)
         return _finished(prepared, tried.finish(index, prepared, driver), driver, plan)
     if isinstance(plan.start, EarlierStart):
         follow(plan.start.earlier.unmixing, fits, index)

@@ -9,7 +9,7 @@ import numpy as np
 from .._core import checks
 from .._core.linalg import unit_rows
 from .._core.types import Array, Seed
-from .._kernels.small.fit import EARLIER, RANDOM, WHITE
+from .._kernels.small.maps import EARLIER, RANDOM, WHITE
 from .._prepare.axes import Axes
 from .._result import ICAResult
 

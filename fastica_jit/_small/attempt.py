@@ -15,7 +15,8 @@ from .._core.types import Algorithm, Array, Components
 from .._kernels import jit
 from .._kernels.layout import TILE, count_tiles
 from .._kernels.nonlinearities import any_formula
-from .._kernels.small.fit import EARLIER, Evidence, Options, fit_each
+from .._kernels.small.fit import Evidence, Options, fit_each
+from .._kernels.small.maps import EARLIER
 from .._kernels.small.room import BEND, Frame, Problem, Search, new_frame, new_problem, new_search
 from .._kernels.small.solver import Goal
 from .._prepare.prepared import OPENING_ROWS
@@ -32,6 +33,7 @@ MOST_ROWS = 16_383
 MOST_COLUMNS, MOST_NUMBERS = 24, 2**18
 """Beyond, Python is no longer most of the time, and plain steps are slow to settle on real data."""
 LEAST_ROWS_PER_COLUMN = 4
+"""With fewer, the rank and the screen have cases of their own."""
 MOST_PROBLEMS = 128
 MOST_STEPS, MOST_WORK = 500, 12_000_000
 """The second counts the values that the steps read: about as long as the general solver's descent takes."""
@@ -70,10 +72,8 @@ def recipe_for(
 
 
 def is_small(runtime: Runtime, n: int, p: int) -> bool:
-    has_room = runtime.budget.fits(BYTES_NEEDED)
-    return (
-        has_room and p <= MOST_COLUMNS and LEAST_ROWS_PER_COLUMN * p <= n <= min(MOST_ROWS, MOST_NUMBERS // p)
-    )
+    is_within = p <= MOST_COLUMNS and n <= MOST_ROWS and n * p <= MOST_NUMBERS
+    return is_within and n >= LEAST_ROWS_PER_COLUMN * p and runtime.budget.fits(BYTES_NEEDED)
 
 
 def stack_size(n: int, p: int) -> int:

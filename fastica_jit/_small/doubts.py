@@ -9,7 +9,8 @@ from .._contrasts import Skew
 from .._core.fits import Fits
 from .._core.rules import ABOVE_ROUNDING, found_by_chance
 from .._core.types import Array
-from .._kernels.small.fit import FAILED, SETTLED, WHITE, Evidence
+from .._kernels.small.fit import FAILED, SETTLED, Evidence
+from .._kernels.small.maps import WHITE
 from .._kernels.small.room import BEND, DG
 from .._prepare.rounding import MOST_ROUNDING, examined_rows, noise_of
 from .._prepare.tails import have_a_valley, may_have_any
@@ -45,7 +46,7 @@ def _is_prepared(stack: Stack, fits: Fits, evidence: Evidence, recipe: Recipe) -
     if recipe.has_units and deviation.max() > UNIT_GAP * deviation.min():
         is_sound &= ~are_gaps(np.sort(deviation)[:, ::-1]).any(axis=1)
 
-    # Their sum bounds the inverse of the correlation's least eigenvalue.
+    # The inflations' sum bounds the inverse of the correlation's least eigenvalue.
     may_be_rounding = evidence.inflation.sum(axis=1) > (ABOVE_ROUNDING * MOST_ROUNDING) ** -2
     for group, n in _by_length(stack, is_sound & may_be_rounding):
         is_sound[group] = _is_above_rounding(stack, evidence, group, n)

@@ -17,7 +17,7 @@ from .._core import checks
 from .._core.linalg import gram_schmidt, unit_rows
 from .._core.types import Algorithm, Array, Components, Data, Seed
 from .._kernels.layout import TILE
-from .._kernels.small.fit import RANDOM
+from .._kernels.small.maps import RANDOM
 from .._prepare.prepared import Prepared
 from .._prepare.preparing import BYTES_PER_DRAWN_ROW, precision_for, prepare
 from .._result import ICAResult

@@ -1,4 +1,4 @@
-"""The phases of a small fit, and the kernel that runs them for a stack of problems."""
+"""The kernel that fits a stack of small problems."""
 
 import math
 from typing import NamedTuple
@@ -7,18 +7,16 @@ from ..._core.fits import Fits
 from ..._core.types import Array
 from ..histogram import histogram
 from ..ir import keep_compact
-from ..jit import Strided, kernel, nested
+from ..jit import Strided, kernel, spliced
 from ..layout import TILE
-from ..products import multiply_small
 from ..project import pack
-from .axes import factorize, leading_sign, make_principal, measure
-from .orthogonal import normalize, orthogonalize
-from .room import DEVIATION, GAUSSIAN, LEVEL, MEAN, ROWS_OF_W, SCALE, STEPS, WEIGHT, Frame, Problem, Search
-from .rows import clear, copy, overlap, peak, scale, turn
+from .axes import factorize, make_principal, measure
+from .maps import arrange, total_deviation, whiten_start, write_axes, write_maps
+from .orthogonal import orthogonalize
+from .room import DEVIATION, GAUSSIAN, LEVEL, MEAN, ROWS_OF_W, SCALE, STEPS, Frame, Problem, Search
+from .rows import copy, overlap, peak
 from .solver import Goal, solve
 
-RANDOM, WHITE, EARLIER = range(3)
-"""What a start's rows apply to: the standardised columns, the white ones, or the columns as they are."""
 FAILED, UNSETTLED, SETTLED = range(3)
 PASSES_BESIDE_STEPS = 3
 """For the covariance, the whitening and the histograms."""
@@ -84,87 +82,43 @@ def fit_each(
         # With no step to spare, the search for false pairs may have been cut short.
         evidence.outcome[index] = SETTLED if is_settled and n_iter < history.shape[1] else UNSETTLED
         fits.n_passes[index] = PASSES_BESIDE_STEPS + problem.spent[ROWS_OF_W] / k
-
-        order = problem.order
-        arrange(w, root[:k], correlation[:k], order)
-        write_maps(w, left[:k], root[:k], columns, correlation[:k], fits.unmixing[index], fits.mixing[index])
-        copy(w, fits.w[index])
-        copy(w, problem.weights)
-        chosen = problem.chosen[: len(tiles)]
-        histogram(tiles, chosen, problem.weights, problem.panel, cells, evidence.counts[index])
-        copy(tiles[0], evidence.opening[index])
-
-        unit = fits.scale[index] = peak(columns, DEVIATION) / peak(columns, WEIGHT)
-        for i in range(k):
-            evidence.counts[index, i, evidence.counts.shape[2] // 2] -= -n % TILE  # the last tile's zeros
-            fits.extraction_order[index, order[i]] = i
-            fits.shares[index, i] = overlap(correlation, i, correlation, i)
-            fits.variances[index, i] = overlap(root, i, root, i) * unit * unit
-            fits.gaussian[index, i] = search.points[0, GAUSSIAN, order[i]]
-            for row in range(GAUSSIAN):
-                evidence.point[index, row, i] = search.points[0, row, order[i]]
-        for j in range(p):
-            fits.mean[index, j] = columns[MEAN, j]
-            evidence.deviation[index, j] = columns[DEVIATION, j]
-            fits.amplification[index] = max(fits.amplification[index], math.sqrt(overlap(left, j, left, j)))
-            for i in range(p):
-                evidence.inflation[index, j] += left[i, j] * left[i, j]
-            for i in range(k):
-                fits.matrix[index, i, j] = left[i, j] * columns[SCALE, j]
-                fits.inverse[index, j, i] = root[i, j] * unit
+        _record_fit(frame, problem, search, fits, index)
+        _record_evidence(frame, problem, search, n, cells, evidence, index)
 
 
-@nested
-def whiten_start(start: Array, kind: int, root: Array, columns: Array, w: Array) -> None:
-    """w = the `start`, as it applies to the leading axes."""
-    keep_compact()
+@spliced
+def _record_fit(frame: Frame, problem: Problem, search: Search, fits: Fits, index: int) -> None:
+    """It leaves w sorted and signed."""
+    columns, scratch, root, left, _ = frame
+    w, order = search.ws[0], problem.order
     k = len(w)
-    clear(w)
-    if kind == WHITE:
-        copy(start, w)
-    else:
-        for j in range(start.shape[1]):
-            kept = 0.0
-            for axis in range(k):
-                kept += root[axis, j] * root[axis, j]
-            factor = 1.0 if kind == EARLIER else 1 / math.sqrt(kept) if kept else 0.0
-            for i in range(k):
-                for axis in range(k):
-                    w[i, axis] += start[i, j] * factor * root[axis, j]
-    if kind != RANDOM:
-        for i in range(k):
-            normalize(w, i)
+    arrange(w, root[:k], scratch[:k], order)
+    write_maps(w, left[:k], root[:k], columns, scratch[:k], fits.unmixing[index], fits.mixing[index])
+    write_axes(frame, fits.matrix[index], fits.inverse[index], fits.variances[index])
+    copy(w, fits.w[index])
+    fits.scale[index] = total_deviation(columns)
+    for i in range(k):
+        fits.extraction_order[index, order[i]] = i
+        fits.shares[index, i] = overlap(scratch, i, scratch, i)
+        fits.gaussian[index, i] = search.points[0, GAUSSIAN, order[i]]
+    for j in range(len(left)):
+        fits.mean[index, j] = columns[MEAN, j]
+        fits.amplification[index] = max(fits.amplification[index], math.sqrt(overlap(left, j, left, j)))
 
 
-@nested
-def arrange(w: Array, root: Array, patterns: Array, order: Array) -> None:
-    """Sort and sign the rows of w as `by_variance` does. `patterns` becomes w @ root."""
-    keep_compact()
-    multiply_small(w, root, patterns)
-    for last in range(len(w)):
-        order[last] = last
-        for i in range(last, 0, -1):
-            if overlap(patterns, i, patterns, i) <= overlap(patterns, i - 1, patterns, i - 1):
-                break
-            order[i], order[i - 1] = order[i - 1], order[i]
-            turn(0.0, 1.0, patterns, i, i - 1)
-            turn(0.0, 1.0, w, i, i - 1)
-    for i in range(len(w)):
-        scale(leading_sign(patterns, i), w, i)
-
-
-@nested
-def write_maps(
-    w: Array, left: Array, root: Array, columns: Array, scratch: Array, unmixing: Array, mixing: Array
+@spliced
+def _record_evidence(
+    frame: Frame, problem: Problem, search: Search, n: int, cells: Array, evidence: Evidence, index: int
 ) -> None:
-    """Those of w, for the columns as they are. `scratch` is left as w @ root."""
-    keep_compact()
-    unit = peak(columns, DEVIATION) / peak(columns, WEIGHT)
-    multiply_small(w, left, scratch)
-    for i in range(len(w)):
-        for j in range(len(mixing)):
-            unmixing[i, j] = scratch[i, j] * columns[SCALE, j]
-    multiply_small(w, root, scratch)
-    for i in range(len(w)):
-        for j in range(len(mixing)):
-            mixing[j, i] = scratch[i, j] * unit
+    counts, left, chosen = evidence.counts[index], frame.left, problem.chosen[: -(-n // TILE)]
+    copy(search.ws[0], problem.weights)
+    histogram(problem.tiles, chosen, problem.weights, problem.panel, cells, counts)
+    copy(problem.tiles[0], evidence.opening[index])
+    for i in range(len(counts)):
+        counts[i, counts.shape[1] // 2] -= -n % TILE  # the zeros that fill the last tile
+        for row in range(evidence.point.shape[1]):
+            evidence.point[index, row, i] = search.points[0, row, problem.order[i]]
+    for j in range(len(left)):
+        evidence.deviation[index, j] = frame.columns[DEVIATION, j]
+        for i in range(len(left)):
+            evidence.inflation[index, j] += left[i, j] * left[i, j]

@@ -12,10 +12,10 @@ from ..project import pack
 from ..score import score
 from ..transpose import fill_tile
 from .axes import factorize, make_principal, measure
-from .fit import RANDOM, arrange, whiten_start, write_maps
+from .maps import RANDOM, arrange, whiten_start, write_maps
 from .orthogonal import orthogonalize
-from .room import DEVIATION, DG, MEAN, SCALE, WEIGHT, Frame, Problem, Search
-from .rows import copy, overlap, peak, scale
+from .room import DEVIATION, DG, MEAN, SCALE, Frame, Problem, Search
+from .rows import copy, peak, scale
 from .solver import Goal, solve
 
 MULTIPLIER, MODULUS = 48_271, 2**31 - 1
@@ -54,17 +54,6 @@ def find_axes(frame: Frame, eps: float, count: int) -> int:
     if rank > count:
         make_principal(frame.root[:rank], frame.left[:rank])
     return rank
-
-
-@kernel
-def write_axes(frame: Frame, matrix: Array, inverse: Array, variances: Array) -> None:
-    keep_compact()
-    columns, _, root, left, _ = frame
-    unit = peak(columns, DEVIATION) / peak(columns, WEIGHT)
-    for i in range(len(matrix)):
-        variances[i] = overlap(root, i, root, i) * unit * unit
-        for j in range(len(inverse)):
-            matrix[i, j], inverse[j, i] = left[i, j] * columns[SCALE, j], root[i, j] * unit
 
 
 @kernel

@@ -74,7 +74,7 @@ def _turn_false_pair(problem: Problem, n: int, contrast: AnyFormula, search: Sea
     chosen = problem.chosen[: -(-n // TILE)]
     copy(w, problem.weights)
     clear(slopes)
-    buffers = squares[0], squares[1], panel[PANEL], panel
+    buffers = squares[0], squares[1], panel[PANEL], panel  # the last panel row takes the samples' weights
     curvature(problem.tiles, chosen, problem.weights, contrast, *buffers, slopes, slopes[:0])
     problem.spent[ROWS_OF_W] += len(w)
 
