@@ -293,5 +293,6 @@ def routine(body: Callable[..., Value | None]) -> Callable[..., Any]:
 
 @routine
 def keep_compact(emit: Emitter) -> None:
-    """For a function whose loops are all short: unrolling them would only take time to compile."""
-    emit.builder.function.attributes.add("optsize")
+    """For a function whose loops are all short: unrolling or inlining it would only take time to compile."""
+    for attribute in "optsize", "noinline":
+        emit.builder.function.attributes.add(attribute)

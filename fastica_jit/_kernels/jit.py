@@ -33,7 +33,7 @@ spliced = numba.njit(inline="always")
 """For those that only call others. Numba optimises all that a function calls anew for each caller."""
 
 
-def kernel(function: Callable[..., Answer]) -> Callable[..., Answer]:
+def kernel(function: Callable[..., Answer], allocates: bool = False) -> Callable[..., Answer]:
     """Compile `function` for each combination of argument types that it meets. Kernels may call it too."""
     compiled: dict[tuple[object, ...], Callable[..., Answer]] = {}
 
@@ -42,14 +42,19 @@ def kernel(function: Callable[..., Answer]) -> Callable[..., Answer]:
         key = tuple([(a.dtype, a.flags.writeable) if type(a) is np.ndarray else type(a) for a in arguments])
         variant = compiled.get(key)
         if variant is None:
-            variant = compiled[key] = _compile(cast(types.FunctionType, function), arguments)
+            variant = compiled[key] = _compile(cast(types.FunctionType, function), arguments, allocates)
         return variant(*arguments)
 
     overload(call, jit_options=_NESTED, strict=False)(lambda *_: function)
     return call
 
 
-def _compile(function: types.FunctionType, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+def allocating_kernel(function: Callable[..., Answer]) -> Callable[..., Answer]:
+    """For one that calls NumPy. Counting its references takes time to compile."""
+    return kernel(function, allocates=True)
+
+
+def _compile(function: types.FunctionType, arguments: tuple[Any, ...], allocates: bool) -> Callable[..., Any]:
     signature = tuple(
         numba.typeof(argument).copy(layout="A", readonly=True) if hint == Strided else numba.typeof(argument)
         for argument, hint in zip(arguments, function.__annotations__.values())
@@ -60,7 +65,8 @@ def _compile(function: types.FunctionType, arguments: tuple[Any, ...]) -> Callab
     variant = types.FunctionType(function.__code__, function.__globals__)
     stamp = hashlib.sha256(build.encode()).hexdigest()[:16]
     variant.__qualname__ = f"{function.__name__}_{stamp}"
-    jit = functools.partial(numba.njit, signature, nogil=True, error_model="numpy")
+    options = _NESTED | {"_nrt": allocates, "nogil": True, "no_cfunc_wrapper": True}
+    jit = functools.partial(numba.njit, signature, **options)
     try:
         return jit(cache=True)(variant)
     except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._core.types import Array
-from .jit import inner, kernel
+from .jit import allocating_kernel, inner, kernel
 from .secants import Secants, add_learnt
 from .vectors import add_multiple, dot
 
@@ -53,7 +53,7 @@ class Iterate(NamedTuple):
         return cls(step, slope, residual, downhill, direction, product, np.zeros(len(step), np.float32))
 
 
-@kernel
+@allocating_kernel
 def multiply_rows(hessian: Hessian, secants: Secants, iterate: Iterate, first: int, last: int) -> None:
     """Compute those rows of the iterate's product."""
     direction, product = iterate.direction, iterate.product
@@ -67,7 +67,7 @@ def multiply_rows(hessian: Hessian, secants: Secants, iterate: Iterate, first: i
             add_multiple(hessian.weights[term, i], rows[i - first], product[i])
 
 
-@kernel
+@allocating_kernel
 def advance(hessian: Hessian, iterate: Iterate, weight: float, earlier_size: float) -> float:
     """Go to the minimum along the direction, and choose the next one. Returns residual . downhill."""
     step, slope, residual, downhill, direction, product, damping = iterate
