@@ -78,7 +78,7 @@ def small_windows():
         ("image patches", recordings.image_patches()[:, [0, 1, 8, 9]], 2000),
     ]:
         hop = (len(recording) - n) // N_WINDOWS
-        stack = np.ascontiguousarray(sliding_window_view(recording, n, axis=0)[::hop][:N_WINDOWS].mT)
+        stack = np.ascontiguousarray(sliding_window_view(recording, n, axis=0)[::hop][:N_WINDOWS].mT, float)
         share = len(fastica_batch(stack).general) / len(stack)
         label = f"{name}, {n:,} x {stack.shape[2]} ({share:.0%} handed over)"
         races[label] = _race(stack, lambda i, found, X=stack: quality(X[i], found))
