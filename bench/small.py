@@ -32,6 +32,7 @@ def _compiled_loop(stack):
 WAYS = {
     "scikit-learn": lambda stack: [PEERS["scikit-learn"][1](X, "symmetric", 0) for X in stack],
     "`fastica_batch`": lambda stack: fastica_batch(stack).unmixing,
+    'the same, `fun="logcosh"`': lambda stack: fastica_batch(stack, fun="logcosh").unmixing,
     "`nopython.fastica`, one thread": _compiled_loop,
     "`fastica`": lambda stack: [fastica(X).unmixing for X in stack],
     "our scikit-learn class": lambda stack: [FastICA(random_state=0).fit(X).components_ for X in stack],
