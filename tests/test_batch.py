@@ -166,6 +166,7 @@ def changed(place, value):
     [
         (changed((7, 704, 2), np.nan), {}, "Problem 7: X holds NaN at row 704, column 2"),
         (list(changed((7, 704, 2), np.inf)), {}, "Problem 7: X holds infinity at row 704, column 2"),
+        (np.tile(changed((7, 704, 2), np.nan), (30, 1, 1)), {}, "Problem 7: X holds NaN"),
         (changed(5, 1.0), {}, "Problem 5: Every column of X is constant"),
         (untidy(), {"n_components": 4}, "Problem 1: .* rank 3"),
         (X[0], {}, r"\(problems, samples, channels\), but its shape is \(1000, 4\)"),

@@ -61,7 +61,7 @@ def test_sparse_is_never_made_dense():
     X = counts(20_000, 2500)[0]
     fastica(X[:3000], 4)
     tracemalloc.start()
-    fastica(X, 4, workers=2)
+    fastica(X, 4, workers=1)  # with more, the peak depends on how their tasks overlap
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 0.25 * 8 * np.prod(X.shape)
+    assert peak < 0.15 * 8 * np.prod(X.shape)

@@ -2,10 +2,9 @@
 
 import functools
 import operator
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,9 @@ from .._backends.opening import opened
 from .._backends.own_contrast import taking_numpy_too
 from .._backends.problems import naming_problem, problems_of
 from .._contrasts import Fun
-from .._core.fits import Fits
 from .._core.recording import Recording
 from .._core.types import Algorithm, Array, Components, Data, Seed
+from .._kernels.small.fit import FAILED
 from .._kernels.small.maps import EARLIER, WHITE
 from .._result import ICAResult, listed
 from .._result.batch import BatchResult, joined
@@ -112,35 +111,38 @@ class _Batch:
     new_plan: Callable[..., Plan]
     new_driver: Callable[..., Driver]
     runtime: Runtime
-    one_at_a_time: threading.Lock = field(default_factory=threading.Lock)
-    """The general path is mostly Python on small data, so several threads on it would only jostle."""
 
     def fit(self) -> BatchResult:
+        """The general path takes one problem after the other, since threads would only jostle in Python."""
         plan = self._plan(0, self.first)
-        results: dict[int, ICAResult] = {}
-        parts = self._fit_small(plan, results)
-        is_left = np.ones(len(self.problems), bool)
-        for chunk, _ in parts:
-            is_left[chunk] = False
-        left = np.flatnonzero(is_left).tolist()
-        for index in left:
+        attempts = self._try_quickly(plan)
+        is_untried = np.ones(len(self.problems), bool)
+        handed_over = []
+        for chunk, tried in attempts:
+            is_untried[chunk] = False
+            for at in np.flatnonzero(tried.verdicts != DONE).tolist():
+                handed_over.append((tried.outcomes[at] != FAILED, chunk.item(at), tried, at))
+        untried = np.flatnonzero(is_untried).tolist()
+        for index in untried:
             with self._opened(index):
                 pass  # a misfit is refused before any long fit
-        for index in left:  # a large problem uses the threads itself
-            results[index] = self._finish(index)
+        handed_over.sort()  # and so is NaN, which is among those that have failed
+        results = {index: self._finish(index, tried, at) for _, index, tried, at in handed_over}
+        results |= {index: self._finish(index) for index in untried}
+        parts = [(chunk, tried.fits) for chunk, tried in attempts]
         return joined(len(self.problems), parts, results, plan.method)
 
     def _plan(self, index: int, recording: Recording) -> Plan:
         return self.new_plan(recording, w_init=self.starts.w_init_of(index), rng=self.starts.seed_of(index))
 
-    def _fit_small(self, plan: Plan, results: dict[int, ICAResult]) -> list[tuple[Array, Fits]]:
-        """Each chunk with its fits. Those that the general path has finished go into `results`."""
+    def _try_quickly(self, plan: Plan) -> list[tuple[Array, Tried]]:
+        """Each chunk of small problems, with its fits."""
         recipe, kind, p = plan.recipe, plan.start.kind, self.first.n_columns
         if recipe is None or (rows := self.starts.rows(plan.start, recipe.n_components or p, p)) is None:
             return []
         driver = self.new_driver()
 
-        def work(chunk: Array) -> list[tuple[Array, Fits]]:
+        def work(chunk: Array) -> list[tuple[Array, Tried]]:
             tried = Tried.on(stack_of(self.problems, chunk, self.runtime), rows[chunk], kind, recipe, driver)
             (done,) = (tried.verdicts == DONE).nonzero()
             if kind == EARLIER:
@@ -149,10 +151,7 @@ class _Batch:
             elif kind == WHITE and len(done):  # the others hardly hold a mixing matrix if this one does not
                 self._plan(chunk[done[0]], self.first).start.on(whitening_at(tried.fits, done[0], None))
             self.runtime.progress.count(len(done))
-            for at in np.flatnonzero(tried.verdicts != DONE).tolist():
-                with self.one_at_a_time:
-                    results[chunk.item(at)] = self._finish(chunk.item(at), tried, at)
-            return [(chunk, tried.fits)]
+            return [(chunk, tried)]
 
         chunks = chunks_of(self.problems, p, self.runtime)
         return self.runtime.fold(work, chunks, operator.iadd, MOST_NUMBERS) if chunks else []
