@@ -21,7 +21,6 @@ from .report import duration, in_fresh_process, ratio, table
 SIZES = [Case(300, 3), Case(1000, 6), Case(4000, 10)]
 N_PROBLEMS, N_WINDOWS = 1000, 200
 SEED = 2027
-"""The compiled path was tuned on other mixtures."""
 
 
 @numba.njit

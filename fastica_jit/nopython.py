@@ -37,7 +37,7 @@ from ._kernels.small.solver import Goal
 __all__ = ["covariance", "fastica", "fixed_point_update", "orthogonalize", "whitening"]
 
 MOST_COLUMNS = 512
-"""The small matrices are decomposed by simple loops, which then take about a second."""
+"""The small matrices are decomposed by simple loops, whose time grows with the cube of this."""
 MOST_ITER = 10**6
 _FUNS = "logcosh", "exp", "cube", "skew"
 _FORMULAS = tuple(any_formula(NAMED[name]) for name in _FUNS)
