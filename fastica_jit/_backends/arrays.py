@@ -51,7 +51,7 @@ class ArrayRecording(Recording):
         return self._live(self.array[index - self.first], index).rows
 
     def take_all(self) -> Array:
-        return super().take_all() if self.is_sparse else self._block(slice(0, self.n_rows)).rows
+        return self._block(slice(0, self.n_rows)).rows
 
     def pack(self, projection: Projection) -> Samples:
         if can_keep(count_tiles(self.n_rows), projection, self.runtime):

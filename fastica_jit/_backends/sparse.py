@@ -27,6 +27,9 @@ class SparseRecording(ArrayRecording):
     def take(self, index: Array) -> Array:
         return self._live(self.array[index], index).rows.toarray()
 
+    def take_all(self) -> Array:
+        return self._block(slice(0, self.n_rows)).rows.toarray()
+
     def _evaluator(self, request: Request[Sums]) -> Callable[[Block], Any]:
         if sparse_pass := SPARSE_PASSES.get(type(request)):
             return functools.partial(sparse_pass, request)

@@ -11,7 +11,7 @@ import math
 import numpy as np
 from numba.core import config
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import overload
+from numba.extending import overload, register_jitable
 from numpy.typing import DTypeLike
 
 from .._core.types import Array
@@ -46,24 +46,27 @@ PANEL = 8
 
 
 def empty_tiles(*shape: int, dtype: DTypeLike, length: int = TILE) -> Array:
-    """An aligned array of shape (*shape, length + one cache line).
+    """An aligned array of shape (*shape, length + one cache line)."""
+    rows = empty_rows(math.prod(shape), length, dtype)
+    return rows.reshape(*shape, rows.shape[1])
 
-    The spare line keeps a tile's rows from all falling into the same cache sets.
-    """
-    itemsize = np.dtype(dtype).itemsize
-    spare = CACHE_LINE // itemsize
-    size = math.prod(shape) * (length + spare)
+
+@register_jitable
+def empty_rows(count: int, length: int, dtype: DTypeLike) -> Array:
+    """The same in two dimensions. The spare line keeps rows from all falling into the same cache sets."""
+    spare = CACHE_LINE // np.empty(0, dtype).itemsize
+    size = count * (length + spare)
     buffer = np.empty(size + spare, dtype)
-    skip = to_next_line(buffer)
-    return buffer[skip : skip + size].reshape(*shape, length + spare)
+    skip = _to_next_line(buffer)
+    return buffer[skip : skip + size].reshape((count, length + spare))
 
 
-def to_next_line(buffer: Array) -> int:
+def _to_next_line(buffer: Array) -> int:
     """The entries before the first whole cache line. `buffer.ctypes` takes several times as long."""
     return -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) % CACHE_LINE // buffer.itemsize
 
 
-overload(to_next_line, strict=False)(
+overload(_to_next_line, strict=False)(
     lambda _: lambda buffer: -np.int64(buffer.ctypes.data) % CACHE_LINE // buffer.itemsize
 )
 
@@ -84,6 +87,7 @@ def _lower_triangle(size: int) -> Array:
     return np.tri(size, dtype=bool)
 
 
+@register_jitable
 def count_tiles(n_rows: int) -> int:
     return -(-n_rows // TILE)
 

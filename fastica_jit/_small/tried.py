@@ -21,7 +21,6 @@ from .doubts import DONE, judge
 class Tried:
     recipe: Recipe
     fits: Fits
-    lengths: Array
     verdicts: Array
     outcomes: Array
     points: Array
@@ -33,7 +32,7 @@ class Tried:
         verdicts = judge(stack, fits, evidence, recipe)
         if len(verdicts) > 1:  # most of the room for the steps is unused
             fits = fits._replace(history=fits.history[:, : fits.n_iter.max()].copy())
-        return cls(recipe, fits, stack.lengths, verdicts, evidence.outcome, evidence.point)
+        return cls(recipe, fits, verdicts, evidence.outcome, evidence.point)
 
     def finish(self, index: int, prepared: Prepared, driver: Driver) -> Solution:
         """Go on from a fit, if there is anything left to do. Its rows are `prepared` on its own axes."""
@@ -44,8 +43,9 @@ class Tried:
         if self.outcomes[index] != SETTLED:
             solver = Solver(recipe.contrast, FROM_NEARBY[recipe.algorithm] + recipe.second_looks)
             return solver.solve(prepared.samples, w, driver)
-        significance = recipe.contrast.significance(point[BEND], int(self.lengths[index]))
-        settled = Solution(w, np.zeros(len(w), bool), significance, point[BEND], point[DG], point[VALUE])
+        unsettled = np.zeros(len(w), bool)
         if self.verdicts[index] == DONE:
-            return settled
+            return Solution.of(w, unsettled, None)
+        significance = recipe.contrast.significance(point[BEND], prepared.samples.n)
+        settled = Solution(w, unsettled, significance, point[BEND], point[DG], point[VALUE])
         return Solver(recipe.contrast, recipe.second_looks).improve(prepared.samples, settled, driver)

@@ -44,7 +44,7 @@ def _climb(ladder: list[Objective], start: Solution, driver: Driver) -> Solution
     w = start.w
     bend = start.bend
     least_plain_steps = rules.TAKE_OFF_STEPS
-    for rung, tol in zip(ladder, np.minimum(tols, rules.LOOSEST_TOL)):
+    for rung, tol in zip(ladder, map(rules.rough_tol, tols)):
         most_steps = min(STEPS_PER_RUNG, driver.max_iter // 2 - driver.n_iter)  # half is kept for all rows
         if most_steps < 1 or not driver.may_go_on:
             break

@@ -8,6 +8,7 @@ from ..._core.types import Array
 from ..ir import keep_compact
 from ..jit import nested
 from ..survey import survey_rows
+from .orthogonal import normalize
 from .room import DEVIATION, LEVEL, MEAN, OFFSET, PEAK, SCALE, WEIGHT
 from .rows import clear, combine, overlap, peak, scale, turn
 
@@ -56,8 +57,7 @@ def measure(rows: Array, eps: float, tile: Array, columns: Array, products: Arra
         for j in range(i + 1):
             covariance = products[i, j] / n - offset[i] * offset[j]
             products[i, j] = products[j, i] = covariance * size[i] * size[j]
-    scale(1 / peak(columns, WEIGHT), columns, WEIGHT)
-    scale(1 / math.sqrt(overlap(columns, WEIGHT, columns, WEIGHT)), columns, WEIGHT)
+    normalize(columns, WEIGHT)
     return True
 
 

@@ -8,7 +8,7 @@ from ..._core.types import Array
 from ..histogram import histogram
 from ..ir import keep_compact
 from ..jit import Strided, kernel, spliced
-from ..layout import TILE
+from ..layout import TILE, count_tiles
 from ..project import pack
 from .axes import factorize, make_principal, measure
 from .maps import arrange, total_deviation, whiten_start, write_axes, write_maps
@@ -65,7 +65,7 @@ def fit_each(
     k, p = len(w), len(root)
     for index in range(len(stack)):
         n = lengths[index]
-        rows, tiles = stack[index, :n], problem.tiles[: -(-n // TILE)]
+        rows, tiles = stack[index, :n], problem.tiles[: count_tiles(n)]
         if not measure(rows, options.eps, tile, columns, correlation):
             continue
         if peak(columns, LEVEL) and not options.allows_runs:
@@ -110,7 +110,7 @@ def _record_fit(frame: Frame, problem: Problem, search: Search, fits: Fits, inde
 def _record_evidence(
     frame: Frame, problem: Problem, search: Search, n: int, cells: Array, evidence: Evidence, index: int
 ) -> None:
-    counts, left, chosen = evidence.counts[index], frame.left, problem.chosen[: -(-n // TILE)]
+    counts, left, chosen = evidence.counts[index], frame.left, problem.chosen[: count_tiles(n)]
     copy(search.ws[0], problem.weights)
     histogram(problem.tiles, chosen, problem.weights, problem.panel, cells, counts)
     copy(problem.tiles[0], evidence.opening[index])

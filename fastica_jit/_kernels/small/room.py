@@ -6,7 +6,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from ..._core.types import Array
-from ..layout import CACHE_LINE, PANEL, ROWS, TILE, to_next_line
+from ..layout import CACHE_LINE, PANEL, ROWS, TILE, count_tiles, empty_rows
 
 MEAN, DEVIATION, LEVEL, WEIGHT, SCALE, OFFSET, PEAK = range(7)
 """The rows of a frame's `columns`. The weights are the deviations, as one vector of unit length."""
@@ -61,7 +61,7 @@ def new_frame(p: int) -> Frame:
 @register_jitable
 def new_problem(n: int, k: int) -> Problem:
     """For up to n rows."""
-    n_tiles = -(-n // TILE)
+    n_tiles = count_tiles(n)
     tiles, panel = new_tiles(n_tiles, k, np.float32), new_tiles(1, PANEL + 1, np.float32)[0]
     weights, sums = np.empty((k, k), np.float32), padded(2, k + ROWS, k)
     spent, order = np.empty(2, np.int64), np.empty(k, np.int64)
@@ -80,9 +80,5 @@ def padded(count: int, rows: int, columns: int) -> Array:
 
 @register_jitable
 def new_tiles(count: int, height: int, dtype: Any) -> Array:
-    """`empty_tiles`, as compiled code can say it."""
-    spare = CACHE_LINE // 4  # enough for either precision
-    buffer: Array = np.empty(count * height * (TILE + spare) + spare, dtype)
-    length = TILE + CACHE_LINE // buffer.itemsize
-    skip = to_next_line(buffer)
-    return buffer[skip : skip + count * height * length].reshape((count, height, length))
+    rows = empty_rows(count * height, TILE, dtype)
+    return rows.reshape((count, height, rows.shape[1]))

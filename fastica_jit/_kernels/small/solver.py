@@ -7,7 +7,7 @@ from ..._core import rules
 from ..._core.types import Array
 from ..curvature import curvature
 from ..jit import nested, spliced
-from ..layout import PANEL, TILE
+from ..layout import PANEL, count_tiles
 from ..nonlinearities import AnyFormula
 from .room import BEND, DG, GAUSSIAN, ROWS_OF_W, STEPS, VALUE, Problem, Search
 from .rows import clear, copy, overlap, turn
@@ -71,7 +71,7 @@ def _turn_false_pair(problem: Problem, n: int, contrast: AnyFormula, search: Sea
     w, rival = search.ws[0], search.ws[1]
     point, there = search.points[0], search.points[1]
     slopes, panel, squares = problem.sums[1], problem.panel, search.squares
-    chosen = problem.chosen[: -(-n // TILE)]
+    chosen = problem.chosen[: count_tiles(n)]
     copy(w, problem.weights)
     clear(slopes)
     buffers = squares[0], squares[1], panel[PANEL], panel  # the last panel row takes the samples' weights

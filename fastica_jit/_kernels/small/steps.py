@@ -7,7 +7,7 @@ from ..._core import rules
 from ..._core.types import Array
 from ..ir import keep_compact
 from ..jit import nested
-from ..layout import TILE
+from ..layout import TILE, count_tiles
 from ..nonlinearities import AnyFormula
 from ..score import score
 from .orthogonal import orthogonalize
@@ -29,7 +29,7 @@ class Leg(NamedTuple):
 def evaluate(problem: Problem, n: int, contrast: AnyFormula, w: Array, point: Array) -> None:
     """One pass over n rows. It leaves E[g(y) z] in problem.sums[0]."""
     keep_compact()
-    gz, chosen = problem.sums[0], problem.chosen[: -(-n // TILE)]
+    gz, chosen = problem.sums[0], problem.chosen[: count_tiles(n)]
     copy(w, problem.weights)
     clear(gz)
     clear(point)
