@@ -68,6 +68,13 @@ def like(X: Data, result: Any, labels: Labels) -> Data:
     return frame_like(X, result, labels) if is_labelled(X) else result
 
 
+def only_column(result: Data) -> Data:
+    """A result of one column as a vector of the same kind."""
+    if is_recordings(result):
+        return [only_column(part) for part in result]
+    return result[result.columns[0]] if is_labelled(result) else result[:, 0]
+
+
 def check_shape(X: Any, name: str) -> None:
     if len(X.shape) != 2:
         advice = " For epochs, pass a list of 2-D arrays like that." if len(X.shape) == 3 else ""

@@ -26,6 +26,11 @@ def grid_points(positions: Array, n_cells: int) -> Array:
     return GRID_KNEE * u / (1 - np.abs(u))
 
 
+def cell_width(y: Array, n_cells: int) -> Array:
+    """That of a cell with its middle at y."""
+    return 2 * (GRID_KNEE + np.abs(y)) ** 2 / (GRID_KNEE * n_cells)
+
+
 @dataclass(frozen=True, eq=False)
 class Table(Contrast):
     """A contrast of its own for each component, with g piecewise linear on the grid."""

@@ -12,6 +12,8 @@ from .._core.types import Array, Components
 BENIGN_FOR_SAMPLES = 50
 """Up to this amplification, whitening in float32 leaves errors far below those of any estimate."""
 SHARE_ROUNDING = 1e-12
+TIE = 1e-3
+"""Of columns that are so nearly as good, the earlier is taken, so that rounding does not decide."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,19 @@ class Axes:
         standardised = unit_rows(self.inverse[self.is_live])
         filters = numbers[: standardised.size].reshape(standardised.shape[::-1])
         return polar(filters @ standardised)
+
+    def spanning_columns(self) -> Array:
+        """As many columns as there are axes, each as unlike those before as any. Units do not matter."""
+        from scipy.linalg import qr  # slow to import
+
+        live = np.flatnonzero(self.is_live)
+        preference = 1 - TIE * live / len(self.mean)
+        _, pivots = qr(unit_rows(self.inverse[live]).T * preference, mode="r", pivoting=True)
+        return np.sort(live[pivots[: len(self.matrix)]])
+
+    def sphering_start(self) -> Array:
+        """The rotation whose components are most like the standardised columns themselves."""
+        return polar(unit_rows(self.inverse[self.spanning_columns()]))
 
     def first(self, n_components: Components) -> Self:
         """The leading axes, by count or by share of the variance; all of them if there are fewer."""

@@ -41,6 +41,10 @@ class Likelihood(Loss[Point]):
     def search(self) -> Search[Point]:
         return Partitioned(self, lambda point: self._model, self.objective)
 
+    def switch_to(self, objective: Objective) -> None:
+        """Other densities, so like the last that what is known of the curvature still holds."""
+        self.objective = self._loudness.objective = objective
+
     def signs_for(self, point: Point) -> Array:
         return np.ones(len(point.w))
 
@@ -63,6 +67,10 @@ class Likelihood(Loss[Point]):
     def move(self, point: Point, step: Array) -> Point:
         return self.objective.at(point.w + step @ point.w, self._coarseness.is_allowed)
 
+    def least_curvature(self, point: Point) -> Array | float:
+        """In the plane of each two components."""
+        return LEAST_CURVATURE
+
     def _model_at(self, point: Point) -> Model:
         """Row i of the Hessian is E[(linear + sign_i g'(y_i)) y y']."""
         excess = self._loudness.at(point)
@@ -71,7 +79,7 @@ class Likelihood(Loss[Point]):
         weights = np.array([self.linear + self.signs * point.dg, self.signs], np.float32)
         # Not from the terms above: with heavy tails they nearly cancel, and only when just measured.
         h = self.linear * shared[0].diagonal() + self.signs[:, None] * self._loudness.slopes
-        diagonal = _definite(h).astype(np.float32)
+        diagonal = _definite(h, self.least_curvature(point)).astype(np.float32)
         hessian = Hessian(own, shared, weights, diagonal, np.ones(own.shape, bool), is_rotation=False)
         return Model(hessian, excess, STIFFNESS)
 
@@ -101,9 +109,9 @@ def natural_gradient_steps(loss: Likelihood, point: Point) -> Iterator[Step]:
             rate = min(RATE_GROWTH * rate, GREATEST_RATE)
 
 
-def _definite(h: Array) -> Array:
+def _definite(h: Array, least_curvature: Array | float) -> Array:
     """h, raised as far as makes each of its blocks curve upwards."""
     smaller_eigenvalue = (h + h.T - np.hypot(h - h.T, 2)) / 2
-    raised = h + np.maximum(LEAST_CURVATURE - smaller_eigenvalue, 0)
+    raised = h + np.maximum(least_curvature - smaller_eigenvalue, 0)
     np.fill_diagonal(raised, np.maximum(h.diagonal(), 0) + LEAST_SCALE_CURVATURE)
     return raised

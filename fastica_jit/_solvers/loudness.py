@@ -36,7 +36,7 @@ class Loudness:
 
     def __init__(self, objective: Objective, growth: int) -> None:
         """Each wait for the next pass is `growth` times as long as the one before."""
-        self._objective, self._growth = objective, growth
+        self.objective, self._growth = objective, growth
         self._n_steps = 0
         self._next_renewal = 0
 
@@ -50,8 +50,8 @@ class Loudness:
         return Excess(w @ self._common @ w.T, self._own)
 
     def _measure(self, point: Point) -> None:
-        samples, w = self._objective.samples, point.w
-        slopes, common = samples.reduce(Curvature(w, self._objective.contrast))
+        samples, w = self.objective.samples, point.w
+        slopes, common = samples.reduce(Curvature(w, self.objective.contrast))
         common = common / samples.n - point.dg.mean() * np.eye(len(common))
         self.slopes = slopes / samples.n
         own = self.slopes - np.outer(point.dg, np.vecdot(w, w)) - np.vecdot(w @ common, w)

@@ -3,6 +3,7 @@
 from ._correlate import Scores, correlate
 from ._dimension import Dimension, estimate_n_components
 from ._expected_error import expected_error
+from ._information import mutual_information_reduction
 from ._match import Match, match
 from ._stability import Stability, stability
 
@@ -15,5 +16,6 @@ __all__ = [
     "estimate_n_components",
     "expected_error",
     "match",
+    "mutual_information_reduction",
     "stability",
 ]

@@ -1,5 +1,6 @@
 """The other ICA methods. All share the input handling, whitening and back ends of `fastica`."""
 
+from ._amica import AmicaResult, amica
 from ._binary import BinaryICAResult, binary_ica
 from ._cubica import cubica
 from ._generalized_binary import BinaryRecoding, generalized_binary_ica
@@ -7,6 +8,7 @@ from ._group import GroupICAResult, group_ica
 from ._infomax import infomax
 from ._jade import jade
 from ._kernel_ica import kernel_ica
+from ._mixtures import Densities
 from ._noisy import NoisyICAResult, noisy_ica
 from ._overcomplete import OvercompleteResult, overcomplete_ica
 from ._post_nonlinear import PostNonlinearResult, post_nonlinear_ica
@@ -15,13 +17,16 @@ from ._radical import radical
 from ._sobi import sobi
 
 __all__ = [
+    "AmicaResult",
     "BinaryICAResult",
     "BinaryRecoding",
+    "Densities",
     "GroupICAResult",
     "NoisyICAResult",
     "OvercompleteResult",
     "PostNonlinearResult",
     "PursuitResult",
+    "amica",
     "binary_ica",
     "cubica",
     "generalized_binary_ica",
