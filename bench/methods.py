@@ -10,7 +10,6 @@ import numpy as np
 from scipy import signal
 
 from fastica_jit import amari_distance, analysis, fastica, methods, whitening
-from fastica_jit.mne import fit_ica
 from testbed import densities, likelihood, recordings
 from testbed.mixtures import mixing, mixture, or_mixture, recovery
 
@@ -34,7 +33,7 @@ def all_methods():
             ]
         )
         trials.append((S / S.std(axis=0) @ (A := mixing(rng, 6)).T, A))
-    names = "infomax", "jade", "cubica", "sobi", "projection_pursuit", "radical", "kernel_ica"
+    names = "infomax", "amica", "jade", "cubica", "sobi", "projection_pursuit", "radical", "kernel_ica"
     fits = {"fastica": fastica, 'fastica(fun="adaptive")': functools.partial(fastica, fun="adaptive")}
     rows = []
     for name, fit in (fits | {name: getattr(methods, name) for name in names}).items():
@@ -152,23 +151,6 @@ def references():
         ]
     )
 
-    raw = recordings.eegbci_raw()
-    ours, theirs = np.median(
-        [
-            [timed(fit_ica, raw, rng=seed)[0], timed(mne.preprocessing.ICA(random_state=seed).fit, raw)[0]]
-            for seed in range(5)
-        ],
-        axis=0,
-    )
-    rows.append(
-        [
-            "`mne.fit_ica`, 64-channel EEG",
-            "MNE's `ICA.fit`",
-            duration(ours),
-            ratio(theirs / ours),
-            "median of 5 seeds",
-        ]
-    )
     if is_installed("nilearn"):
         rows.append(_beside_canica())
     return table(["Ours", "Reference", "our time", "times as fast", "Check"], rows)

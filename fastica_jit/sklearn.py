@@ -14,12 +14,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._api.plan import Plan, method_for, second_looks_for, solver_for
+from ._api.plan import Plan, method_for, second_looks_for, solver_for, with_fun_args
 from ._api.running import run
 from ._api.starts import MatrixStart, RandomStart, Start, checked_matrix, in_numbers_of
 from ._backends.mapping import ColumnMap, Columns
 from ._backends.opening import opened_real
-from ._contrasts import Fun, LogCosh
+from ._contrasts import Fun
 from ._core import checks
 from ._core.linalg import polar, unit_rows
 from ._core.request import Projection
@@ -209,13 +209,9 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return _GivenStart(checked_matrix(self.w_init), is_white=bool(self.whiten))
 
     def _contrast(self) -> Fun:
-        arguments = self.fun_args or {}
         if callable(self.fun):
-            return functools.partial(_checked_call, self.fun, arguments)
-        alpha = arguments.get("alpha", 1.0)
-        if not 1 <= alpha <= 2:
-            raise ValueError("alpha must be in [1,2]. For other values, pass fun=LogCosh(a).")
-        return LogCosh(alpha) if alpha != 1 and self.fun in ("auto", "logcosh") else self.fun
+            return functools.partial(_checked_call, self.fun, self.fun_args or {})
+        return with_fun_args(self.fun, self.fun_args)
 
     @property
     def _n_features_out(self) -> int:

@@ -1,6 +1,7 @@
-"""The likelihoods that Infomax maximises, for comparing any program's unmixing matrix."""
+"""Likelihoods and independence, for comparing any program's unmixing matrix."""
 
 import numpy as np
+from scipy import stats
 from scipy.io import loadmat
 
 
@@ -42,6 +43,16 @@ def extended(X, unmixing):
         normalizer = np.log(np.trapezoid(np.exp(-penalty(grid)), grid))
         each.append(_at_best_scale(y, lambda y, sign=sign: y + sign * np.tanh(y), penalty) - normalizer)
     return volume + np.max(each, axis=0).sum()
+
+
+def information_reduction(X, unmixing):
+    """In bits per sample, by SciPy's spacing entropies: a judge that shares nothing with our histograms."""
+    window = int(len(X) ** 0.5 / 2)
+    channels, sources = (
+        stats.differential_entropy(each, window_length=window, method="ebrahimi").sum()
+        for each in (X, X @ unmixing.T)
+    )
+    return (np.linalg.slogdet(unmixing)[1] + channels - sources) / np.log(2)
 
 
 def eeglab_decomposition(folder):

@@ -27,6 +27,13 @@ def eegbci_raw():
     return mne.concatenate_raws([mne.io.read_raw_edf(run, preload=True).filter(1, None) for run in runs])
 
 
+def eegbci_for_iclabel():
+    """With electrode positions and the average reference."""
+    raw = eegbci_raw()
+    mne.datasets.eegbci.standardize(raw)
+    return raw.set_montage("standard_1005").set_eeg_reference("average")
+
+
 @functools.cache
 def eeglab():
     return eeglab_raw().get_data().T

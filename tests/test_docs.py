@@ -5,15 +5,32 @@ from pathlib import Path
 
 import pytest
 
+from testbed.recordings import eegbci_for_iclabel
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/getting-started.md", "docs/small-fits.md"])
-def test_code_runs(page):
+def run(page):
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)), names)
+    return names
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/getting-started.md", "docs/small-fits.md"])
+def test_code_runs(page):
+    names = run(page)
     assert names["result"].converged and names["cleaned"].shape == names["X"].shape
+
+
+@pytest.mark.filterwarnings("ignore:.*between 1 and 100 Hz")
+def test_the_eeg_page_removes_the_blinks(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    eegbci_for_iclabel().save("subject_raw.fif")
+    names = run("docs/eeg.md")
+    before, after = (names[name].get_data("Fp1").std() for name in ("raw", "cleaned"))
+    assert after < before / 2 and names["amica"].converged
+    assert {"scalp_maps.png", "subject-ica.fif"} < {path.name for path in tmp_path.iterdir()}
 
 
 def test_links_resolve():

@@ -90,7 +90,7 @@ FITS = {
     "noisy": functools.partial(methods.noisy_ica, X, 4, 0.01),
     **{
         name: functools.partial(getattr(methods, name), X)
-        for name in ("infomax", "jade", "cubica", "sobi", "radical", "kernel_ica")
+        for name in ("infomax", "amica", "jade", "cubica", "sobi", "radical", "kernel_ica")
     },
 }
 

@@ -15,7 +15,7 @@ from testbed import densities, likelihood, recordings
 from testbed.mixtures import assert_same_fit, mixing, mixture, recovery
 from testbed.records import assert_equal_records
 
-STREAMING = ["infomax", "jade", "cubica", "sobi", "projection_pursuit"]
+STREAMING = ["infomax", "amica", "jade", "cubica", "sobi", "projection_pursuit"]
 LINEAR = [*STREAMING, "radical", "kernel_ica"]
 
 
@@ -47,8 +47,9 @@ def test_each_separates_untidy_data_and_can_be_saved(name, tmp_path):
 def test_disk_and_dask_give_the_same(name, tmp_path):
     X, fit = coloured(200_000)[0], getattr(methods, name)
     np.save(tmp_path / "x.npy", X)
-    assert_same_fit(fit(np.load(tmp_path / "x.npy", mmap_mode="r"), memory="4 MB"), fit(X), 1e-3)
-    assert_same_fit(fit(da.from_array(X, (30_001, 2))), fit(X), 1e-3)
+    atol = 5e-3 if name == "amica" else 1e-3  # its densities start from another subsample
+    assert_same_fit(fit(np.load(tmp_path / "x.npy", mmap_mode="r"), memory="4 MB"), fit(X), atol)
+    assert_same_fit(fit(da.from_array(X, (30_001, 2))), fit(X), atol)
 
 
 @pytest.mark.parametrize("extended", [True, False])

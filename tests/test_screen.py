@@ -271,7 +271,7 @@ def test_a_huge_fill_value_does_not_spoil_a_session_s_mean(rows):
     assert recovery(S, result.transform(X)) > 0.99
 
 
-LINEAR = ["infomax", "jade", "cubica", "sobi", "projection_pursuit", "radical", "kernel_ica"]
+LINEAR = ["infomax", "amica", "jade", "cubica", "sobi", "projection_pursuit", "radical", "kernel_ica"]
 OUTLIERS_OF = {
     "fastica": lambda X, **options: fastica(X, **options).outliers,
     **{

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._backends.mapping import check_columns
-from .._contrasts import BUILT_IN, Fun, contrast_of
+from .._contrasts import BUILT_IN, Fun, LogCosh, contrast_of
 from .._core import checks
 from .._core.contrast import Contrast, gaussian_spread
 from .._core.recording import Recording
@@ -106,6 +106,18 @@ def checked_contrast(algorithm: Algorithm, fun: Fun) -> Contrast:
     contrast = contrast_of(fun)
     gaussian_spread(contrast)  # tries a user's function before any long work
     return contrast
+
+
+def with_fun_args(fun: Fun, fun_args: dict[str, Any] | None) -> Fun:
+    """`fun` with its arguments, as scikit-learn and MNE pass them."""
+    if not fun_args:
+        return fun
+    if callable(fun):
+        return functools.update_wrapper(functools.partial(fun, **fun_args), fun)
+    alpha = fun_args.get("alpha", 1.0)
+    if not 1 <= alpha <= 2:
+        raise ValueError("alpha must be in [1,2]. For other values, pass fun=LogCosh(a).")
+    return LogCosh(alpha) if alpha != 1 and fun in ("auto", "logcosh") else fun
 
 
 def _name_of(fun: Fun) -> str:

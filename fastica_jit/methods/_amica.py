@@ -29,7 +29,7 @@ from .._solvers.driver import Callback, Driver
 from .._solvers.rough import rough_default
 from .._solvers.subsamples import LEAST_STRIDE, about
 from ._mixture_likelihood import STEPS_PER_REFIT, Alternation
-from ._mixtures import Densities, Mixtures, joint_log_density
+from ._mixtures import Densities, densities_of, joint_log_density
 
 MOST_MIXTURES = 16
 START_STEPS, START_ROWS_PER_COMPONENT = 84, 1000
@@ -77,8 +77,8 @@ class AmicaResult(ICAResult):
         --------
         >>> import numpy as np
         >>> X = np.random.default_rng(0).laplace(size=(5000, 2))
-        >>> amica(X).log_likelihood([[0, 0], [3, 4]]).round()
-        array([-1., -8.])
+        >>> print(amica(X).log_likelihood(X).mean().round(1))  # -2 (1 + log 2)
+        -3.4
         """
         unmix = Projection(self.mean, self.unmixing)
         of_rows = functools.partial(_log_likelihood, unmix, self.densities, _log_volume(self.mixing))
@@ -119,7 +119,7 @@ def amica(
         Each time, those go whose log likelihood is so many standard deviations below the mean of the
         rows that are left. At least 1.
     screen, tol, max_iter, rng, workers, memory, progress, callback : optional
-        As for `fastica`. To converge, the densities must have stopped improving too.
+        As for `fastica`.
 
     Returns
     -------
@@ -159,7 +159,7 @@ def amica(
         w = unit_rows(solution.w)
         solution = replace(solution, w=w, significance=shape_significance(prepared.samples, w))
         result = report(prepared, solution, driver.course, Method("amica"))
-    return AmicaResult(**vars(result), densities=_densities_of(result, fit), rejected=rejected)
+    return AmicaResult(**vars(result), densities=_arranged_densities(result, fit), rejected=rejected)
 
 
 def _from_the_better_start(
@@ -182,17 +182,17 @@ def _from_the_better_start(
 
 
 def _unlikely_rows(fit: Alternation, samples: Samples, n_deviations: float) -> Array:
-    pieces = samples.reduce(_Likelihoods(fit.w, fit.mixtures.densities()))
+    pieces = samples.reduce(_Likelihoods(fit.w, densities_of(fit.mixtures.parameters)))
     rows, likelihoods = map(np.concatenate, zip(*pieces))
     return rows[likelihoods < likelihoods.mean() - n_deviations * likelihoods.std()]
 
 
-def _densities_of(result: ICAResult, fit: Alternation) -> Densities:
+def _arranged_densities(result: ICAResult, fit: Alternation) -> Densities:
     """In its order, signs and scales."""
     order = np.argsort(result.extraction_order)
     w = fit.w[order]
     factors = np.vecdot(result.w, w) / np.vecdot(w, w)
-    return Mixtures(fit.mixtures.parameters[order]).densities(factors)
+    return densities_of(fit.mixtures.parameters[order], factors)
 
 
 @dataclass(frozen=True)

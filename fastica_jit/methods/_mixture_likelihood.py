@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._contrasts import LogCosh
+from .._core.contrast import Contrast
 from .._core.samples import Samples
 from .._core.types import Array
 from .._solvers.descent import Slope, descent
@@ -20,6 +20,8 @@ NEGLIGIBLE_NATS, NEGLIGIBLE_PER_SAMPLE = 0.1, 1e-6
 """For each source. Fitting one parameter to noise gains 0.5 nats; and histograms resolve no less per row."""
 ROUGH_TOL, ROUGH_NATS = 1e-5, 0.5
 """Enough to rank two fits, and far below a subsample's own error."""
+LOG_DENSITY_SPREAD = 1.0
+"""The standard deviation of a Laplace source's log density. A Gaussian's is 0.7."""
 CURVATURE_DOUBT = 0.1
 """As a share of the sources' Fisher information beyond a Gaussian's."""
 
@@ -46,7 +48,7 @@ class Alternation:
     def likelihood(self, samples: Samples) -> float:
         """Per sample. One pass."""
         self.mixtures = self.mixtures.refitted(samples, self.w)
-        return self.mixtures.likelihood + np.linalg.slogdet(self.w)[1]
+        return self.mixtures.likelihood.sum() + np.linalg.slogdet(self.w)[1]
 
     def _steps(self, samples: Samples, tol: float, negligible_nats: float) -> Iterator[Step]:
         for step in self._by_turns(samples, tol, negligible_nats):
@@ -54,22 +56,21 @@ class Alternation:
             yield step
 
     def _by_turns(self, samples: Samples, tol: float, negligible_nats: float) -> Iterator[Step]:
-        """The densities are refitted until a whole round gains nothing. Only then can a step meet `tol`."""
+        """A step meets `tol` only just after a refit, or once a whole round has gained nothing."""
         negligible = len(self.w) * max(negligible_nats / samples.n, NEGLIGIBLE_PER_SAMPLE)
         w = self.w
         loss = _UnderMixtures(self._refit(samples, w), tol)
         search = loss.search()
         while True:
             steps = descent(search, loss.objective.at(w))
-            first = next(steps)._replace(gain=self.mixtures.gain / loss.sampling_error)
-            gain = 0.0
-            for step in itertools.chain([first], itertools.islice(steps, STEPS_PER_REFIT)):
+            gain = self.mixtures.gain.sum()
+            yield next(steps)._replace(gain=gain / loss.sampling_error)
+            for step in itertools.islice(steps, STEPS_PER_REFIT):
                 gain += step.gain * loss.sampling_error
                 if step.turns.max() <= tol:
                     break
                 yield step
             if gain < negligible:
-                yield step
                 yield from steps
             w = step.w
             loss.switch_to(self._refit(samples, w))
@@ -84,9 +85,8 @@ class _UnderMixtures(Likelihood):
 
     def __init__(self, objective: Objective, tol: float) -> None:
         super().__init__(objective, tol)
-        smooth = Objective(objective.samples, LogCosh())  # a few parts are nearly as smooth
-        self.longest_step = smooth.contrast.longest_step
-        self.sampling_error = smooth.sampling_error
+        self.longest_step = Contrast.longest_step  # a few parts are smoother than other tables
+        self.sampling_error = LOG_DENSITY_SPREAD * (objective.samples.width / objective.samples.n) ** 0.5
 
     def slope(self, point: Point) -> Slope:
         slope = super().slope(point)

@@ -4,8 +4,9 @@ A histogram holds all that the fit needs, so its cost does not grow with the dat
 steps affordable, and a few of them do the work of hundreds of EM's.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import digamma, gammaln, softmax
@@ -26,12 +27,14 @@ LEAST_CELLS = 4
 """In a part's scale. A narrower one would fit the grid, and on a discrete source shrink for ever."""
 WIDEST, MOST_LOGIT = 1e3, 12.0
 """The grid ends about there; and a weight of exp(-24) is as good as none."""
-FIRST_DAMPING, AFTER_SUCCESS, AFTER_FAILURE = 1e-3, 1 / 3, 10.0
+FIRST_DAMPING, LEAST_DAMPING = 0.1, 1e-6
+AFTER_SUCCESS, AFTER_FAILURE = 1 / 3, 8.0
 LEAST_CURVATURE = 1e-4
 """Is damped too, so that the parameters of a part without samples stay where they are."""
 FIRST_ITERATIONS, LATER_ITERATIONS = 20, 4
-NEAREST = 1e-12
-"""To a part's location, so that the logarithm of the distance is finite."""
+EM_PERIOD = 4
+TINY = 1e-12
+"""Keeps logarithms finite."""
 LEAST_EXPONENT = -60.0
 """Subnormal numbers are slow."""
 
@@ -102,10 +105,11 @@ def _terms(densities: Densities, sources: Block) -> _Terms:
     log_scales = np.log(densities.scales)
     log_peaks = np.log(densities.weights / 2) - log_scales - gammaln(1 + 1 / densities.shapes)
     location, log_scale, shape, log_peak = (
-        sources.put(each[..., None]) for each in (densities.locations, log_scales, densities.shapes, log_peaks)
+        sources.put(each[..., None])
+        for each in (densities.locations, log_scales, densities.shapes, log_peaks)
     )
     offset = sources.rows.T[:, None, :] - location
-    log_distance = xp.log(xp.abs(offset) + NEAREST) - log_scale
+    log_distance = xp.log(xp.abs(offset) + TINY) - log_scale
     power = xp.exp(shape * log_distance)
     log_part = log_peak - power
     largest = xp.max(log_part, axis=1, keepdims=True)
@@ -120,44 +124,47 @@ def joint_log_density(densities: Densities, sources: Block) -> Any:
 
 
 class Mixtures(NamedTuple):
-    """`Densities` in the coordinates in which they are fitted."""
+    """`Densities` in the coordinates in which they are fitted, with the state of each one's fit."""
 
     parameters: Array
     """(sources, 4, parts): logits of the weights, locations, logarithms of the scales, and shapes."""
-    likelihood: float = np.nan
-    gain: float = np.nan
-    """Their summed log density per sample at the last refit, and by how much that has raised it."""
+    damping: Array
+    likelihood: Array
+    gain: Array
+    """The mean log density at the last refit, and by how much that has raised it."""
 
     @classmethod
-    def first(cls, samples: Samples, w: Array, n_parts: int) -> Self:
+    def first(cls, samples: Samples, w: Array, n_parts: int) -> "Mixtures":
         """The better of two fits: from parts side by side, and from parts of different widths."""
         shares = _shares(samples, w)
         spread = np.linspace(-1, 1, n_parts)
         level = np.zeros(n_parts)
-        side_by_side = [level, 0.7 * spread, level - 0.3, level + 1.5]
+        side_by_side = [level, spread, level - 0.3, level + 2]
         nested = [-spread, 0.1 * spread, 0.7 * spread, level + 1.5]
+        damping = np.full(len(w), FIRST_DAMPING)
         one, other = (
-            _climb_in_batches(samples, np.tile(start, (len(w), 1, 1)), shares, FIRST_ITERATIONS)
+            _climb_in_batches(samples, np.tile(start, (len(w), 1, 1)), damping, shares, FIRST_ITERATIONS)
             for start in (side_by_side, nested)
         )
-        is_better = one.likelihood > other.likelihood
-        return cls(np.where(is_better[:, None, None], one.parameters, other.parameters))
+        return cls(*_where(one.likelihood > other.likelihood, one, other))
 
-    def refitted(self, samples: Samples, w: Array) -> Self:
+    def refitted(self, samples: Samples, w: Array) -> "Mixtures":
         """One pass."""
-        fit = _climb_in_batches(samples, self.parameters, _shares(samples, w), LATER_ITERATIONS)
-        return type(self)(fit.parameters, fit.likelihood.sum(), fit.gain.sum())
-
-    def densities(self, factors: Array | float = 1.0) -> Densities:
-        """Those of the sources, each times its factor."""
-        logits, locations, log_scales, shapes = self.parameters.transpose(1, 0, 2)
-        factors = np.reshape(factors, (-1, 1))
-        return Densities(softmax(logits, axis=1), locations * factors, np.exp(log_scales) * abs(factors), shapes)
+        damping = np.minimum(self.damping, FIRST_DAMPING)  # at an optimum all steps fail, but it has moved
+        return _climb_in_batches(samples, self.parameters, damping, _shares(samples, w), LATER_ITERATIONS)
 
     def table(self, samples: Samples) -> Table:
         """Their scores -p'/p, for the kernels."""
         batches = samples.runtime.batches(self.parameters, NUMBERS_PER_PART * self.parameters.shape[2])
-        return Table.through(np.concatenate([_pulls(*_on_grid(each, _EDGES)).sum(axis=1) for each in batches]))
+        scores = [_pulls(*_on_grid(each, _EDGES)).sum(axis=1) for each in batches]
+        return Table.through(np.concatenate(scores))
+
+
+def densities_of(parameters: Array, factors: Array | float = 1.0) -> Densities:
+    """Those of the sources, each times its factor."""
+    logits, locations, log_scales, shapes = parameters.transpose(1, 0, 2)
+    factors = np.reshape(factors, (-1, 1))
+    return Densities(softmax(logits, axis=1), locations * factors, np.exp(log_scales) * abs(factors), shapes)
 
 
 def scaled_to_grid(samples: Samples, w: Array) -> Array:
@@ -166,53 +173,74 @@ def scaled_to_grid(samples: Samples, w: Array) -> Array:
     return w * ((2 / np.pi) ** 0.5 / sizes[:, None])
 
 
-class _Fit(NamedTuple):
-    parameters: Array
-    likelihood: Array
-    gain: Array
-
-
 def _shares(samples: Samples, w: Array) -> Array:
     return samples.reduce(Histogram(w, CELLS)) / samples.n
 
 
-def _climb_in_batches(samples: Samples, parameters: Array, shares: Array, n_iterations: int) -> _Fit:
+def _where(chosen: Array, these: Sequence[Array], others: Sequence[Array]) -> list[Array]:
+    """Source by source."""
+    return [np.where(chosen, this.T, other.T).T for this, other in zip(these, others)]
+
+
+def _climb_in_batches(
+    samples: Samples, parameters: Array, damping: Array, shares: Array, n_iterations: int
+) -> Mixtures:
     batches = samples.runtime.batches(np.arange(len(shares)), NUMBERS_PER_PART * parameters.shape[2])
-    fits = [_climb(parameters[some], shares[some], n_iterations) for some in batches]
-    return _Fit(*map(np.concatenate, zip(*fits)))
+    fits = [_climb(parameters[some], damping[some], shares[some], n_iterations) for some in batches]
+    return Mixtures(*map(np.concatenate, zip(*fits)))
 
 
-def _climb(parameters: Array, shares: Array, n_iterations: int) -> _Fit:
+class _Expansion(NamedTuple):
+    """The mean log density of each histogram, about some parameters."""
+
+    parameters: Array
+    likelihood: Array
+    gradient: Array
+    information: Array
+
+
+def _climb(parameters: Array, damping: Array, shares: Array, n_iterations: int) -> Mixtures:
     """Levenberg-Marquardt steps. The sum of the squared scores stands in for the Hessian (Fisher)."""
     is_occupied = shares.any(axis=0)
     shares, y = shares[:, is_occupied], _MIDDLES[is_occupied]
-    likelihood, gradient, information = _expansion(parameters, shares, y)
-    first_likelihood = likelihood
-    damping = np.full(len(parameters), FIRST_DAMPING)
-    for _ in range(n_iterations):
-        moved = parameters + _step(parameters, gradient, information, damping)
-        trial = np.clip(moved, *_bounds(moved))
-        expansion = _expansion(trial, shares, y)
-        is_better = expansion[0] > likelihood
-        parameters, likelihood, gradient, information = (
-            np.where(is_better, new.T, old.T).T
-            for new, old in zip((trial, *expansion), (parameters, likelihood, gradient, information))
-        )
-        damping *= np.where(is_better, AFTER_SUCCESS, AFTER_FAILURE)
-    return _Fit(parameters, likelihood, likelihood - first_likelihood)
+    first = here = _expand(parameters, shares, y)
+    for number in range(n_iterations):
+        is_em = number % EM_PERIOD == 0
+        moved = here.parameters + (_em_step(here) if is_em else _step(here, damping))
+        trial = _expand(np.clip(moved, *_bounds(moved)), shares, y)
+        is_better = trial.likelihood > here.likelihood
+        here = _Expansion(*_where(is_better, trial, here))
+        if not is_em:
+            damping = np.maximum(damping * np.where(is_better, AFTER_SUCCESS, AFTER_FAILURE), LEAST_DAMPING)
+    return Mixtures(here.parameters, damping, here.likelihood, here.likelihood - first.likelihood)
 
 
-def _step(parameters: Array, gradient: Array, information: Array, damping: Array) -> Array:
-    """No entry exceeds 1, and a parameter that presses against its bound stays there."""
+def _em_step(here: _Expansion) -> Array:
+    """For the weights and scales. It reaches a far tail at once, whose huge scores hold other steps back."""
+    logits, _, _, shapes = here.parameters.transpose(1, 0, 2)
+    by_logit, _, by_log_scale, _ = here.gradient.transpose(1, 0, 2)
+    weights = softmax(logits, axis=1)
+    shares = np.maximum(weights + by_logit, TINY)
+    step = np.zeros(here.parameters.shape)
+    step[:, 0] = np.log(shares / weights)
+    step[:, 2] = np.log(np.maximum(1 + by_log_scale / shares, TINY)) / shapes
+    return step
+
+
+def _step(here: _Expansion, damping: Array) -> Array:
+    """No parameter moves by more than its unit, and one that presses against its bound stays there."""
+    parameters = here.parameters
     low, high = _bounds(parameters)
-    is_held = np.where(gradient < 0, parameters <= low, parameters >= high)
-    is_free = ~is_held.reshape(len(parameters), -1, 1)
-    matrix = information * (is_free & is_free.mT)
+    units = np.ones(parameters.shape)
+    units[:, 1] = np.exp(parameters[:, 2])
+    units[np.where(here.gradient < 0, parameters <= low, parameters >= high)] = 0
+    column = units.reshape(len(units), -1, 1)
+    matrix = here.information * column * column.mT
     diagonal = np.einsum("kii->ki", matrix)
     diagonal += damping[:, None] * (diagonal + LEAST_CURVATURE)
-    step = np.linalg.solve(matrix, gradient.reshape(is_free.shape) * is_free)
+    step = np.linalg.solve(matrix, here.gradient.reshape(column.shape) * column)
     step /= np.maximum(np.abs(step).max(axis=1, keepdims=True), 1)
-    return step.reshape(parameters.shape)
+    return units * step.reshape(units.shape)
 
 
 def _bounds(parameters: Array) -> tuple[Array, Array]:
@@ -223,8 +251,8 @@ def _bounds(parameters: Array) -> tuple[Array, Array]:
     return low, high
 
 
-def _expansion(parameters: Array, shares: Array, y: Array) -> tuple[Array, Array, Array]:
-    """The mean log density of histograms on the points y; its gradient; and its Fisher information."""
+def _expand(parameters: Array, shares: Array, y: Array) -> _Expansion:
+    """For histograms on the points y."""
     terms, shapes = _on_grid(parameters, y)
     log_density, responsibility, _, log_distance, power = terms
     by_logit = responsibility - softmax(parameters[:, 0, :, None], axis=1)
@@ -233,16 +261,16 @@ def _expansion(parameters: Array, shares: Array, y: Array) -> tuple[Array, Array
     scores = np.concatenate([by_logit, _pulls(terms, shapes), by_log_scale, by_shape], axis=1)
     weighted = scores * shares[:, None]
     gradient = weighted.sum(axis=2).reshape(parameters.shape)
-    return np.vecdot(shares, log_density), gradient, weighted @ scores.mT
+    return _Expansion(parameters, np.vecdot(shares, log_density), gradient, weighted @ scores.mT)
 
 
 def _on_grid(parameters: Array, y: Array) -> tuple[_Terms, Array]:
     """The terms at the same y for all sources, and the shapes to go with them."""
-    densities = Mixtures(parameters).densities()
+    densities = densities_of(parameters)
     return _terms(densities, Block(y[:, None], np.empty(0))), densities.shapes[..., None]
 
 
 def _pulls(terms: _Terms, shapes: Array) -> Array:
     """The derivative of the log density by each part's location. Their sum is -p'/p."""
-    slope = shapes * terms.power / np.copysign(np.abs(terms.offset) + NEAREST, terms.offset)
+    slope = shapes * terms.power / np.copysign(np.abs(terms.offset) + TINY, terms.offset)
     return terms.responsibility * slope * (terms.offset != 0)

@@ -1,0 +1,100 @@
+"""From MNE's settings to a method's options, and back to a true record of what ran."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from .. import methods
+from .._api.fastica import fastica
+from .._api.plan import with_fun_args
+from .._contrasts import LogCosh
+from .._core import checks
+from .._core.contrast import Contrast
+from .._core.types import Components, Data, Seed
+from .._result import ICAResult
+from .._runtime.budget import Memory
+
+METHODS: dict[str, Callable[..., ICAResult]] = {
+    "fastica": fastica,
+    "infomax": methods.infomax,
+    "amica": methods.amica,
+    "jade": methods.jade,
+    "sobi": methods.sobi,
+}
+NOT_RECORDED = "rng", "workers", "memory", "progress", "callback"
+"""The seed has a place of its own, and the others do not define the fit."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: str
+    options: dict[str, Any]
+    """All of the method's keywords, with their defaults."""
+
+    @classmethod
+    def of(
+        cls,
+        method: str,
+        fit_params: dict[str, Any] | None,
+        max_iter: int | str,
+        random_state: Seed,
+        options: dict[str, Any],
+    ) -> Self:
+        checks.choice("method", method, METHODS)
+        parameters = inspect.signature(METHODS[method]).parameters.values()
+        defaults = {each.name: each.default for each in parameters if each.kind is each.KEYWORD_ONLY}
+        given = dict(fit_params or {})
+        if twice := given.keys() & options.keys():
+            raise TypeError(f"{min(twice)} is given twice: as a keyword, and in fit_params.")
+        given |= options
+        if max_iter != "auto":
+            given.setdefault("max_iter", max_iter)  # as in MNE, fit_params has the last word
+        if random_state is not None and given.setdefault("rng", random_state) is not random_state:
+            raise TypeError("Pass either rng or random_state, not both.")
+        if "rng" not in defaults:
+            given.pop("rng", None)  # nothing is random
+        if method == "fastica":
+            given["fun"] = with_fun_args(given.get("fun", defaults["fun"]), given.pop("fun_args", None))
+            if given.get("algorithm") == "parallel":
+                given["algorithm"] = "symmetric"
+        if unknown := given.keys() - defaults.keys():
+            raise TypeError(
+                f"method={method!r} has no option {min(unknown)!r}. It takes {', '.join(defaults)}."
+            )
+        return cls(method, defaults | given)
+
+    @property
+    def memory(self) -> Memory:
+        return self.options["memory"]
+
+    @property
+    def workers(self) -> int | None:
+        return self.options["workers"]
+
+    def fit(self, data: Data, n_components: Components, memory: Memory) -> ICAResult:
+        return METHODS[self.method](data, n_components, **self.options | {"memory": memory})
+
+    def record(self, ica: Any) -> None:
+        """In MNE's words, and in types that its files can hold."""
+        used = {name: value for name, value in self.options.items() if name not in NOT_RECORDED}
+        if used.get("algorithm") == "symmetric":
+            used["algorithm"] = "parallel"
+        if isinstance(fun := used.get("fun"), LogCosh):
+            used |= {"fun": "logcosh", "fun_args": {"alpha": fun.a}}
+        ica.method = self.method
+        ica.fit_params = {name: _plain(value) for name, value in used.items()}
+        ica.max_iter = self.options["max_iter"]
+        ica.random_state = self.options.get("rng")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic | list | tuple | range):
+        return np.asarray(value).tolist()
+    if value is None or isinstance(value, str | int | float | dict):
+        return value
+    if isinstance(value, Contrast):
+        return value.label
+    return getattr(value, "__name__", type(value).__name__)
