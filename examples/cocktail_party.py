@@ -1,4 +1,4 @@
-"""Mix some sounds, and separate them again.
+"""Mix some sounds without delays or echoes, and separate them again. For a room, see speakers_in_a_room.py.
 
 python examples/cocktail_party.py [first.wav second.wav ...] [--output FOLDER]
 """

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from testbed.mixtures import recovery
 from testbed.recordings import eegbci_for_iclabel
 
 ROOT = Path(__file__).parent.parent
@@ -21,6 +22,11 @@ def run(page):
 def test_code_runs(page):
     names = run(page)
     assert names["result"].converged and names["cleaned"].shape == names["X"].shape
+
+
+def test_the_audio_page_separates_its_subjects():
+    names = run("docs/audio.md")
+    assert min(map(recovery, names["S"], names["sources"])) > 0.99
 
 
 @pytest.mark.filterwarnings("ignore:.*between 1 and 100 Hz")

@@ -36,6 +36,15 @@ def test_cocktail_party_of_speech(run, tmp_path):
     )
 
 
+def test_speakers_in_a_simulated_room_and_from_its_file(run, tmp_path):
+    assert float(run("speakers_in_a_room").split()[-1]) > 0.95
+    expected = wavfile.read(tmp_path / "speaker_1.wav")[1]
+    rate, room = wavfile.read(tmp_path / "room.wav")
+    wavfile.write(tmp_path / "whole_numbers.wav", rate, (room * 2**15).astype(np.int16))
+    run("speakers_in_a_room", tmp_path / "whole_numbers.wav")
+    np.testing.assert_allclose(wavfile.read(tmp_path / "speaker_1.wav")[1], expected, atol=0.01)
+
+
 def test_simulated_blinks(run):
     assert "Blinks: [0]" in run("eeg_blinks")
 

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 import fastica_jit
-from fastica_jit import analysis, fastica, methods
+from fastica_jit import analysis, audio, fastica, methods
 from fastica_jit.mne import fit_ica
 from testbed.mixtures import mixing, mixture, or_mixture
 
@@ -73,6 +73,9 @@ JOBS = {
     "rejecting": fitting(methods.amica, "long", n_mixtures=6, n_rejections=2, max_iter=12),
     "likelihood": lambda: functools.partial(methods.amica(data("long")).log_likelihood, data("long")),
     "information": using(analysis.mutual_information_reduction, "many"),
+    "iva": lambda: functools.partial(methods.iva, data("long").reshape(5, -1, 8), max_iter=5),
+    "audio": fitting(audio.separate, "long", 3, rate=16_000, max_iter=25),
+    "ilrma": fitting(audio.separate, "long", rate=16_000, method="ilrma", tol=0.01),
     "jade": fitting(methods.jade, "cauchy"),
     "cubica": fitting(methods.cubica, "cauchy", max_iter=3),
     "sobi": fitting(methods.sobi, "slow", lags=[*range(1, 30), 5000], max_iter=3),

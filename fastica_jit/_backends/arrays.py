@@ -50,8 +50,8 @@ class ArrayRecording(Recording):
     def take(self, index: Array) -> Array:
         return self._live(self.array[index - self.first], index).rows
 
-    def take_all(self) -> Array:
-        return self._block(slice(0, self.n_rows)).rows
+    def take_stretch(self, start: int, stop: int) -> Array:
+        return self._block(slice(start - self.first, stop - self.first)).rows
 
     def pack(self, projection: Projection) -> Samples:
         if can_keep(count_tiles(self.n_rows), projection, self.runtime):

@@ -65,9 +65,12 @@ class Recording(ABC):
     def apply(self, mapping: RowMap, out: Data = None) -> Data:
         """The mapped rows: in `out`, or else in the same kind of array as the input."""
 
+    def take_stretch(self, start: int, stop: int) -> Array:
+        """`take` for consecutive rows. It may be a view of the user's array."""
+        return self.take(np.arange(start, stop))
+
     def take_all(self) -> Array:
-        """`take` for every row. It may be a view of the user's array."""
-        return self.take(np.arange(self.n_rows))
+        return self.take_stretch(0, self.n_rows)
 
     def without(self, index: Array) -> Self:
         """The same recording with exactly the rows at the sorted `index` omitted."""

@@ -51,6 +51,12 @@ def empty_tiles(*shape: int, dtype: DTypeLike, length: int = TILE) -> Array:
     return rows.reshape(*shape, rows.shape[1])
 
 
+def empty_aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """One that starts a cache line, and has no gaps."""
+    size = math.prod(shape)
+    return empty_rows(1, size, dtype)[0, :size].reshape(shape)
+
+
 @register_jitable
 def empty_rows(count: int, length: int, dtype: DTypeLike) -> Array:
     """The same in two dimensions. The spare line keeps rows from all falling into the same cache sets."""

@@ -6,6 +6,7 @@ from ._cubica import cubica
 from ._generalized_binary import BinaryRecoding, generalized_binary_ica
 from ._group import GroupICAResult, group_ica
 from ._infomax import infomax
+from ._iva import IVAResult, iva
 from ._jade import jade
 from ._kernel_ica import kernel_ica
 from ._mixtures import Densities
@@ -22,6 +23,7 @@ __all__ = [
     "BinaryRecoding",
     "Densities",
     "GroupICAResult",
+    "IVAResult",
     "NoisyICAResult",
     "OvercompleteResult",
     "PostNonlinearResult",
@@ -32,6 +34,7 @@ __all__ = [
     "generalized_binary_ica",
     "group_ica",
     "infomax",
+    "iva",
     "jade",
     "kernel_ica",
     "noisy_ica",

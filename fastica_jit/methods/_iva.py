@@ -1,0 +1,209 @@
+"""Independent vector analysis (Kim, Eltoft and Lee, 2006; Hiroe, 2006)."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from .._core import checks
+from .._core.linalg import leading_signs, phases
+from .._core.types import Array, Data
+from .._result.archive import Saveable
+from .._result.report import warn
+from .._runtime.blas import serial_blas
+from .._runtime.budget import Memory
+from .._runtime.runtime import Runtime
+from .._solvers.driver import Callback, Driver
+from ._auxiliary import DENSITIES, Density, SharedLoudness, auxiliary_steps
+from ._sets import SetAxes, Sets, principal_axes
+from ._stack import LEAST_POWER, Stack
+
+ROUGH_TOL, ROUGH_STEPS = 1e-4, 50
+"""By then the sources are apart in each set, though perhaps in another order."""
+LEAST_GAIN = 1e-6
+"""Of the loss per set. Less may be rounding."""
+BYTES_PER_POOLED_VALUE = 64
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class IVAResult(Saveable):
+    """The answer of `iva`: a decomposition of each of d sets, in which component j is the same source.
+
+    Attributes
+    ----------
+    unmixing : ndarray of shape (d, k, p)
+        The sources of set i are ``(X[i] - mean[i]) @ unmixing[i].T``, with unit variance. Real ones
+        correlate positively with those of the first set. A set of lower rank than k has weaker ones.
+    mixing : ndarray of shape (d, p, k)
+        Components are sorted by the variance that they explain, with each channel counting alike.
+    mean : ndarray of shape (d, p)
+    converged : bool
+    n_iter : int
+    history : ndarray
+        The measure of convergence after each step.
+    """
+
+    unmixing: Array
+    mixing: Array
+    mean: Array
+    converged: bool
+    n_iter: int
+    history: Array
+
+    def transform(self, X: Data) -> Array:
+        """The sources (d, n, k) of any samples (d, n, p) of the same sets."""
+        return (_matching(X, self.mixing, "X") - self.mean[:, None]) @ self.unmixing.mT
+
+    def inverse_transform(self, S: Data) -> Array:
+        """Mix sources (d, n, k) back into channels (d, n, p)."""
+        return _matching(S, self.unmixing, "S") @ self.mixing.mT + self.mean[:, None]
+
+    def __repr__(self) -> str:
+        d, k, p = self.unmixing.shape
+        state = "converged" if self.converged else "NOT converged"
+        return f"IVAResult({k} components of {p} columns in {d} sets, {state} in {self.n_iter} steps)"
+
+
+def iva(
+    X: Data,
+    n_components: int | None = None,
+    *,
+    model: str = "laplace",
+    tol: float = 1e-8,
+    max_iter: int = 1000,
+    workers: int | None = None,
+    memory: Memory = None,
+    progress: bool | None = None,
+    callback: Callback | None = None,
+) -> IVAResult:
+    """ICA of several data sets at once, each with a mixing of its own, whose sources belong together.
+
+    The sets may be subjects who saw the same film, or the frequency bins of a sound. What ties a source
+    together is that it is loud at the same samples in all sets. So flat sources, and Gaussian ones of
+    constant loudness, do not separate. For sound, `fastica_jit.audio.separate` does the whole job.
+
+    Parameters
+    ----------
+    X : array of shape (d, n, p), or a list of d arrays of shape (n, p)
+        Real or complex, with at most 1,000 channels. It is never changed.
+    n_components : int, optional
+        At most 64; by default, the highest rank of any set. With fewer, the rest is taken for noise.
+    model : {"laplace", "gauss"}
+        A spherical Laplace density; or a Gaussian one whose variance changes from sample to sample,
+        which is sharper with many sets, and overfits with only a few.
+    tol : float
+        The largest 1 - |cos| by which a step may turn a component, on average over the sets.
+    max_iter, workers, memory, progress, callback : optional
+        As for `fastica`. The samples are held in memory, in single precision.
+
+    Returns
+    -------
+    IVAResult
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> S = rng.normal(size=(5, 4000, 2)) * rng.exponential(size=(4000, 2))
+    >>> mixing = rng.normal(size=(5, 2, 2))
+    >>> result = iva(S @ mixing.mT)
+    >>> np.abs(result.unmixing @ mixing).argmax(axis=2).std(axis=0)  # the same order in all sets
+    array([0., 0.])
+    """
+    checks.choice("model", model, DENSITIES)
+    runtime = Runtime(workers, memory, progress)
+    driver = Driver(tol, max_iter, callback, runtime.progress)
+    sets = Sets(X, runtime)
+    d, n, _ = sets.shape
+    runtime.progress.rows_per_pass = n
+    with serial_blas(), closing(runtime.progress):
+        axes = principal_axes(sets, n_components)
+        m = axes.matrix.shape[1]
+        runtime.budget.reserve(BYTES_PER_POOLED_VALUE * n * m, "Comparing the sets", "order")
+        stack = Stack((d, n, m), sets.is_complex, runtime)
+        for span, white in axes.white(sets):
+            stack.fill(white, span.start)
+        stack.set_floor(axes.is_missing[..., None] * np.eye(m))
+        w, converged = _solve(stack, sets, axes, DENSITIES[model], driver)
+        unmixing, mixing = _arranged(w, axes, sets)
+    if not converged and not driver.was_stopped:
+        warn(f"IVA did not converge in {driver.n_iter} steps. Raise max_iter.")
+    return IVAResult(unmixing, mixing, axes.mean, converged, driver.n_iter, driver.course.history)
+
+
+def _solve(stack: Stack, sets: Sets, axes: SetAxes, density: Density, driver: Driver) -> tuple[Array, bool]:
+    """The filters for the white sets, and whether they have converged."""
+    model = SharedLoudness(stack, density)
+
+    def run(start: Array, **options: Any) -> tuple[Array, bool]:
+        if not driver.may_go_on:
+            return start, False
+        w = stack.spread(start)
+        solution = driver.run(auxiliary_steps(stack, model, w, driver.is_watched), **options)
+        return stack.gather(w), not solution.unsettled.any()
+
+    # All axes at first: with fewer, each set might settle on other sources.
+    rough, _ = run(axes.start(), tol=max(ROUGH_TOL, driver.tol), most_steps=ROUGH_STEPS)
+    w, energies = _in_one_order(rough, sets, axes, density)
+    w = w[:, np.sort(np.argsort(energies)[: axes.n_components])]
+    while True:
+        found, is_settled = run(w)
+        w = _in_one_order(found, sets, axes, density)[0] if is_settled else found
+        if w is found:
+            return w, is_settled
+
+
+def _in_one_order(w: Array, sets: Sets, axes: SetAxes, density: Density) -> tuple[Array, Array]:
+    """w with the rows of each set paired to those before by loudness, if that lowers the loss; else w itself.
+
+    Steps cannot swap two sources that are apart already. Also gives each source's energy.
+    """
+    orders = np.empty(w.shape[:2], int)
+    loudness, powers, paired_powers = np.zeros((3, sets.shape[1], w.shape[1]))
+    for span, white in axes.white(sets):
+        sizes = np.abs(white @ w[span].mT)
+        powers += (sizes**2).sum(axis=0)
+        for order, size in zip(orders[span], sizes):
+            order[:] = linear_sum_assignment(loudness.T @ size, maximize=True)[1]
+            paired = size[:, order]
+            loudness += paired - paired.mean(axis=0)
+            paired_powers += paired**2
+    before, after = (
+        density.energy(each / len(w) + LEAST_POWER).mean(axis=0) for each in (powers, paired_powers)
+    )
+    if after.sum() < before.sum() - LEAST_GAIN:
+        return np.take_along_axis(w, orders[..., None], axis=1), after
+    return w, before
+
+
+def _arranged(w: Array, axes: SetAxes, sets: Sets) -> tuple[Array, Array]:
+    """The unmixing and the mixing, with their scales, order and signs."""
+    w = w / np.linalg.norm(w, axis=2, keepdims=True)
+    mixing = axes.inverse @ np.linalg.pinv(w)
+    order = np.argsort(-(np.abs(mixing / axes.scale[..., None]) ** 2).sum(axis=(0, 1)), kind="stable")
+    w, mixing = w[:, order], mixing[..., order]
+    d, p, k = mixing.shape
+    signs = leading_signs(mixing.transpose(1, 0, 2).reshape(p, d * k)).reshape(d, k)
+    if not sets.is_complex:
+        signs = signs[0] * phases(_covariances_with_the_first(w, axes, sets))
+    return w @ axes.matrix * signs.conj()[..., None], mixing * signs[:, None]
+
+
+def _covariances_with_the_first(w: Array, axes: SetAxes, sets: Sets) -> Array:
+    covariances = np.empty(w.shape[:2])
+    for span, white in axes.white(sets):
+        sources = white @ w[span].mT
+        if not span.start:
+            first = sources[0]
+        covariances[span] = np.vecdot(sources.mT, first.T)
+    return covariances
+
+
+def _matching(X: Any, matrices: Array, name: str) -> Array:
+    """X as an array for as many sets as there are `matrices`, with a column for each of their rows."""
+    values, (d, width, _) = np.asarray(X), matrices.shape
+    if values.ndim != 3 or values.shape[::2] != (d, width):
+        raise ValueError(f"{name} must have the shape ({d}, samples, {width}), not {values.shape}.")
+    return values

@@ -1,0 +1,126 @@
+"""Several data sets of one shape: reading, checking and whitening them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backends.problems import problems_of
+from .._core import checks
+from .._core.recording import rounding_of
+from .._core.types import Array, Data
+from .._runtime.runtime import SCRATCH_PER_NUMBER, Runtime
+
+MOST_COMPONENTS, MOST_CHANNELS = 64, 1000
+SPARE_AXES = 8
+"""Principal axes beyond the components in which the sources are sought. A step's cost grows as the square."""
+RANK_MARGIN = 10.0
+ARITHMETIC_NOISE = 1e-14
+"""Of a correlation in float64."""
+BYTES_PER_LOADING = 160
+"""For each entry of each set's axes: they, the result's matrices, and temporaries."""
+
+
+class Sets:
+    """The user's data, checked, and read a few sets at a time."""
+
+    def __init__(self, X: Data, runtime: Runtime) -> None:
+        self._sets, self._runtime = problems_of(X), runtime
+        shapes = {np.shape(each) for each in self._sets} if isinstance(X, list | tuple) else {X.shape[1:]}
+        if len(shapes) > 1 or len(min(shapes)) != 2:
+            raise ValueError(f"All sets must have one shape (samples, channels), not {sorted(shapes)[:3]}.")
+        n, p = shapes.pop()
+        if not 0 < p < n:
+            raise ValueError(f"X must be (sets, samples, channels), but has {n:,} samples of {p:,} channels.")
+        checks.within_limit("iva", "channels", p, MOST_CHANNELS, "Reduce each set by PCA first.")
+        self.shape = len(self._sets), n, p
+        n_bytes = BYTES_PER_LOADING * len(self._sets) * p * p + SCRATCH_PER_NUMBER * 2 * n * p
+        runtime.budget.reserve(n_bytes, "Whitening the sets")
+        dtypes = {np.asarray(each[:1]).dtype for each in (self._sets if isinstance(X, list | tuple) else [X])}
+        if any(dtype.kind not in checks.NUMBER_KINDS for dtype in dtypes):
+            raise TypeError(f"X must hold numbers, not {' and '.join(map(str, dtypes))}.")
+        self.is_complex = any(dtype.kind == "c" for dtype in dtypes)
+        self.eps = max(map(rounding_of, dtypes))
+
+    def batches(self) -> Iterator[tuple[int, Array]]:
+        """The number of the first set, and the sets in double precision."""
+        d, n, p = self.shape
+        for some in self._runtime.batches(range(d), 2 * n * p):
+            sets = self._sets[some.start : some.stop]
+            if any(map(np.ma.is_masked, sets if isinstance(sets, list | tuple) else [sets])):
+                raise ValueError(
+                    "X has masked values, which iva cannot skip. Drop those samples in all sets."
+                )
+            values = np.asarray(sets, np.complex128 if self.is_complex else np.float64)
+            if not np.isfinite(values).all():
+                number, row, column = np.argwhere(~np.isfinite(values))[0]
+                raise ValueError(f"X[{some[number]}] holds NaN or infinity at row {row:,}, column {column}.")
+            yield some.start, values
+
+
+class SetAxes(NamedTuple):
+    """For each set. Those beyond a set's rank are zero, and marked as missing."""
+
+    mean: Array
+    matrix: Array
+    inverse: Array
+    scale: Array
+    is_missing: Array
+    n_components: int
+
+    def white(self, sets: Sets) -> Iterator[tuple[slice, Array]]:
+        """The numbers of a few sets, and their white samples."""
+        for first, some in sets.batches():
+            span = slice(first, first + len(some))
+            yield span, (some - self.mean[span, None]) @ self.matrix[span].mT
+
+    def start(self) -> Array:
+        """The sphered channels, which are alike in neighbouring frequency bins; or else the axes."""
+        d, m, p = self.matrix.shape
+        if m < p or self.is_missing.any():
+            return np.tile(np.eye(m), (d, 1, 1))
+        standardised = self.inverse / self.scale[..., None]
+        return standardised / np.linalg.norm(standardised, axis=1, keepdims=True)
+
+
+def principal_axes(sets: Sets, n_components: int | None) -> SetAxes:
+    """Of the standardised channels."""
+    if n_components is not None:
+        _check_count(checks.count("n_components", n_components))
+    pieces = [_moments(some, sets.eps) for _, some in sets.batches()]
+    mean, scale, correlation, noise = map(np.concatenate, zip(*pieces))
+    values, vectors = (each[..., ::-1] for each in np.linalg.eigh(correlation))
+    is_missing = values <= RANK_MARGIN * noise[:, None]
+    rank = int((~is_missing).sum(axis=1).max())
+    if not rank:
+        raise ValueError("X is constant in every set.")
+    checks.rank_suffices(n_components, rank, sets.shape[1])
+    k = _check_count(n_components or rank)
+    m = min(rank, k + SPARE_AXES)
+    roots = np.sqrt(np.where(is_missing, 1, values))[:, None, :m]
+    vectors = vectors[..., :m] * ~is_missing[:, None, :m]
+    matrix = (vectors / roots / scale[..., None]).mT.conj()
+    return SetAxes(mean, matrix, vectors * roots * scale[..., None], scale, is_missing[:, :m], k)
+
+
+def _check_count(k: int) -> int:
+    checks.within_limit("iva", "components", k, MOST_COMPONENTS, "Pass a smaller n_components.")
+    return k
+
+
+def _moments(sets: Array, eps: float) -> tuple[Array, Array, Array, Array]:
+    """Means, standard deviations, correlations, and the variance that rounding may add to those."""
+    _, n, p = sets.shape
+    shifted = sets - sets[:, :1]  # so a constant column is exactly 0
+    offset = shifted.mean(axis=1)
+    shifted -= offset[:, None]
+    peak = np.abs(shifted).max(axis=1)
+    is_live = peak > 0
+    peak[~is_live] = 1
+    shifted /= peak[:, None]  # squares of the raw values may overflow
+    products = shifted.mT @ shifted.conj() / n
+    spread = np.where(is_live, np.sqrt(products.diagonal(axis1=1, axis2=2).real), 1)
+    mean, scale = sets[:, 0] + offset, spread * peak
+    rounding = eps**2 * (1 + (np.abs(mean) * is_live / scale) ** 2)
+    noise = np.minimum(rounding.sum(axis=1), 1 / RANK_MARGIN**2) + p * ARITHMETIC_NOISE
+    return mean, scale, products / spread[:, None] / spread[..., None], noise
