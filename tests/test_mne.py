@@ -192,6 +192,29 @@ def test_each_method_is_handed_over_and_recorded(method, has_noise_cov, tmp_path
     assert_array_equal(again.unmixing_matrix_, ica.unmixing_matrix_)
 
 
+def test_mne_gets_the_same_sources_when_a_channel_is_in_another_unit():
+    raw = eeglab_raw().apply_function(lambda x: 1e-5 * x, picks=[3])
+    ica, X = fit_ica(raw, 10), raw.get_data().T
+    assert_allclose(ica.get_sources(raw).get_data().T, ica.result_.transform(X), atol=1e-6)
+    cleaned = ica.apply(raw.copy(), exclude=[1]).get_data().T
+    assert_allclose(cleaned / X.std(axis=0), ica.result_.remove(X, 1) / X.std(axis=0), atol=1e-6)
+
+
+def test_an_earlier_result_is_a_start_whatever_the_channel_types():
+    raw = simulated(kinds=["eeg"] * 4 + ["mag"] * 4)
+    earlier = fit_ica(raw).result_
+    again = fit_ica(raw, w_init=earlier).result_
+    assert again.n_iter <= 2
+    assert_same_fit(again, earlier, 1e-3)
+
+
+def test_nan_is_found_by_channel_and_sample():
+    raw = simulated()
+    raw[2, 500] = np.nan
+    with pytest.raises(ValueError, match='"2" holds NaN or infinity at sample 500'):
+        fit_ica(raw, start=100)
+
+
 def test_settings_in_either_vocabulary():
     raw = simulated()
     theirs = {"algorithm": "parallel", "fun": "logcosh", "fun_args": {"alpha": 1.5}, "max_iter": 77}

@@ -104,7 +104,7 @@ def fit_ica(
         data = prewhitening.applied_to(data)
 
         wanted = _maxfilter_rank(info, data, budget.left) if n_components is None else n_components
-        result = settings.fit(data, wanted, budget.left)
+        result = settings.fit(data, wanted, prewhitening, budget.left)
         if result.n_components < 2:
             raise ValueError("MNE's ICA needs at least 2 components, but this fit has 1.")
         _logger.info("%r", result)
@@ -113,8 +113,8 @@ def fit_ica(
         ica.n_components = n_components
         settings.record(ica)
         rows.record(ica)
-        hand_over(ica, result, prewhitening, spread)
         ica.result_ = rows.renumbered(prewhitening.undone(result))
+        hand_over(ica, ica.result_, prewhitening.in_units_of(result.whitening), spread)
     return ica
 
 

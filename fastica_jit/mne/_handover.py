@@ -22,44 +22,48 @@ class StandIn:
     """
 
     def __init__(self, inst: Any, picks: Any, noise_cov: Any, allow_ref_meg: bool) -> None:
-        n_channels = inst.info["nchan"]
-        noise = np.random.default_rng(0).standard_normal((n_channels, n_channels + SPARE_SAMPLES))
-        if isinstance(inst, mne.io.BaseRaw):
-            self._noise = mne.io.RawArray(noise, inst.info, verbose="error")
-        else:
-            baseline = None if inst.baseline is None else (None, None)
-            self._noise = mne.EpochsArray(
-                noise[None], inst.info, baseline=baseline, proj=False, verbose="error"
-            )
-        self._picks = picks
+        self._inst, self._picks = inst, picks
         options = {"noise_cov": noise_cov, "allow_ref_meg": allow_ref_meg}
         self.ica = mne.preprocessing.ICA(2, method="infomax", max_iter=0, **options)
 
     def check(self, **for_raw_only: Any) -> None:
         """Afterwards `ica` has its `info`, and the whitener of any noise covariance."""
-        ignored = {} if isinstance(self._noise, mne.io.BaseRaw) else for_raw_only
+        ignored = {} if isinstance(self._inst, mne.io.BaseRaw) else for_raw_only
         warnings_at_most = max(logging.getLogger("mne").level, logging.WARNING)
-        self.ica.fit(self._noise, self._picks, **ignored, verbose=warnings_at_most)
+        self.ica.fit(self._noise(), self._picks, **ignored, verbose=warnings_at_most)
 
     def with_components(self, count: int) -> Any:
         self.ica.n_components = count
-        return self.ica.fit(self._noise, self._picks, verbose="error")
+        return self.ica.fit(self._noise(), self._picks, verbose="error")
+
+    def _noise(self) -> Any:
+        info = self._inst.info
+        noise = np.random.default_rng(0).standard_normal(
+            (info["nchan"], self.ica.n_components + SPARE_SAMPLES)
+        )
+        if isinstance(self._inst, mne.io.BaseRaw):
+            return mne.io.RawArray(noise, info, verbose="error")
+        baseline = None if self._inst.baseline is None else (None, None)
+        return mne.EpochsArray(noise[None], info, baseline=baseline, proj=False, verbose="error")
 
 
 def hand_over(ica: Any, result: ICAResult, prewhitening: Prewhitening, covariance: Array) -> None:
-    """MNE's `apply` needs a complete orthonormal basis whose first k rows span the components."""
-    k = result.n_components
+    """MNE's `apply` needs a complete orthonormal basis whose first k rows span the components.
+
+    The result and the covariance are those of the channels themselves.
+    """
+    k, mixing = result.n_components, prewhitening.matrix @ result.mixing
     spread = prewhitening.matrix @ covariance @ prewhitening.matrix.T
-    basis, _ = np.linalg.qr(result.mixing, mode="complete")
+    basis, _ = np.linalg.qr(mixing, mode="complete")
     blocks = []
     for part in basis[:, :k], basis[:, k:]:
         _, turn = np.linalg.eigh(part.T @ spread @ part)
         blocks.append(part @ turn[:, ::-1])
     ica.pre_whitener_ = prewhitening.stored
-    ica.pca_mean_ = result.mean
+    ica.pca_mean_ = prewhitening.matrix @ result.mean
     ica.pca_components_ = np.hstack(blocks).T
     ica.pca_explained_variance_ = np.abs(np.vecdot(ica.pca_components_ @ spread, ica.pca_components_))
-    ica.mixing_matrix_ = ica.pca_components_[:k] @ result.mixing
+    ica.mixing_matrix_ = ica.pca_components_[:k] @ mixing
     ica.unmixing_matrix_ = np.linalg.inv(ica.mixing_matrix_)
     ica.n_iter_ = result.n_iter
 

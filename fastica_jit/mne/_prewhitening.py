@@ -7,6 +7,7 @@ import mne
 import numpy as np
 
 from .._core.types import Array
+from .._prepare.axes import Axes
 from .._result import ICAResult
 from ._rows import Rows
 
@@ -49,19 +50,27 @@ class Prewhitening:
         is_diagonal = np.count_nonzero(self.matrix) == np.count_nonzero(factors)
         return rows * factors if is_diagonal else (self.matrix @ rows.T).T
 
+    def done(self, result: ICAResult) -> ICAResult:
+        """A fit of the channels, for the prewhitened ones."""
+        return _for_other_columns(result, self.matrix, self.inverse)
+
     def undone(self, result: ICAResult) -> ICAResult:
-        """The same fit, for the channels themselves."""
-        axes, mean = result.whitening, self.inverse @ result.mean
-        units = np.linalg.norm(self.inverse, axis=1)
-        whitening = replace(
-            axes,
-            mean=mean,
-            matrix=axes.matrix @ self.matrix,
-            inverse=self.inverse @ axes.inverse,
-            scale=axes.scale * np.where(units > 0, units, 1),
-        )
-        unmixing, mixing = result.unmixing @ self.matrix, self.inverse @ result.mixing
-        return replace(result, unmixing=unmixing, mixing=mixing, mean=mean.copy(), whitening=whitening)
+        return _for_other_columns(result, self.inverse, self.matrix)
+
+    def in_units_of(self, axes: Axes) -> Self:
+        """A fit may have scaled up some channels for its PCA. MNE must too, or it gets other sources."""
+        units = np.where(axes.is_live, axes.scale / np.median(axes.scale[axes.is_live]), 1)[:, None]
+        stored = self.stored * units if self.stored.shape[1] == 1 else self.stored / units
+        return type(self)(stored, self.matrix / units, self.inverse * units.T)
+
+
+def _for_other_columns(result: ICAResult, there: Array, back: Array) -> ICAResult:
+    axes, mean = result.whitening, there @ result.mean
+    growth = np.linalg.norm(there, axis=1)
+    scale = axes.scale * np.where(growth > 0, growth, 1)
+    whitening = replace(axes, mean=mean, matrix=axes.matrix @ back, inverse=there @ axes.inverse, scale=scale)
+    unmixing, mixing = result.unmixing @ back, there @ result.mixing
+    return replace(result, unmixing=unmixing, mixing=mixing, mean=mean.copy(), whitening=whitening)
 
 
 @dataclass(frozen=True)

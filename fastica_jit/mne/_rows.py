@@ -47,6 +47,10 @@ class Rows(ABC):
             is_whole = stretch.shape[1] == end - done
             values[:, done:end] = stretch if is_whole else stretch[:, numbers[done:end] - first]
             done = end
+        if not np.isfinite(values).all():
+            row, channel = np.argwhere(~np.isfinite(values.T))[0]
+            name = self._info["ch_names"][channel]
+            raise ValueError(f'Channel "{name}" holds NaN or infinity at sample {numbers[row]:,}.')
         return values.T
 
     def blocks(self, budget: Budget, unit: int = 1) -> Iterator[slice]:

@@ -16,6 +16,7 @@ from .._core.contrast import Contrast
 from .._core.types import Components, Data, Seed
 from .._result import ICAResult
 from .._runtime.budget import Memory
+from ._prewhitening import Prewhitening
 
 METHODS: dict[str, Callable[..., ICAResult]] = {
     "fastica": fastica,
@@ -74,8 +75,14 @@ class Settings:
     def workers(self) -> int | None:
         return self.options["workers"]
 
-    def fit(self, data: Data, n_components: Components, memory: Memory) -> ICAResult:
-        return METHODS[self.method](data, n_components, **self.options | {"memory": memory})
+    def fit(
+        self, data: Data, n_components: Components, prewhitening: Prewhitening, memory: Memory
+    ) -> ICAResult:
+        options = self.options | {"memory": memory}
+        earlier = options.get("w_init")
+        if isinstance(earlier, ICAResult) and len(earlier.mean) == data.shape[1]:  # or the fit refuses it
+            options["w_init"] = prewhitening.done(earlier)
+        return METHODS[self.method](data, n_components, **options)
 
     def record(self, ica: Any) -> None:
         """In MNE's words, and in types that its files can hold."""
