@@ -7,10 +7,21 @@ from typing import Any
 import numpy as np
 
 from .._core.checks import NUMBER_KINDS
-from .._core.labels import Labels
+from .._core.labels import Labels, label_texts
 from .._core.types import Data
-from .frames import column_names, dask_frame_values, frame_like, frame_values, is_labelled
-from .kinds import is_dask_frame, is_frame, is_instance, is_recordings, is_sparse, is_tensor
+from .frames import dask_frame_values, frame_values
+from .kinds import (
+    is_dask_frame,
+    is_data_array,
+    is_frame,
+    is_instance,
+    is_recordings,
+    is_sparse,
+    is_table,
+    is_tensor,
+)
+from .labelled import COMPONENT, column_names, data_array_values, labelled_like
+from .tables import TableStore
 from .tensors import from_host, tensor_values
 
 BYTES_PER_CONVERTED_ENTRY = 24
@@ -47,7 +58,7 @@ def values_of_each(parts: Sequence[Data], name: str) -> list[Any]:
     """The same for a list of recordings, which must have the same channels."""
     values = [values_of(part, f"{name}[{number}]") for number, part in enumerate(parts)]
     width = values[0].shape[1]
-    names = column_names(parts[0])
+    names = column_names(parts)
     are_equally_long = len({each.shape[0] for each in values}) == 1
     for number, (part, each) in enumerate(zip(parts, values)):
         if each.shape[1] != width:
@@ -56,23 +67,18 @@ def values_of_each(parts: Sequence[Data], name: str) -> list[Any]:
                 "Recordings must have the same channels, with samples as rows."
                 + (" These seem to have their channels first: transpose each." if are_equally_long else "")
             )
-        if names and column_names(part) and not part.columns.equals(parts[0].columns):
-            raise ValueError(f"{name}[{number}] names or orders its columns differently from {name}[0].")
+        if names and label_texts(column_names(part) or names) != label_texts(names):
+            raise ValueError(
+                f"{name}[{number}] names or orders its columns differently from those before it."
+            )
     return values
 
 
-def like(X: Data, result: Any, labels: Labels) -> Data:
+def like(X: Data, result: Any, labels: Labels, dimension: str = COMPONENT) -> Data:
     """A `result` with a row for each of X's, in X's kind of container."""
     if is_tensor(X) and isinstance(result, np.ndarray):
         return from_host(result, X)
-    return frame_like(X, result, labels) if is_labelled(X) else result
-
-
-def only_column(result: Data) -> Data:
-    """A result of one column as a vector of the same kind."""
-    if is_recordings(result):
-        return [only_column(part) for part in result]
-    return result[result.columns[0]] if is_labelled(result) else result[:, 0]
+    return labelled_like(X, result, labels, dimension)
 
 
 def check_shape(X: Any, name: str) -> None:
@@ -95,8 +101,12 @@ def _unwrapped(X: Data, name: str) -> Any:
         return dask_frame_values(X, name)
     if is_tensor(X):
         return tensor_values(X)
-    if is_instance(X, "xarray", "DataArray") and X.chunks:
-        return X.data
+    if is_table(X):
+        return TableStore.of(X, name)
+    if is_data_array(X):
+        return data_array_values(X) if X.ndim == 2 else X
+    if is_instance(X, "anndata", "AnnData"):
+        raise TypeError(f"{name} is an AnnData. Pass its .X, or one of its layers.")
     if isinstance(X, Iterator):
         raise TypeError(
             f"{name} is a one-shot iterator, but the data must be read several times. "

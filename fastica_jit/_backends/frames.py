@@ -1,4 +1,4 @@
-"""Data frames of pandas and of Dask."""
+"""Data frames of pandas and of Dask. Narwhals would refuse their repeated labels and complex columns."""
 
 import sys
 from dataclasses import dataclass
@@ -8,8 +8,8 @@ import numpy as np
 
 from .._core.checks import NUMBER_KINDS
 from .._core.labels import Labels
-from .._core.types import Array, Data
-from .kinds import is_dask_frame, is_frame
+from .._core.types import Array
+from .kinds import is_frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,14 +28,6 @@ class FrameStore:
     def __getitem__(self, rows: slice) -> Array:
         missing = {"na_value": np.nan} if self.has_missing else {}
         return self.frame.iloc[rows].to_numpy(self.dtype, **missing)
-
-
-def is_labelled(X: Data) -> bool:
-    return hasattr(X, "columns") and (is_frame(X) or is_dask_frame(X))
-
-
-def column_names(X: Data) -> tuple[Any, ...] | None:
-    return tuple(X.columns) if is_labelled(X) else None
 
 
 def frame_values(frame: Any, name: str) -> Array | FrameStore:

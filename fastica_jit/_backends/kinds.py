@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 import numpy as np
+from narwhals import dependencies
 
 from .._core.types import Data
 
@@ -19,6 +20,18 @@ def is_frame(X: Data) -> bool:
 
 def is_dask_frame(X: Data) -> bool:
     return is_instance(X, "dask.dataframe", "DataFrame")
+
+
+def is_table(X: Data) -> bool:
+    """Any other frame that narwhals knows."""
+    if not hasattr(type(X), "columns") or is_frame(X) or is_dask_frame(X):
+        return False
+    is_lazy = dependencies.is_polars_lazyframe(X)
+    return is_lazy or dependencies.is_into_dataframe(X) or is_instance(X, "pyarrow", "RecordBatch")
+
+
+def is_data_array(X: Data) -> bool:
+    return is_instance(X, "xarray", "DataArray")
 
 
 def is_dask_array(X: Data) -> bool:

@@ -15,6 +15,7 @@ from .._runtime.runtime import Runtime
 from .arrays import ArrayRecording
 from .containers import like
 from .kinds import is_recordings
+from .labelled import COMPONENT
 from .opening import opened
 from .out import check_out, writable
 from .storage import StoredRecording
@@ -28,6 +29,8 @@ class Columns(NamedTuple):
 
     size: int
     labels: Labels = None
+    dimension: str = COMPONENT
+    """What they are, for containers that name their dimensions."""
 
 
 @dataclass(frozen=True)
@@ -59,10 +62,11 @@ class ColumnMap:
             result = _apply(mapping, recording, writable(out))
         if out is not None:
             return out
+        _, labels, dimension = self.given
         if is_recordings(X):
             pieces = np.split(result, recording.seams)
-            return [like(part, piece, self.given.labels) for part, piece in zip(X, pieces)]
-        return like(X, result, self.given.labels)
+            return [like(part, piece, labels, dimension) for part, piece in zip(X, pieces)]
+        return like(X, result, labels, dimension)
 
     def _check(self, recording: Recording, name: str) -> None:
         check_columns(recording, self.taken, name)

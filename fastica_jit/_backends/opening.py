@@ -16,11 +16,13 @@ from . import tensors
 from .arrays import ArrayRecording
 from .containers import copy_size, values_of, values_of_each
 from .device import DeviceRecording
-from .frames import FrameStore, column_names
+from .frames import FrameStore
 from .kinds import is_dask_array, is_recordings, is_sparse, is_tensor
+from .labelled import column_names
 from .sparse import SparseRecording
 from .storage import StoredRecording
 from .stores import as_store
+from .tables import TableStore
 
 
 @contextmanager
@@ -47,10 +49,9 @@ def _recording_of(X: Data, runtime: Runtime, name: str) -> Recording:
     recording: Recording
     if is_recordings(X):
         recording = StoredRecording([as_store(part) for part in values_of_each(X, name)], runtime)
-        recording.names = column_names(X[0])
     else:
         recording = _back_end(values_of(X, name), runtime)
-        recording.names = column_names(X)
+    recording.names = column_names(X)
     n, p = recording.n_rows, recording.n_columns
     if not n or not p:
         raise ValueError(f"{name} is empty: it has {n:,} rows and {p:,} columns.")
@@ -59,7 +60,7 @@ def _recording_of(X: Data, runtime: Runtime, name: str) -> Recording:
 
 
 def _back_end(values: Any, runtime: Runtime) -> Recording:
-    if isinstance(values, FrameStore):
+    if isinstance(values, FrameStore | TableStore):
         values = _copied_if_small(values, runtime.budget)
     if isinstance(values, np.ndarray):
         return ArrayRecording(values, runtime)
@@ -74,7 +75,7 @@ def _back_end(values: Any, runtime: Runtime) -> Recording:
     return StoredRecording([as_store(values)], runtime)
 
 
-def _copied_if_small(store: FrameStore, budget: Budget) -> Array | FrameStore:
+def _copied_if_small(store: FrameStore | TableStore, budget: Budget) -> Array | FrameStore | TableStore:
     """One copy is quicker than one in each pass."""
     n_bytes = math.prod(store.shape) * store.dtype.itemsize
     if not budget.fits(n_bytes, READING):

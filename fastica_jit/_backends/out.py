@@ -8,8 +8,19 @@ import numpy as np
 
 from .._core.types import Data
 from . import tensors
-from .kinds import is_dask_array, is_dask_frame, is_frame, is_instance, is_recordings, is_tensor
+from .kinds import (
+    is_dask_array,
+    is_dask_frame,
+    is_data_array,
+    is_frame,
+    is_instance,
+    is_recordings,
+    is_table,
+    is_tensor,
+)
+from .labelled import data_array_values
 from .stores import TensorStore, Transposed
+from .tables import wrapped
 from .tensors import is_short_float, to_host
 
 SINGLE = "float32", "complex64"
@@ -51,13 +62,15 @@ def _stores(X: Data) -> list[Any]:
         return [store for part in X for store in _stores(part)]
     if isinstance(X, Transposed):
         return _stores(X.store)
-    if is_instance(X, "xarray", "DataArray") and X.chunks:
-        return _stores(X.data)
+    if is_data_array(X) and (values := data_array_values(X)) is not X:
+        return _stores(values)
     if is_dask_array(X) or is_dask_frame(X):
         leaves = (getattr(node, "value", node) for node in dict(X.dask).values())
         return [store for leaf in leaves if hasattr(leaf, "shape") for store in _stores(leaf)]
     if is_frame(X):
         return [column.to_numpy() for _, column in X.items()]
+    if is_table(X):
+        return [column.to_numpy() for column in wrapped(X).head(1).iter_columns()]  # all might be a copy
     has_view = is_tensor(X) and tensors.is_on_host(X) and not is_short_float(X)
     return [to_host(X) if has_view else X]
 

@@ -6,7 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._backends.mapping import Build, ColumnMap, Columns
+from .._backends.labelled import CHANNEL, by_channel
+from .._backends.mapping import Build, ColumnMap, Columns, check_columns
+from .._backends.opening import opened
 from .._contrasts import BUILT_IN
 from .._core import checks
 from .._core.block import Block
@@ -17,6 +19,7 @@ from .._core.request import Projection
 from .._core.types import Algorithm, Array, Data
 from .._prepare.axes import Axes
 from .._runtime.budget import Memory
+from .._runtime.runtime import Runtime
 from .archive import Saveable, storable
 from .version_1 import fields_of_version_2
 
@@ -232,7 +235,7 @@ class ICAResult(Saveable):
         """
         mixing = real_form(self.mixing)
         mix = functools.partial(Projection, np.zeros(mixing.shape[1]), mixing, offset=real_pairs(self.mean))
-        channels = Columns(len(self.mean), self.whitening.columns or range(len(self.mean)))
+        channels = Columns(len(self.mean), self.whitening.columns or range(len(self.mean)), CHANNEL)
         return self._map(mix, self._sources, channels)(S, out, workers, memory, name="S")
 
     def remove(
@@ -267,6 +270,32 @@ class ICAResult(Saveable):
         subtract = functools.partial(_subtract, sources, real_form(self.mixing[:, chosen]))
         same = Columns(len(self.mean))
         return self._map(lambda _: subtract, self.whitening.channels, same)(X, out, workers, memory)
+
+    def patterns(self, like: Data) -> Data:
+        """`mixing`, with the names of the channels and the components.
+
+        Parameters
+        ----------
+        like : data of shape (n, p)
+            Rows with the fit's columns. Only their labels and their kind are used.
+
+        Returns
+        -------
+        data of shape (p, k)
+            A frame of pandas with the channels as its index; one of polars or Arrow with a first column
+            "channel"; or an xarray with the channels' coordinates. For other kinds, an array.
+
+        Examples
+        --------
+        >>> import fastica_jit, numpy as np, pandas as pd
+        >>> X = np.random.default_rng(0).laplace(size=(5000, 2)) @ [[1, 0.5], [0.2, 2]]
+        >>> frame = pd.DataFrame(X, columns=["left", "right"])
+        >>> fastica_jit.fastica(frame).patterns(frame).idxmax().to_dict()
+        {'ic0': 'right', 'ic1': 'left'}
+        """
+        with opened(like, Runtime(), "like") as recording:
+            check_columns(recording, self.whitening.channels, "like")
+        return by_channel(like, self.mixing.copy(), self.component_names)
 
     def __repr__(self) -> str:
         facts = [f"{self.n_components} components of {len(self.mean)} columns"]

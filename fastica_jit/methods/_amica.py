@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from .._backends.containers import only_column
+from .._backends.labelled import first_column
 from .._backends.mapping import ColumnMap, Columns
 from .._backends.opening import opened_real
 from .._contrasts import LogCosh
@@ -84,7 +84,7 @@ class AmicaResult(ICAResult):
         of_rows = functools.partial(_log_likelihood, unmix, self.densities, _log_volume(self.mixing))
         given = Columns(1, ["log_likelihood"])
         mapping = ColumnMap(lambda _: of_rows, self.whitening.channels, given, height=_height(self.densities))
-        return only_column(mapping(X, None, workers, memory))
+        return first_column(mapping(X, None, workers, memory))
 
 
 def amica(

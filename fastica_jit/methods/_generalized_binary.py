@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
+from .._backends.labelled import CHANNEL
 from .._backends.mapping import Columns
 from .._backends.opening import opened_real
 from .._core import checks
@@ -55,7 +56,7 @@ class BinaryRecoding(Saveable):
     def inverse_transform(self, S: Data, out: Data = None) -> Data:
         """The rows (n, p) that have the codes S (n, p), exactly."""
         p = len(self.probabilities)
-        channels = Columns(p, self.columns or range(p))
+        channels = Columns(p, self.columns or range(p), CHANNEL)
         return look_up(S, np.argsort(self.table), Columns(p, component_names(p)), channels, out)
 
 
