@@ -7,7 +7,7 @@ import math
 import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from ._core.contrast import Contrast
 
@@ -139,7 +139,8 @@ NAMED: dict[str, Contrast] = {
 }
 """The contrast that each name starts from."""
 
-Fun = str | Contrast | Callable[[Any], Any]
+Name = Literal["auto", "logcosh", "exp", "cube", "skew", "adaptive"]
+Fun = Name | Contrast | Callable[[Any], Any]
 
 
 def contrast_of(fun: Fun) -> Contrast:

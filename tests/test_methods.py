@@ -1,12 +1,23 @@
 """The classic methods, and complex FastICA."""
 
+import functools
+
 import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import signal, stats
 
-from fastica_jit import ConvergenceWarning, amari_distance, covariance, fastica, load, methods, whitening
+from fastica_jit import (
+    ConvergenceWarning,
+    amari_distance,
+    analysis,
+    covariance,
+    fastica,
+    load,
+    methods,
+    whitening,
+)
 from fastica_jit._backends.storage import StoredRecording
 from fastica_jit._runtime.runtime import Runtime
 from fastica_jit.methods._kernel_ica import gram_factor
@@ -41,6 +52,39 @@ def test_each_separates_untidy_data_and_can_be_saved(name, tmp_path):
     assert_allclose(result.unmixing @ result.mixing, np.eye(4), atol=1e-8)
     result.save(tmp_path / "fit.npz")
     assert_equal_records(load(tmp_path / "fit.npz"), result)
+
+
+SIGNED = {
+    "fastica": fastica,
+    "general": functools.partial(fastica, callback=lambda step: False),
+    "noisy": functools.partial(methods.noisy_ica, noise_cov=1e-6),
+    "stability": lambda X, **options: analysis.stability(X, runs=2, **options).result,
+    **{name: getattr(methods, name) for name in LINEAR},
+}
+
+
+@pytest.mark.parametrize("name", SIGNED)
+def test_sign_by_skew_changes_only_the_signs(name):
+    rng = np.random.default_rng(0)
+    S = np.column_stack([signal.lfilter([1], [1, -pole], rng.gamma(1, size=3000)) for pole in (0, 0.3, 0.6)])
+    X = S @ [[-3, 1, 0], [1, 2, 0], [0, 0.5, -1]]
+    X[17] = 1e4 * X[17]  # a glitch, which has no say
+    plain, skewed = SIGNED[name](X), SIGNED[name](X, sign="skew")
+    signs = np.sign(stats.skew(plain.transform(X[18:])))
+    assert set(signs) == {-1, 1} and (stats.skew(skewed.transform(X[18:])) > 0).all()
+    assert_allclose(skewed.mixing, plain.mixing * signs)
+    assert_allclose(skewed.w @ skewed.whitening.matrix, skewed.unmixing)
+    if name == "amica":
+        assert_allclose(skewed.log_likelihood(X), plain.log_likelihood(X))
+    with pytest.raises(ValueError, match="sign='tail' is unknown"):
+        SIGNED[name](X, sign="tail")
+
+
+def test_sign_by_skew_of_a_list_ignores_its_offsets_and_refuses_complex_data():
+    X = np.random.default_rng(0).exponential(size=(6000, 2)) @ [[1, 0.5], [-0.2, -1]]
+    assert_same_fit(fastica([X[:5500], X[5500:] - 30], sign="skew"), fastica(X, sign="skew"), 0.01)
+    with pytest.raises(ValueError, match="for real data"):
+        fastica(X + 1j * X[::-1], sign="skew")
 
 
 @pytest.mark.parametrize("name", STREAMING)

@@ -5,8 +5,9 @@ from typing import Any
 from .._backends.opening import opened
 from .._backends.own_contrast import taking_numpy_too
 from .._contrasts import Fun
-from .._core.types import Algorithm, Components, Data, Seed
+from .._core.types import Algorithm, Components, Data, Seed, Sign
 from .._result import ICAResult, Whitening
+from .._result.order import with_signs
 from .._result.report import caution
 from .._runtime.budget import Memory
 from .._runtime.runtime import Runtime
@@ -23,6 +24,7 @@ def fastica(
     fun: Fun = "auto",
     whiten: bool | Whitening = True,
     screen: bool = True,
+    sign: Sign = "mixing",
     w_init: Any = None,
     tol: float | None = None,
     max_iter: int = 1000,
@@ -56,6 +58,9 @@ def fastica(
     screen : bool
         Leave gaps and glitches out of the fit where they would cost a source, and list them in
         `outliers`. False keeps every row, and so does any `whiten` other than True.
+    sign : {"mixing", "skew"}
+        ICA cannot know a source's sign. "mixing" makes the largest entry of its pattern positive, and
+        "skew" its long tail, where a word embedding or a gene module has its meaning. That is for real data.
     w_init : array of shape (k, k), or ICAResult, optional
         A start in whitened space; or an earlier result on the same channels, whose order and signs
         the components then keep.
@@ -106,12 +111,14 @@ def fastica(
             fun=taking_numpy_too(fun, X),
             whiten=whiten,
             screen=screen,
+            sign=sign,
             w_init=w_init,
             tol=driver.tol,
             textbook=textbook,
             rng=rng,
         )
         result, moving = run(plan, recording, driver)
+        result = with_signs(result, recording, sign)
     if not driver.was_stopped:
         caution(result, moving, plan.method)
     return result

@@ -12,7 +12,7 @@ from .._contrasts import BUILT_IN, Fun, LogCosh, contrast_of
 from .._core import checks
 from .._core.contrast import Contrast, gaussian_spread
 from .._core.recording import Recording
-from .._core.types import Algorithm, Components, Seed
+from .._core.types import Algorithm, Components, Seed, Sign
 from .._prepare.axes import Axes
 from .._prepare.given import corrected_identity_axes, identity_axes, reused_axes
 from .._prepare.prepared import Prepared
@@ -52,6 +52,7 @@ def plan_fastica(
     tol: float,
     textbook: bool,
     rng: Seed,
+    sign: Sign = "mixing",
 ) -> Plan:
     contrast = checked_contrast(algorithm, fun)
     name = _name_of(fun)
@@ -60,7 +61,9 @@ def plan_fastica(
     if recording.is_complex and name in FOR_REAL_DATA:
         raise ValueError(f"fun={name!r} is for real data. For complex X use 'logcosh', 'exp' or 'cube'.")
     start = _start(recording, w_init, rng)
-    method = method_for(algorithm, contrast)
+    method = replace(method_for(algorithm, contrast), sign=sign)
+    if recording.is_complex and sign == "skew":
+        raise ValueError("sign='skew' is for real data. A complex source has a phase, and no long tail.")
 
     if textbook:
         if name == "adaptive":

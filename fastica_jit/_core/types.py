@@ -11,4 +11,5 @@ Data: TypeAlias = Any
 Components: TypeAlias = int | float | None
 """The `n_components` option: a count, a share of the variance, or None for the rank."""
 Algorithm: TypeAlias = Literal["symmetric", "deflation"]
+Sign: TypeAlias = Literal["mixing", "skew"]
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import KW_ONLY, dataclass, fields
-from typing import Any, Self
+from typing import Any, Self, overload
 
 import numpy as np
 
@@ -65,6 +65,14 @@ class Whitening(Axes, Saveable):
     def channels(self) -> Columns:
         return Columns(len(self.mean), self.columns)
 
+    @overload
+    def transform(
+        self, X: Array, out: Array | None = ..., *, workers: int | None = ..., memory: Memory = ...
+    ) -> Array: ...
+    @overload
+    def transform(
+        self, X: Data, out: Data = ..., *, workers: int | None = ..., memory: Memory = ...
+    ) -> Data: ...
     def transform(
         self, X: Data, out: Data = None, *, workers: int | None = None, memory: Memory = None
     ) -> Data:
@@ -106,7 +114,7 @@ class ICAResult(Saveable):
     unmixing : ndarray of shape (k, p)
         Sources are ``(X - mean) @ unmixing.T``, with unit variance.
     mixing : ndarray of shape (p, k)
-        Each column is one source's pattern over the channels; its largest entry is positive.
+        Each column is one source's pattern over the channels; by default its largest entry is positive.
     mean : ndarray of shape (p,)
     w : ndarray of shape (k, k)
         The unmixing in whitened space: ``unmixing = w @ whitening.matrix``.
@@ -181,6 +189,14 @@ class ICAResult(Saveable):
         """The column names of the sources in a frame."""
         return component_names(self.n_components)
 
+    @overload
+    def transform(
+        self, X: Array, out: Array | None = ..., *, workers: int | None = ..., memory: Memory = ...
+    ) -> Array: ...
+    @overload
+    def transform(
+        self, X: Data, out: Data = ..., *, workers: int | None = ..., memory: Memory = ...
+    ) -> Data: ...
     def transform(
         self, X: Data, out: Data = None, *, workers: int | None = None, memory: Memory = None
     ) -> Data:
@@ -210,6 +226,14 @@ class ICAResult(Saveable):
         unmix = functools.partial(Projection, real_pairs(self.mean), real_form(self.unmixing), benign=benign)
         return self._map(unmix, self.whitening.channels, self._sources)(X, out, workers, memory)
 
+    @overload
+    def inverse_transform(
+        self, S: Array, out: Array | None = ..., *, workers: int | None = ..., memory: Memory = ...
+    ) -> Array: ...
+    @overload
+    def inverse_transform(
+        self, S: Data, out: Data = ..., *, workers: int | None = ..., memory: Memory = ...
+    ) -> Data: ...
     def inverse_transform(
         self, S: Data, out: Data = None, *, workers: int | None = None, memory: Memory = None
     ) -> Data:
@@ -238,6 +262,20 @@ class ICAResult(Saveable):
         channels = Columns(len(self.mean), self.whitening.columns or range(len(self.mean)), CHANNEL)
         return self._map(mix, self._sources, channels)(S, out, workers, memory, name="S")
 
+    @overload
+    def remove(
+        self,
+        X: Array,
+        components: Any,
+        out: Array | None = ...,
+        *,
+        workers: int | None = ...,
+        memory: Memory = ...,
+    ) -> Array: ...
+    @overload
+    def remove(
+        self, X: Data, components: Any, out: Data = ..., *, workers: int | None = ..., memory: Memory = ...
+    ) -> Data: ...
     def remove(
         self, X: Data, components: Any, out: Data = None, *, workers: int | None = None, memory: Memory = None
     ) -> Data:

@@ -1,11 +1,16 @@
 """ICA leaves the order and the signs of the components open. These are the ways to fix them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
+from .._contrasts import Skew
+from .._core.component_requests import Score
 from .._core.linalg import leading_signs, pair_up, phases, unit_rows
-from .._core.types import Array
+from .._core.recording import Recording
+from .._core.request import Projected, Projection
+from .._core.types import Array, Sign
 from .._prepare.axes import Axes
 from . import ICAResult
 
@@ -35,3 +40,19 @@ def continuing(earlier_unmixing: Array, mixing: Array) -> tuple[Array, Array]:
     overlap = unit_rows(earlier_unmixing @ mixing)
     places, order = pair_up(overlap)
     return order, phases(overlap[places, order]).conj()
+
+
+def with_signs(result: ICAResult, recording: Recording, sign: Sign) -> ICAResult:
+    """For "skew", one more pass over the rows of the fit makes each source's third moment positive."""
+    if sign == "mixing":
+        return result
+    rows = recording.without(result.outliers).centred()
+    third_moments = Score(np.eye(result.n_components), Skew())
+    signs = phases(rows.reduce(Projected(Projection(result.mean, result.unmixing), third_moments)).value)
+    return replace(
+        result,
+        unmixing=result.unmixing * signs[:, None],
+        mixing=result.mixing * signs,
+        w=result.w * signs[:, None],
+        n_passes=recording.runtime.progress.n_passes,
+    )

@@ -6,18 +6,20 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
+from .._core import checks
 from .._core.checks import ConvergenceWarning
 from .._core.contrast import Contrast
-from .._core.types import Algorithm, Array
+from .._core.types import Algorithm, Array, Sign
 from .._prepare.prepared import Prepared
 from .._solvers.driver import Course
 from .._solvers.solution import Solution
 from . import ICAResult, Whitening, listed
 from .gaussian import find_gaussian
-from .order import Arrangement, by_variance
+from .order import Arrangement, by_variance, with_signs
 
 ALL_GAUSSIAN = (
     "No component can be told from Gaussian noise, so the rotation is arbitrary. "
@@ -36,11 +38,15 @@ class Method:
     find_gaussian: Callable[[Prepared, Solution], Array] = find_gaussian
     all_gaussian: str = ALL_GAUSSIAN
     """The warning for when that finds every component."""
+    sign: Sign = "mixing"
+
+    def __post_init__(self) -> None:
+        checks.choice("sign", self.sign, get_args(Sign))
 
 
 def report(prepared: Prepared, solution: Solution, course: Course, method: Method) -> ICAResult:
     """The result, with a warning if it should not be trusted."""
-    result = assemble(prepared, solution, course, method)
+    result = with_signs(assemble(prepared, solution, course, method), prepared.recording, method.sign)
     if not course.was_stopped:
         caution(result, result.extraction_order[solution.unsettled], method)
     return result

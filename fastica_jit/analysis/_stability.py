@@ -15,7 +15,7 @@ from .._backends.tiles import BOOTSTRAP_TILES
 from .._contrasts import Fun
 from .._core import checks
 from .._core.linalg import gram_schmidt, unit_rows
-from .._core.types import Algorithm, Array, Components, Data, Seed
+from .._core.types import Algorithm, Array, Components, Data, Seed, Sign
 from .._kernels.layout import TILE
 from .._kernels.small.maps import RANDOM
 from .._prepare.prepared import Prepared
@@ -68,6 +68,7 @@ def stability(
     n_components: Components = None,
     *,
     screen: bool = True,
+    sign: Sign = "mixing",
     runs: int = 20,
     bootstrap: bool = True,
     algorithm: Algorithm = "symmetric",
@@ -90,7 +91,7 @@ def stability(
     bootstrap : bool
         Also resample the rows for each run; from 25,600 rows on, in blocks of 512. This needs the
         whitened data to fit in this process's memory.
-    screen, algorithm, fun, tol, max_iter, rng, workers, memory, progress : optional
+    screen, sign, algorithm, fun, tol, max_iter, rng, workers, memory, progress : optional
         As for `fastica`.
 
     Returns
@@ -109,7 +110,7 @@ def stability(
     generator = checks.generator(rng)
     runtime = Runtime(workers, memory, progress)
     drivers = [Driver(tol, max_iter, progress=runtime.progress) for _ in range(runs)]
-    method = Method(f"icasso {method_for(algorithm, solver.contrast).name}")
+    method = Method(f"icasso {method_for(algorithm, solver.contrast).name}", sign=sign)
     run = _run_on_a_resample if bootstrap else _run
     with opened_real(X, runtime) as recording:
         prepared = prepare(recording, n_components, screen, precision_for(tol, solver.contrast))

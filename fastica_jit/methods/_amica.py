@@ -17,7 +17,7 @@ from .._core.linalg import unit_rows
 from .._core.recording import NO_ROWS
 from .._core.request import Projection, Request
 from .._core.samples import Samples
-from .._core.types import Array, Components, Data, Seed
+from .._core.types import Array, Components, Data, Seed, Sign
 from .._prepare.prepared import Prepared
 from .._prepare.preparing import precision_for, prepare
 from .._result import ICAResult
@@ -95,6 +95,7 @@ def amica(
     n_rejections: int = 0,
     rejection_sd: float = 3.0,
     screen: bool = True,
+    sign: Sign = "mixing",
     tol: float | None = None,
     max_iter: int = 1000,
     rng: Seed = 0,
@@ -118,7 +119,7 @@ def amica(
     rejection_sd : float
         Each time, those go whose log likelihood is so many standard deviations below the mean of the
         rows that are left. At least 1.
-    screen, tol, max_iter, rng, workers, memory, progress, callback : optional
+    screen, sign, tol, max_iter, rng, workers, memory, progress, callback : optional
         As for `fastica`.
 
     Returns
@@ -141,6 +142,7 @@ def amica(
     n_rejections = checks.count("n_rejections", n_rejections, least=0)
     if checks.non_negative("rejection_sd", rejection_sd) < 1:
         raise ValueError(f"rejection_sd={rejection_sd} would reject most rows. It must be at least 1.")
+    method = Method("amica", sign=sign)
     runtime = Runtime(workers, memory, progress)
     driver = Driver(tol, max_iter, callback, runtime.progress)
     with opened_real(X, runtime) as recording:
@@ -158,7 +160,7 @@ def amica(
             prepared = replace(prepared, recording=recording)
         w = unit_rows(solution.w)
         solution = replace(solution, w=w, significance=shape_significance(prepared.samples, w))
-        result = report(prepared, solution, driver.course, Method("amica"))
+        result = report(prepared, solution, driver.course, method)
     return AmicaResult(**vars(result), densities=_arranged_densities(result, fit), rejected=rejected)
 
 

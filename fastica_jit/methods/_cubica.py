@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from .._backends.opening import opened_real
-from .._core.types import Array, Components, Data
+from .._core.types import Array, Components, Data, Sign
 from .._result import ICAResult
 from .._result.report import Method, report
 from .._runtime.budget import Memory
@@ -27,6 +27,7 @@ def cubica(
     n_components: Components = None,
     *,
     screen: bool = True,
+    sign: Sign = "mixing",
     tol: float = 1e-10,
     max_iter: int = 1000,
     workers: int | None = None,
@@ -43,7 +44,7 @@ def cubica(
     ----------
     X : data of shape (n, p)
     n_components : int, float or None
-    screen, tol, max_iter, workers, memory, progress, callback : optional
+    screen, sign, tol, max_iter, workers, memory, progress, callback : optional
         As for `fastica`. A step is one sweep over all pairs.
 
     Returns
@@ -57,6 +58,7 @@ def cubica(
     >>> fastica_jit.amari_distance(cubica(X).unmixing, np.eye(3)) < 0.03
     True
     """
+    method = Method("cubica", sign=sign)
     runtime = Runtime(workers, memory, progress)
     driver = Driver(tol, max_iter, callback, runtime.progress)
     with opened_real(X, runtime) as recording:
@@ -65,7 +67,7 @@ def cubica(
         significance = functools.partial(cumulants.significance, with_skewness=True)
         sweep = functools.partial(_sweep, cumulants)
         solution = sweep_until_still(sweep, prepared.samples.width, significance, driver)
-        return report(prepared, solution, driver.course, Method("cubica"))
+        return report(prepared, solution, driver.course, method)
 
 
 def _sweep(cumulants: Cumulants, w: Array, resting: Array) -> Array:

@@ -8,7 +8,7 @@ from .._contrasts import LogCosh
 from .._core import checks
 from .._core.contrast import Contrast
 from .._core.linalg import unit_rows
-from .._core.types import Components, Data, Seed
+from .._core.types import Components, Data, Seed, Sign
 from .._prepare.preparing import precision_for, prepare
 from .._result import ICAResult
 from .._result.report import Method, report
@@ -39,6 +39,7 @@ def infomax(
     n_components: Components = None,
     *,
     screen: bool = True,
+    sign: Sign = "mixing",
     extended: bool = True,
     textbook: bool = False,
     tol: float | None = None,
@@ -60,7 +61,7 @@ def infomax(
         which cannot separate flat sources.
     textbook : bool
         Follow the natural gradient from a random start, in place of quasi-Newton steps.
-    screen, tol, max_iter, rng, workers, memory, progress, callback : optional
+    screen, sign, tol, max_iter, rng, workers, memory, progress, callback : optional
         As for `fastica`.
 
     Returns
@@ -76,6 +77,7 @@ def infomax(
     """
     generator = checks.generator(rng)
     variant = EXTENDED if extended else LOGISTIC
+    method = Method(variant.name, sign=sign)
     runtime = Runtime(workers, memory, progress)
     driver = Driver(tol, max_iter, callback, runtime.progress)
     with opened_real(X, runtime) as recording:
@@ -91,4 +93,4 @@ def infomax(
         solution = driver.run(steps)
         w = unit_rows(solution.w)
         solution = replace(solution, w=w, significance=shape_significance(samples, w))
-        return report(prepared, solution, driver.course, Method(variant.name))
+        return report(prepared, solution, driver.course, method)

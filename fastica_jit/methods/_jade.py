@@ -3,7 +3,7 @@
 import functools
 
 from .._backends.opening import opened_real
-from .._core.types import Components, Data
+from .._core.types import Components, Data, Sign
 from .._result import ICAResult
 from .._result.report import Method, report
 from .._runtime.budget import Memory
@@ -18,6 +18,7 @@ def jade(
     n_components: Components = None,
     *,
     screen: bool = True,
+    sign: Sign = "mixing",
     tol: float = 1e-10,
     max_iter: int = 1000,
     workers: int | None = None,
@@ -34,7 +35,7 @@ def jade(
     ----------
     X : data of shape (n, p)
     n_components : int, float or None
-    screen, tol, max_iter, workers, memory, progress, callback : optional
+    screen, sign, tol, max_iter, workers, memory, progress, callback : optional
         As for `fastica`. A step is one sweep over all pairs.
 
     Returns
@@ -48,6 +49,7 @@ def jade(
     >>> fastica_jit.amari_distance(jade(X).unmixing, np.eye(3)) < 0.03
     True
     """
+    method = Method("jade", sign=sign)
     runtime = Runtime(workers, memory, progress)
     driver = Driver(tol, max_iter, callback, runtime.progress)
     with opened_real(X, runtime) as recording:
@@ -55,4 +57,4 @@ def jade(
         cumulants = Cumulants.of(prepared.samples)
         significance = functools.partial(cumulants.significance, with_skewness=False)
         solution = diagonalize(cumulants.matrices(), significance, driver)
-        return report(prepared, solution, driver.course, Method("jade"))
+        return report(prepared, solution, driver.course, method)

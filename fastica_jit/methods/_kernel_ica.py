@@ -4,7 +4,7 @@ import numpy as np
 
 from .._backends.opening import opened_real
 from .._core import checks
-from .._core.types import Array, Components, Data, Seed
+from .._core.types import Array, Components, Data, Seed, Sign
 from .._result import ICAResult
 from .._result.report import Method, report
 from .._runtime.budget import Memory
@@ -27,6 +27,7 @@ def kernel_ica(
     n_components: Components = None,
     *,
     screen: bool = True,
+    sign: Sign = "mixing",
     max_iter: int = 50,
     rng: Seed = 0,
     workers: int | None = None,
@@ -42,7 +43,7 @@ def kernel_ica(
     ----------
     X : data of shape (n, p)
     n_components : int, float or None
-    screen, max_iter, rng, workers, memory, progress, callback : optional
+    screen, sign, max_iter, rng, workers, memory, progress, callback : optional
         As for `fastica`. A step is one sweep over the pairs.
 
     Returns
@@ -57,12 +58,13 @@ def kernel_ica(
     True
     """
     generator = checks.generator(rng)
+    method = Method(LIMITS.method, sign=sign)
     runtime = Runtime(workers, memory, progress)
     driver = Driver(0, max_iter, callback, runtime.progress)
     with opened_real(X, runtime) as recording:
         prepared, z = prepare_in_memory(recording, n_components, screen, LIMITS)
         solution = sweep_pairs(prepared, z, _variances, generator, driver, LIMITS)
-        return report(prepared, solution, driver.course, Method(LIMITS.method))
+        return report(prepared, solution, driver.course, method)
 
 
 def _variances(pair: Array, angles: Array) -> Array:

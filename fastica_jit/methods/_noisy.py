@@ -10,7 +10,7 @@ from .._contrasts import LogCosh
 from .._core import checks
 from .._core.linalg import NEVER_ZERO, polar
 from .._core.samples import Recombined, Samples
-from .._core.types import Array, Data, Seed
+from .._core.types import Array, Data, Seed, Sign
 from .._prepare.preparing import prepare
 from .._result import ICAResult
 from .._result.report import Method, report
@@ -49,6 +49,7 @@ def noisy_ica(
     noise_cov: Any = None,
     *,
     screen: bool = True,
+    sign: Sign = "mixing",
     tol: float = 1e-8,
     max_iter: int = 1000,
     rng: Seed = 0,
@@ -71,7 +72,7 @@ def noisy_ica(
     noise_cov : number, or array of shape (p,) or (p, p), optional
         The noise's variance or covariance. If there are more channels than sources it may be left
         out, and noise that is independent between channels is estimated.
-    screen, tol, max_iter, rng, workers, memory, progress, callback : optional
+    screen, sign, tol, max_iter, rng, workers, memory, progress, callback : optional
         As for `fastica`.
 
     Returns
@@ -88,6 +89,7 @@ def noisy_ica(
     """
     generator = checks.generator(rng)
     wanted = None if n_components is None else checks.count("n_components", n_components)
+    method = Method("noisy_ica", sign=sign)
     runtime = Runtime(workers, memory, progress)
     driver = Driver(tol, max_iter, callback, runtime.progress)
     with opened_real(X, runtime) as recording:
@@ -105,7 +107,7 @@ def noisy_ica(
         solution = _separate(
             samples, axes.matrix @ noise @ axes.matrix.T, generator.standard_normal((k, k)), driver
         )
-        result = report(prepared, solution, driver.course, Method("noisy_ica"))
+        result = report(prepared, solution, driver.course, method)
     return NoisyICAResult(**vars(result), noise_cov=noise)
 
 

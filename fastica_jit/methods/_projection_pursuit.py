@@ -13,7 +13,7 @@ from .._core.contrast import Contrast, gaussian_moments
 from .._core.linalg import unit_rows
 from .._core.rules import found_by_chance
 from .._core.samples import Samples
-from .._core.types import Array, Data, Seed
+from .._core.types import Array, Data, Seed, Sign
 from .._prepare.prepared import Prepared
 from .._prepare.preparing import prepare
 from .._result import ICAResult
@@ -62,6 +62,7 @@ def projection_pursuit(
     n_components: int | None = None,
     *,
     screen: bool = True,
+    sign: Sign = "mixing",
     index: Literal["logcosh", "exp", "moments", "kurtosis"] = "logcosh",
     tol: float = 1e-8,
     max_iter: int = 1000,
@@ -82,7 +83,7 @@ def projection_pursuit(
         How many directions; by default, as many as the rank.
     index : {"logcosh", "exp", "moments", "kurtosis"}
         The first three approximate negentropy, "moments" as skewness^2 / 12 + kurtosis^2 / 48.
-    screen, tol, max_iter, rng, workers, memory, progress, callback : optional
+    screen, sign, tol, max_iter, rng, workers, memory, progress, callback : optional
         As for `fastica` in deflation.
 
     Returns
@@ -101,7 +102,7 @@ def projection_pursuit(
     generator = checks.generator(rng)
     wanted = None if n_components is None else checks.count("n_components", n_components)
     terms = [_Term(contrast, *_gaussian_value(contrast)) for contrast in TERMS[index]]
-    method = Method(f"projection_pursuit {index}", arrange=signed, find_gaussian=_within_chance)
+    method = Method(f"projection_pursuit {index}", arrange=signed, find_gaussian=_within_chance, sign=sign)
     runtime = Runtime(workers, memory, progress)
     driver = Driver(tol, max_iter, callback, runtime.progress)
     with opened_real(X, runtime) as recording:

@@ -1,7 +1,7 @@
 """SOBI (Belouchrani, Abed-Meraim, Cardoso and Moulines, 1997), also known as TDSEP."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from .._backends.opening import opened_real
 from .._core import checks
 from .._core.block import Block
 from .._core.request import Projected, Request
-from .._core.types import Array, Components, Data
+from .._core.types import Array, Components, Data, Sign
 from .._prepare.preparing import prepare
 from .._result import ICAResult
 from .._result.report import Method, report
@@ -34,6 +34,7 @@ def sobi(
     n_components: Components = None,
     *,
     screen: bool = True,
+    sign: Sign = "mixing",
     lags: int | Iterable[int] = 12,
     tol: float = 1e-10,
     max_iter: int = 1000,
@@ -54,7 +55,7 @@ def sobi(
     n_components : int, float or None
     lags : int or sequence of int
         In samples. A number means 1 up to that number. With a single lag, this is AMUSE.
-    screen, tol, max_iter, workers, memory, progress, callback : optional
+    screen, sign, tol, max_iter, workers, memory, progress, callback : optional
         As for `fastica`. A step is one sweep over all pairs.
 
     Returns
@@ -68,6 +69,7 @@ def sobi(
     >>> fastica_jit.amari_distance(sobi(X).unmixing, np.eye(3)) < 0.01
     True
     """
+    method = replace(SOBI, sign=sign)
     runtime = Runtime(workers, memory, progress)
     driver = Driver(tol, max_iter, callback, runtime.progress)
     with opened_real(X, runtime) as recording:
@@ -77,7 +79,7 @@ def sobi(
         runtime.budget.reserve(n_bytes, f"sobi with {len(request.lags):,} lags")
         sums = prepared.recording.reduce(Projected(prepared.axes.projection(), request))
         solution = _diagonalize_lags(sums, driver)
-        return report(prepared, solution, driver.course, SOBI)
+        return report(prepared, solution, driver.course, method)
 
 
 def _checked_lags(lags: int | Iterable[int], longest: int) -> tuple[int, ...]:
