@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import os
 import warnings
 
@@ -187,6 +188,25 @@ def _beside_canica():
     ]
 
 
+def profile():
+    from sklearn.decomposition import FastICA
+
+    rows, counts, rng = [], range(5, 55, 5), np.random.default_rng(0)
+    for name, X in recordings.gene_sets().items():
+
+        def by_scikit_learn(X=X):
+            for count, seed in itertools.product(counts, range(20)):
+                FastICA(count, random_state=seed).fit(X[rng.integers(len(X), size=len(X))])
+
+        ours, found = timed(analysis.stability_profile, X, counts)
+        lead = ratio(timed(by_scikit_learn)[0] / ours)
+        dimension = analysis.estimate_n_components(X).n_components
+        rows.append(
+            [f"{name}, {len(X):,} x {X.shape[1]}", found.n_components, dimension, duration(ours), lead]
+        )
+    return table(["Genes", "recommended", "`estimate_n_components`", "time", "times as fast"], rows)
+
+
 def binary():
     rows = []
     for flips in 0, 0.02:
@@ -204,4 +224,4 @@ def binary():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    report.main([all_methods, references, binary, infomax], __doc__)
+    report.main([all_methods, profile, references, binary, infomax], __doc__)

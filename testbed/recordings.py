@@ -48,6 +48,12 @@ def foetal_ecg():
     return np.loadtxt(data_path("foetal_ecg/foetal_ecg.dat"))[:, 1:]
 
 
+def gene_sets():
+    """Log expression, with genes as rows."""
+    golub, khan = (np.load(data_path(f"genes/{name}.npz"))["X"].T for name in ("golub", "khan"))
+    return {"Golub": np.log(np.maximum(golub, 20)), "Khan": khan}
+
+
 def image_patches():
     windows = np.lib.stride_tricks.sliding_window_view(skimage.data.camera(), (8, 8))
     top, left = np.random.default_rng(0).integers(len(windows), size=(2, 20_000))

@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.io import wavfile
 
@@ -43,6 +44,18 @@ def test_speakers_in_a_simulated_room_and_from_its_file(run, tmp_path):
     wavfile.write(tmp_path / "whole_numbers.wav", rate, (room * 2**15).astype(np.int16))
     run("speakers_in_a_room", tmp_path / "whole_numbers.wav")
     np.testing.assert_allclose(wavfile.read(tmp_path / "speaker_1.wav")[1], expected, atol=0.01)
+
+
+def test_simulated_gene_modules(run):
+    assert "8 stable modules among 8 components" in run("gene_modules")
+
+
+def test_gene_modules_of_leukaemia(run, tmp_path):
+    with np.load(data_path("genes/golub.npz")) as stored:
+        pd.DataFrame(np.log(np.maximum(stored["X"].T, 20)), stored["genes"]).to_csv(tmp_path / "golub.csv")
+    assert "M27891_at" in run(
+        "gene_modules", tmp_path / "golub.csv", "--counts", 4, 6, 8
+    )  # cystatin C marks AML
 
 
 def test_simulated_blinks(run):

@@ -94,6 +94,7 @@ JOBS = {
     "correlate": using(analysis.correlate, "long", np.sin(np.arange(150_000))),
     "expected error": using(analysis.expected_error, "long", fun="adaptive"),
     "dimension": fitting(analysis.estimate_n_components, "many"),
+    "profile": fitting(analysis.stability_profile, "many", [4, 12], runs=3, bootstrap=False),
     "stability": fitting(analysis.stability, "many", 12, runs=3, bootstrap=False),
 }
 

@@ -14,6 +14,9 @@ PLOTS = {
     "scores": lambda result, X, ax: plot.scores(analysis.correlate(result, X, 0), ax=ax),
     "properties": lambda result, X, ax: plot.properties(result, X, 1, ax=ax),
     "convergence": lambda result, X, ax: plot.convergence(result, ax=ax),
+    "profile": lambda result, X, ax: plot.stability_profile(
+        analysis.stability_profile(X, [3, 4], runs=3), ax=ax
+    ),
     "stability": lambda result, X, ax: plot.stability(analysis.stability(X, runs=3), ax=ax),
 }
 

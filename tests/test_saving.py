@@ -31,6 +31,8 @@ KINDS = {
     "recoding": lambda: methods.generalized_binary_ica(BITS),
     "group": lambda: methods.group_ica([X @ RNG.normal(size=(3, times)) for times in (8, 9)], 3),
     "stability": lambda: analysis.stability(X, runs=2),
+    "profile": lambda: analysis.stability_profile(X, [2, 3], runs=2),
+    "densities": lambda: methods.amica(X).densities,
     "scores": lambda: analysis.correlate(fastica(X), X, 0),
     "match": lambda: analysis.match(fastica(X), X[0]),
     "dimension": lambda: analysis.estimate_n_components(X),

@@ -7,8 +7,9 @@ from scipy import signal
 from sklearn.decomposition._pca import _assess_dimension
 
 from fastica_jit import ConvergenceWarning, fastica, methods
-from fastica_jit.analysis import estimate_n_components, expected_error, stability
+from fastica_jit.analysis import estimate_n_components, expected_error, stability, stability_profile
 from fastica_jit.analysis._dimension import _laplace
+from testbed import recordings
 from testbed.mixtures import mixing, mixture, recovery, sources
 
 pytestmark = pytest.mark.usefixtures("either_path")
@@ -110,3 +111,32 @@ def test_as_many_components_as_rows_show_nothing():
 def test_minka_s_evidence_equals_scikit_learn_s():
     spectrum = np.geomspace(9, 0.2, 12)
     assert_allclose(_laplace(spectrum, 500)[1:], [_assess_dimension(spectrum, k, 500) for k in range(1, 12)])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_profile_counts_sources_under_unequal_noise(seed):
+    rng = np.random.default_rng(seed)
+    S, noise = rng.laplace(size=(5000, 7)), rng.standard_normal((5000, 30)) * rng.uniform(0.1, 1.5, 30)
+    X = S @ rng.standard_normal((7, 30)) + noise
+    profile = stability_profile(X, [12, *range(4, 10)], runs=10)
+    assert profile.n_components == 7 and profile.n_reliable[-1] == 7 and profile.counts[-1] == 12
+    assert recovery(S, profile.best.result.transform(X)) > 0.9
+
+
+def test_the_profile_gives_a_usable_count_for_genes():
+    for X in recordings.gene_sets().values():
+        assert 5 <= stability_profile(X, [5, 10, 20, 40], runs=10).n_components <= 20
+
+
+def test_the_profile_of_noise_warns_and_bad_counts_are_refused():
+    X = np.random.default_rng(0).standard_normal((2000, 5))
+    with pytest.warns(ConvergenceWarning, match="No component is reliable"):
+        stability_profile(X, [3, 4], runs=5)
+    for counts, message in (
+        (3, "such as range"),
+        ([], "such as range"),
+        ([0], "Each count"),
+        ([2, 6], "only 5"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            stability_profile(X, counts)

@@ -5,6 +5,7 @@ from ._dimension import Dimension, estimate_n_components
 from ._expected_error import expected_error
 from ._information import mutual_information_reduction
 from ._match import Match, match
+from ._profile import StabilityProfile, stability_profile
 from ._stability import Stability, stability
 
 __all__ = [
@@ -12,10 +13,12 @@ __all__ = [
     "Match",
     "Scores",
     "Stability",
+    "StabilityProfile",
     "correlate",
     "estimate_n_components",
     "expected_error",
     "match",
     "mutual_information_reduction",
     "stability",
+    "stability_profile",
 ]

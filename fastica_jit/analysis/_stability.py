@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.cluster import hierarchy
@@ -22,7 +23,8 @@ from .._prepare.prepared import Prepared
 from .._prepare.preparing import BYTES_PER_DRAWN_ROW, precision_for, prepare
 from .._result import ICAResult
 from .._result.archive import Saveable
-from .._result.report import Method, report
+from .._result.order import with_signs
+from .._result.report import Method, assemble, caution
 from .._result.stacked import whitening_at
 from .._runtime.budget import Memory
 from .._runtime.runtime import Runtime
@@ -40,6 +42,8 @@ DRAWS = 20
 FULL_RANK = 1e-6
 """The least ratio of its variances: float32's rounding is not far below."""
 BYTES_PER_SIMILARITY = 32
+RELIABLE = 0.8
+"""The usual bar for the quality index."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +65,11 @@ class Stability(Saveable):
     result: ICAResult
     quality: Array
     counts: Array
+
+    @property
+    def reliable(self) -> Array:
+        """Which components have a quality of at least 0.8, and are not Gaussian."""
+        return (self.quality >= RELIABLE) & ~self.result.gaussian
 
 
 def stability(
@@ -105,37 +114,82 @@ def stability(
     >>> stability(X, runs=10).quality > 0.9
     array([ True,  True,  True])
     """
-    runs = checks.count("runs", runs, least=2)
-    solver = solver_for(algorithm, taking_numpy_too(fun, X))
-    generator = checks.generator(rng)
-    runtime = Runtime(workers, memory, progress)
-    drivers = [Driver(tol, max_iter, progress=runtime.progress) for _ in range(runs)]
-    method = Method(f"icasso {method_for(algorithm, solver.contrast).name}", sign=sign)
-    run = _run_on_a_resample if bootstrap else _run
-    with opened_real(X, runtime) as recording:
-        prepared = prepare(recording, n_components, screen, precision_for(tol, solver.contrast))
-        k = len(prepared.axes.matrix)
-        n_copied = min(recording.n_rows, BOOTSTRAP_TILES * TILE) if bootstrap else 0
-        n_bytes = BYTES_PER_SIMILARITY * (runs * k) ** 2 + n_copied * (8 * k + BYTES_PER_DRAWN_ROW)
-        runtime.budget.reserve(n_bytes, f"Clustering {runs:,} runs of {k} components")
-        prepared = prepared.within_budget()
+    icasso = Icasso.of(X, runs, bootstrap, algorithm, fun, tol, max_iter, sign, rng)
+    with opened_real(X, Runtime(workers, memory, progress)) as recording:
+        prepared = prepare(recording, n_components, screen, icasso.precision)
+        found, moving = icasso.assess(prepared)
+    caution(found.result, moving, icasso.method)
+    return found
+
+
+@dataclass(frozen=True)
+class Icasso:
+    """The checked options."""
+
+    runs: int
+    bootstrap: bool
+    tol: float
+    max_iter: int
+    solver: Solver
+    recipe: Recipe | None
+    method: Method
+    generator: np.random.Generator
+
+    @classmethod
+    def of(
+        cls,
+        X: Data,
+        runs: int,
+        bootstrap: bool,
+        algorithm: Algorithm,
+        fun: Fun,
+        tol: float,
+        max_iter: int,
+        sign: Sign,
+        rng: Seed,
+    ) -> Self:
+        runs = checks.count("runs", runs, least=2)
+        tol = Driver(tol, max_iter).tol
+        solver = solver_for(algorithm, taking_numpy_too(fun, X))
         looks = second_looks_for(fun)
         recipe = recipe_for(None, solver.contrast, tol, algorithm, looks, screen=False, has_units=False)
-        quick: Iterable[Solution | None] = [None] * runs
-        if recipe and is_small(recording.runtime, prepared.samples.n, k):
-            quick = _run_quickly(recipe, prepared, bootstrap, generator, drivers)
-        solutions = [
-            found or run(solver, prepared, generator, driver) for found, driver in zip(quick, drivers)
-        ]
+        method = Method(f"icasso {method_for(algorithm, solver.contrast).name}", sign=sign)
+        return cls(runs, bootstrap, tol, max_iter, solver, recipe, method, checks.generator(rng))
+
+    @property
+    def precision(self) -> type:
+        return precision_for(self.tol, self.solver.contrast)
+
+    def assess(self, prepared: Prepared) -> tuple[Stability, Array]:
+        """Also gives the components that have not converged."""
+        recording, k = prepared.recording, len(prepared.axes.matrix)
+        runtime = recording.runtime
+        n_copied = min(recording.n_rows, BOOTSTRAP_TILES * TILE) if self.bootstrap else 0
+        n_bytes = BYTES_PER_SIMILARITY * (self.runs * k) ** 2 + n_copied * (8 * k + BYTES_PER_DRAWN_ROW)
+        runtime.budget.reserve(n_bytes, f"Clustering {self.runs:,} runs of {k} components")
+        prepared = prepared.within_budget()
+        drivers = [Driver(self.tol, self.max_iter, progress=runtime.progress) for _ in range(self.runs)]
+        solutions = self._solutions(prepared, drivers)
         estimates = np.vstack([each.w for each in solutions])
         central, quality, counts = _cluster(estimates, k)
         best_first = np.argsort(-quality, kind="stable")
         w = gram_schmidt(estimates[central[best_first]])
         unsettled = np.concatenate([each.unsettled for each in solutions])[central[best_first]]
         significance = shape_significance(prepared.samples, w)  # as the rows are: repeats look less Gaussian
-        result = report(prepared, Solution(w, unsettled, significance), _all_together(drivers), method)
-    order = best_first[np.argsort(result.extraction_order)]
-    return Stability(result, quality[order], counts[order])
+        result = assemble(prepared, Solution(w, unsettled, significance), _all_together(drivers), self.method)
+        order = best_first[np.argsort(result.extraction_order)]
+        found = Stability(with_signs(result, recording, self.method.sign), quality[order], counts[order])
+        return found, result.extraction_order[unsettled]
+
+    def _solutions(self, prepared: Prepared, drivers: list[Driver]) -> list[Solution]:
+        run = _run_on_a_resample if self.bootstrap else _run
+        quick: Iterable[Solution | None] = [None] * self.runs
+        if self.recipe and is_small(prepared.recording.runtime, prepared.samples.n, prepared.samples.width):
+            quick = _run_quickly(self.recipe, prepared, self.bootstrap, self.generator, drivers)
+        return [
+            found or run(self.solver, prepared, self.generator, driver)
+            for found, driver in zip(quick, drivers)
+        ]
 
 
 def _run_quickly(

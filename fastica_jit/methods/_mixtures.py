@@ -16,7 +16,7 @@ from .._core.component_requests import Histogram
 from .._core.grid import Table, cell_width, grid_points
 from .._core.samples import Samples
 from .._core.types import Array
-from .._result.archive import storable
+from .._result.archive import Saveable
 
 CELLS = 512
 NUMBERS_PER_PART = 6 * CELLS
@@ -42,9 +42,8 @@ _EDGES = grid_points(np.arange(1, CELLS), CELLS)
 _MIDDLES = grid_points(np.arange(CELLS) + 0.5, CELLS)
 
 
-@storable
 @dataclass(frozen=True, eq=False)
-class Densities:
+class Densities(Saveable):
     """The density of each of k sources, as a weighted sum of m generalised Gaussians.
 
     Each of those is proportional to ``exp(-abs((y - location) / scale) ** shape)``.

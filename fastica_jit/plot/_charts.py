@@ -8,12 +8,11 @@ from matplotlib.ticker import MaxNLocator
 
 from .._core.types import Array
 from .._result import ICAResult
+from ..analysis._stability import RELIABLE
 from ._shared import ACCENT, INK, MUTED, axes_for
 
 if TYPE_CHECKING:
-    from ..analysis import Scores, Stability
-
-RELIABLE = 0.8
+    from ..analysis import Scores, Stability, StabilityProfile
 
 
 def scores(scores: "Scores", *, ax: Any = None) -> Figure:
@@ -67,6 +66,40 @@ def stability(stability: "Stability", *, ax: Any = None) -> Figure:
     ax = _bars(ax, stability.quality, np.flatnonzero(stability.quality < RELIABLE), "quality index")
     ax.axhline(RELIABLE, color=MUTED, linestyle="--", linewidth=0.8)
     ax.set_ylim(min(0, stability.quality.min()), 1.02)
+    return ax.get_figure(root=True)
+
+
+def stability_profile(profile: "StabilityProfile", *, ax: Any = None) -> Figure:
+    """How many components are reliable at each count of `analysis.stability_profile`.
+
+    Parameters
+    ----------
+    profile : StabilityProfile
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Figure
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastica_jit import analysis
+    >>> X = np.random.default_rng(0).laplace(size=(5000, 3))
+    >>> figure = stability_profile(analysis.stability_profile(X, [2, 3], runs=5))
+    """
+    ax = axes_for(ax, 6, 3.5)
+    ax.plot(profile.counts, profile.n_reliable, color=INK, marker=".", label="reliable")
+    ax.plot(
+        profile.counts, profile.counts - profile.n_reliable, color=MUTED, marker=".", label="not reliable"
+    )
+    ax.axvline(
+        profile.n_components, color=ACCENT, linestyle="--", label=f"recommended: {profile.n_components}"
+    )
+    ax.set(xlabel="components fitted", ylabel="components")
+    for axis in ax.xaxis, ax.yaxis:
+        axis.set_major_locator(MaxNLocator(integer=True))
+    ax.legend(frameon=False)
     return ax.get_figure(root=True)
 
 
