@@ -207,6 +207,13 @@ def test_empty_and_deficient_sets_leave_the_others_alone():
     assert_separated(type(result)(**vars(result) | {"unmixing": result.unmixing[2:]}), A[2:])
 
 
+@pytest.mark.parametrize("draw", ["random", "standard_normal"])
+def test_sources_of_steady_loudness_draw_a_warning(draw):
+    rng = np.random.default_rng(0)
+    with pytest.warns(ConvergenceWarning, match="loudness"):
+        iva(getattr(rng, draw)((3, 3000, 2)) @ rng.standard_normal((3, 2, 2)), tol=1e-5)
+
+
 def test_the_ways_to_end():
     X = related(3, 1000, 3)[0]
     with pytest.warns(ConvergenceWarning, match="in 2 steps"):

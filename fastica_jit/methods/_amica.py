@@ -176,7 +176,7 @@ def _from_the_better_start(
     starts = unit_rows(rough_default(samples, axes.random_start(generator)).w), axes.sphering_start()
     fits = [Alternation(samples, start, n_mixtures) for start in starts]
     for fit in fits:
-        fit.approach(samples, driver, START_STEPS)
+        fit.approach(samples, driver, min(START_STEPS, driver.max_iter // 4))  # half is kept for the finish
     by_fastica, by_sphering = fits
     lead = samples.n * (by_sphering.likelihood(samples) - by_fastica.likelihood(samples))
     chance = by_fastica.mixtures.parameters.size**0.5  # each fit to noise gains half a chi-squared variable

@@ -15,6 +15,7 @@ from .._result.report import warn
 from .._runtime.blas import serial_blas
 from .._runtime.budget import Memory
 from .._runtime.runtime import Runtime
+from .._solvers.densities import CHANCE_ERRORS
 from .._solvers.driver import Callback, Driver
 from ._auxiliary import DENSITIES, Density, SharedLoudness, auxiliary_steps
 from ._sets import SetAxes, Sets, principal_axes
@@ -102,6 +103,11 @@ def iva(
     -------
     IVAResult
 
+    Warns
+    -----
+    ConvergenceWarning
+        If it has not converged, or no component's loudness varies beyond chance.
+
     Examples
     --------
     >>> import numpy as np
@@ -146,19 +152,32 @@ def _solve(stack: Stack, sets: Sets, axes: SetAxes, density: Density, driver: Dr
 
     # All axes at first: with fewer, each set might settle on other sources.
     rough, _ = run(axes.start(), tol=max(ROUGH_TOL, driver.tol), most_steps=ROUGH_STEPS)
-    w, energies = _in_one_order(rough, sets, axes, density)
-    w = w[:, np.sort(np.argsort(energies)[: axes.n_components])]
+    w, powers = _in_one_order(rough, sets, axes, density)
+    clearest = np.argsort(density.energy(powers).mean(axis=0))[: axes.n_components]
+    w = w[:, np.sort(clearest)]
     while True:
         found, is_settled = run(w)
-        w = _in_one_order(found, sets, axes, density)[0] if is_settled else found
+        if not is_settled:
+            return found, False
+        w, powers = _in_one_order(found, sets, axes, density)
         if w is found:
-            return w, is_settled
+            break
+    if stack.n_channels > 1 and _are_steady(powers, stack.n_sets * (1 + sets.is_complex)):
+        warn("No component's loudness varies more than Gaussian noise's, so IVA cannot separate them.")
+    return w, True
+
+
+def _are_steady(powers: Array, n_squares: int) -> bool:
+    """Whether all columns vary as little as the mean of so many squared Gaussians, which is chi-squared."""
+    excess = powers.var(axis=0) / powers.mean(axis=0) ** 2 * n_squares / 2 - 1
+    standard_error = np.sqrt((2 + 4 / n_squares) / len(powers))
+    return bool(excess.max() < CHANCE_ERRORS * standard_error)
 
 
 def _in_one_order(w: Array, sets: Sets, axes: SetAxes, density: Density) -> tuple[Array, Array]:
-    """w with the rows of each set paired to those before by loudness, if that lowers the loss; else w itself.
+    """w with each set's rows paired to those before by loudness, if that lowers the loss; else w itself.
 
-    Steps cannot swap two sources that are apart already. Also gives each source's energy.
+    Steps cannot swap two sources that are apart already. Also gives their mean powers over the sets.
     """
     orders = np.empty(w.shape[:2], int)
     loudness, powers, paired_powers = np.zeros((3, sets.shape[1], w.shape[1]))
@@ -170,12 +189,9 @@ def _in_one_order(w: Array, sets: Sets, axes: SetAxes, density: Density) -> tupl
             paired = size[:, order]
             loudness += paired - paired.mean(axis=0)
             paired_powers += paired**2
-    before, after = (
-        density.energy(each / len(w) + LEAST_POWER).mean(axis=0) for each in (powers, paired_powers)
-    )
-    if after.sum() < before.sum() - LEAST_GAIN:
-        return np.take_along_axis(w, orders[..., None], axis=1), after
-    return w, before
+    before, after = (each / len(w) + LEAST_POWER for each in (powers, paired_powers))
+    gain = (density.energy(before) - density.energy(after)).sum(axis=1).mean()
+    return (np.take_along_axis(w, orders[..., None], axis=1), after) if gain > LEAST_GAIN else (w, before)
 
 
 def _arranged(w: Array, axes: SetAxes, sets: Sets) -> tuple[Array, Array]:
