@@ -113,9 +113,9 @@ def test_the_low_rank_update_is_the_published_one(size):
 
     P = powers_of(Z, floor, W).transpose(2, 0, 1)
     R = bases @ activations
-    bases *= np.sqrt((P / R**2) @ activations.mT / ((1 / R) @ activations.mT))
+    bases *= (P / R**2) @ activations.mT / ((1 / R) @ activations.mT)
     R = bases @ activations
-    activations *= np.sqrt(bases.mT @ (P / R**2) / (bases.mT @ (1 / R)))
+    activations *= bases.mT @ (P / R**2) / (bases.mT @ (1 / R))
     assert_allclose(weights.transpose(2, 0, 3, 1).reshape(k, d, n), 1 / (n * bases @ activations), rtol=1e-4)
 
 

@@ -39,7 +39,7 @@ def separate(
     method: str = "auxiva",
     frame_seconds: float | None = None,
     n_bases: int = 4,
-    tol: float = 2e-5,
+    tol: float = 5e-5,
     max_iter: int = 200,
     workers: int | None = None,
     memory: Memory = None,

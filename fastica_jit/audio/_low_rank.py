@@ -42,7 +42,7 @@ class LowRank:
             return sums @ np.ones(LANES, np.float32)
 
         sums = stack.runtime.fold(update, stack.block_spans, np.add, numbers=1)
-        growth = np.sqrt(sums[..., 0] / sums[..., 1])
+        growth = sums[..., 0] / sums[..., 1]
         np.maximum(factors.activations * growth, low_rank.LEAST_FACTOR, out=factors.activations)
         weights = powers.of_samples
         stack.runtime.each(lambda span: low_rank.weigh(*span, factors, weights), stack.block_spans)

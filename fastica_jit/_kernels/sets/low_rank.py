@@ -1,5 +1,8 @@
 """Multiplicative updates for variances that are bases @ activations, under Itakura and Saito's divergence.
 
+They take no square root, so they go twice as far as ILRMA's usual ones, and still cannot raise it (Fevotte
+and Idier, 2011).
+
 Powers and weights have a group for each block. Bases are (sources, rank, sets), activations are (sources,
 rank, samples), and `floors` (sources, sets) is added to the powers.
 """
@@ -60,7 +63,7 @@ def _update_bases(
         with emit.loop(n_samples) as t:
             totals.add(room.load(t, 0, 0, lanes=2 * LANES) * activations.load(source, basis, t))
         ratio = totals.pick(range(LANES)) / totals.pick(range(LANES, 2 * LANES))
-        level = bases.load(source, basis, first_set, lanes=LANES) * ratio.call("sqrt")
+        level = bases.load(source, basis, first_set, lanes=LANES) * ratio
         bases.store(level.max(LEAST_FACTOR), source, basis, first_set)
     measure_misfit()
     with emit.loop(rank) as basis:
