@@ -5,7 +5,7 @@ import h5py
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import signal
+from scipy import signal, sparse
 
 from fastica_jit import ConvergenceWarning, fastica
 from fastica_jit.audio import _filters, _frames
@@ -106,6 +106,7 @@ def test_stretches_workers_and_files_do_not_matter(monkeypatch, tmp_path):
     X = np.column_stack([delayed()[0], delayed(seed=1)[0][:, 0]])
     expected = separate(X, 2, workers=1)
     assert_array_equal(separate(X, 2, workers=3), expected)
+    assert_allclose(separate(sparse.csr_array(X), 2), expected, atol=1e-3)
     monkeypatch.setattr(_frames, "NUMBERS_AT_ONCE", 40_000)
     with h5py.File(tmp_path / "x.h5", "w") as file:
         assert_allclose(separate(file.create_dataset("x", data=X), 2), expected, atol=1e-3)

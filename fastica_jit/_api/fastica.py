@@ -7,7 +7,6 @@ from .._backends.own_contrast import taking_numpy_too
 from .._contrasts import Fun
 from .._core.types import Algorithm, Components, Data, Seed, Sign
 from .._result import ICAResult, Whitening
-from .._result.order import with_signs
 from .._result.report import caution
 from .._runtime.budget import Memory
 from .._runtime.runtime import Runtime
@@ -118,7 +117,6 @@ def fastica(
             rng=rng,
         )
         result, moving = run(plan, recording, driver)
-        result = with_signs(result, recording, sign)
     if not driver.was_stopped:
         caution(result, moving, plan.method)
     return result

@@ -9,6 +9,7 @@ from .._core.types import Array
 from .._kernels.small.maps import WHITE
 from .._prepare.prepared import Prepared
 from .._result import ICAResult
+from .._result.order import with_signs
 from .._result.report import assemble
 from .._result.stacked import follow, result_at, whitening_at
 from .._small.attempt import Stack, is_small
@@ -55,7 +56,7 @@ def run_after(tried: Tried, index: int, plan: Plan, recording: Recording, driver
     if isinstance(plan.start, EarlierStart):
         follow(plan.start.earlier.unmixing, fits, index)
     result = result_at(fits, index, recording.names, method.name, method.algorithm, method.fun)
-    return Finished(result, NO_ROWS)
+    return Finished(with_signs(result, recording, method.sign), NO_ROWS)
 
 
 def run_generally(plan: Plan, recording: Recording, driver: Driver) -> Finished:

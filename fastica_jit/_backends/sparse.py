@@ -27,8 +27,8 @@ class SparseRecording(ArrayRecording):
     def take(self, index: Array) -> Array:
         return self._live(self.array[index], index).rows.toarray()
 
-    def take_all(self) -> Array:
-        return self._block(slice(0, self.n_rows)).rows.toarray()
+    def take_stretch(self, start: int, stop: int) -> Array:
+        return self._block(slice(start, stop)).rows.toarray()
 
     def _evaluator(self, request: Request[Sums]) -> Callable[[Block], Any]:
         if sparse_pass := SPARSE_PASSES.get(type(request)):

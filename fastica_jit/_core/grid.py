@@ -26,6 +26,15 @@ def grid_points(positions: Array, n_cells: int) -> Array:
     return GRID_KNEE * u / (1 - np.abs(u))
 
 
+def cell_edges(n_cells: int) -> Array:
+    """The inner ones."""
+    return grid_points(np.arange(1, n_cells), n_cells)
+
+
+def cell_middles(n_cells: int) -> Array:
+    return grid_points(np.arange(n_cells) + 0.5, n_cells)
+
+
 def cell_width(y: Array, n_cells: int) -> Array:
     """That of a cell with its middle at y."""
     return 2 * (GRID_KNEE + np.abs(y)) ** 2 / (GRID_KNEE * n_cells)
@@ -44,7 +53,7 @@ class Table(Contrast):
     def through(cls, g: Array) -> Self:
         """The table through the values g (components, cells - 1) at the inner edges of the cells."""
         n_cells = g.shape[1] + 1
-        edges = grid_points(np.arange(1, n_cells), n_cells)
+        edges = cell_edges(n_cells)
         areas = (g[:, 1:] + g[:, :-1]) / 2 * np.diff(edges)
         value = np.cumsum(np.pad(areas, ((0, 0), (1, 0))), axis=1)
         value -= value[:, [n_cells // 2 - 1]]

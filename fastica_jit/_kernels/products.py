@@ -10,7 +10,7 @@ from .ir import Buffer, Emitter, Value, concatenate, routine
 from .layout import COLUMNS, ROWS, TILE
 
 
-def _block(height: Value, first: Value, count: int) -> list[Value]:
+def block_of(height: Value, first: Value, count: int) -> list[Value]:
     return [(first + offset).min(height - 1) for offset in range(count)]
 
 
@@ -31,7 +31,7 @@ def _multiply(
 ) -> None:
     height, depth, length = sizes
     with emit.loop(length, width) as sample, emit.loop(height, ROWS) as first:
-        rows = _block(height, first, ROWS)
+        rows = block_of(height, first, ROWS)
         sums = [right.variable(0, width) for _ in rows]
         with emit.loop(depth) as channel:
             z = right.load(channel, sample, lanes=width)
@@ -58,7 +58,7 @@ def _correlate(
 ) -> None:
     lanes = right.lanes
     with emit.loop(right.shape[0], COLUMNS) as column, emit.loop(left.shape[0], ROWS) as row:
-        rows, columns = _block(left.shape[0], row, ROWS), _block(right.shape[0], column, COLUMNS)
+        rows, columns = block_of(left.shape[0], row, ROWS), block_of(right.shape[0], column, COLUMNS)
         sums = [[right.variable(0, lanes) for _ in columns] for _ in rows]
         with emit.loop(length, lanes) as sample:
             zs = [right.load(channel, sample, lanes=lanes) for channel in columns]

@@ -46,7 +46,7 @@ class Method:
 
 def report(prepared: Prepared, solution: Solution, course: Course, method: Method) -> ICAResult:
     """The result, with a warning if it should not be trusted."""
-    result = with_signs(assemble(prepared, solution, course, method), prepared.recording, method.sign)
+    result = assemble(prepared, solution, course, method)
     if not course.was_stopped:
         caution(result, result.extraction_order[solution.unsettled], method)
     return result
@@ -76,7 +76,7 @@ def assemble(prepared: Prepared, solution: Solution, course: Course, method: Met
     converged = not solution.unsettled.any()
     rule = "sampling_error" if solution.gains_noise else "tolerance"
     interruption = "callback" if course.was_stopped else "max_iter"
-    return ICAResult(
+    result = ICAResult(
         unmixing=w @ axes.matrix,
         mixing=mixing,
         mean=axes.mean.copy(),
@@ -97,6 +97,7 @@ def assemble(prepared: Prepared, solution: Solution, course: Course, method: Met
         refinements=solution.refinements,
         stopped_by=rule if converged else interruption,
     )
+    return with_signs(result, recording, method.sign)
 
 
 def warn(message: str) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._contrasts import LogCosh
 from .._core.component_requests import Histogram
-from .._core.grid import grid_points
+from .._core.grid import cell_middles
 from .._core.samples import Samples
 from .._core.types import Array
 from .objective import Objective
@@ -30,7 +30,7 @@ BANDWIDTH = 0.25
 @functools.lru_cache(maxsize=8)
 def _smoother(bandwidth: float) -> tuple[Array, Array, Array]:
     """The share of a cell's count that a Gaussian kernel moves to each cell; its slope; log widths."""
-    middles = grid_points(np.arange(CELLS) + 0.5, CELLS)
+    middles = cell_middles(CELLS)
     widths = np.gradient(middles)
     distance = (middles[:, None] - middles) / bandwidth
     kernel = np.exp(-np.minimum(distance**2 / 2, 40)) * widths
@@ -42,9 +42,7 @@ def _smoother(bandwidth: float) -> tuple[Array, Array, Array]:
 def _shape_weights(dtype: np.dtype[Any]) -> Array:
     """These take counts to the smoothed ones, their slopes, and the third and fourth moments."""
     kernel, slope, _ = _smoother(BANDWIDTH)
-    return np.hstack(
-        [kernel, slope, grid_points(np.arange(CELLS) + 0.5, CELLS)[:, None] ** [3, 4]], dtype=dtype
-    )
+    return np.hstack([kernel, slope, cell_middles(CELLS)[:, None] ** [3, 4]], dtype=dtype)
 
 
 def entropies(samples: Samples, w: Array) -> Array:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.component_requests import Histogram
-from .._core.grid import Table, grid_points
+from .._core.grid import Table, cell_edges, cell_middles
 from .._core.samples import Samples
 from .._core.types import Array
 
@@ -32,8 +32,8 @@ BANDWIDTH = 0.15
 FLOOR = 1e-3
 """The weight of the heavy tail under the kernel estimate, which keeps its score finite."""
 
-_EDGES = grid_points(np.arange(1, CELLS), CELLS)
-_MIDDLES = grid_points(np.arange(CELLS) + 0.5, CELLS)
+_EDGES = cell_edges(CELLS)
+_MIDDLES = cell_middles(CELLS)
 _WIDTHS = np.gradient(_MIDDLES)
 
 

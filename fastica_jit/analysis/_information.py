@@ -8,7 +8,7 @@ from .._backends.mapping import Columns, check_columns
 from .._backends.opening import opened_real
 from .._core import checks
 from .._core.component_requests import Histogram
-from .._core.grid import grid_points
+from .._core.grid import cell_middles
 from .._core.linalg import one_in_each
 from .._core.recording import Recording
 from .._core.request import Projected, Projection
@@ -29,7 +29,7 @@ BULK_WIDTH = 3.3
 BYTES_PER_CELL = 32
 """A task's counts, and those that they are merged with."""
 
-_MIDDLES = grid_points(np.arange(CELLS) + 0.5, CELLS)
+_MIDDLES = cell_middles(CELLS)
 
 
 def mutual_information_reduction(

@@ -26,13 +26,16 @@ class StabilityProfile(Saveable):
 
     Attributes
     ----------
-    counts : ndarray of int, shape (m,)
-        Rising.
-    stabilities : tuple of m Stability
+    stabilities : tuple of Stability
+        One for each count, by rising count.
     """
 
-    counts: Array
     stabilities: tuple[Stability, ...]
+
+    @property
+    def counts(self) -> Array:
+        """The numbers of components that were tried."""
+        return np.array([each.result.n_components for each in self.stabilities])
 
     @property
     def n_reliable(self) -> Array:
@@ -112,7 +115,7 @@ def stability_profile(
         whole = prepare(recording, tried[-1], screen, icasso.precision).without_samples()
         # The largest first, so that too little memory shows at once.
         found = [icasso.assess(replace(whole, axes=whole.axes.first(count)))[0] for count in reversed(tried)]
-    profile = StabilityProfile(np.array(tried), tuple(reversed(found)))
+    profile = StabilityProfile(tuple(reversed(found)))
     if not profile.n_reliable.any():
         warn("No component is reliable at any of these counts. ICA needs non-Gaussian sources.")
     return profile

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.cluster import hierarchy
@@ -23,7 +23,6 @@ from .._prepare.prepared import Prepared
 from .._prepare.preparing import BYTES_PER_DRAWN_ROW, precision_for, prepare
 from .._result import ICAResult
 from .._result.archive import Saveable
-from .._result.order import with_signs
 from .._result.report import Method, assemble, caution
 from .._result.stacked import whitening_at
 from .._runtime.budget import Memory
@@ -42,8 +41,6 @@ DRAWS = 20
 FULL_RANK = 1e-6
 """The least ratio of its variances: float32's rounding is not far below."""
 BYTES_PER_SIMILARITY = 32
-RELIABLE = 0.8
-"""The usual bar for the quality index."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,11 +62,13 @@ class Stability(Saveable):
     result: ICAResult
     quality: Array
     counts: Array
+    RELIABLE: ClassVar[float] = 0.8
+    """The usual bar for the quality index."""
 
     @property
     def reliable(self) -> Array:
         """Which components have a quality of at least 0.8, and are not Gaussian."""
-        return (self.quality >= RELIABLE) & ~self.result.gaussian
+        return (self.quality >= self.RELIABLE) & ~self.result.gaussian
 
 
 def stability(
@@ -178,8 +177,7 @@ class Icasso:
         significance = shape_significance(prepared.samples, w)  # as the rows are: repeats look less Gaussian
         result = assemble(prepared, Solution(w, unsettled, significance), _all_together(drivers), self.method)
         order = best_first[np.argsort(result.extraction_order)]
-        found = Stability(with_signs(result, recording, self.method.sign), quality[order], counts[order])
-        return found, result.extraction_order[unsettled]
+        return Stability(result, quality[order], counts[order]), result.extraction_order[unsettled]
 
     def _solutions(self, prepared: Prepared, drivers: list[Driver]) -> list[Solution]:
         run = _run_on_a_resample if self.bootstrap else _run

@@ -13,7 +13,7 @@ from scipy.special import digamma, gammaln, softmax
 
 from .._core.block import Block
 from .._core.component_requests import Histogram
-from .._core.grid import Table, cell_width, grid_points
+from .._core.grid import Table, cell_edges, cell_middles, cell_width
 from .._core.samples import Samples
 from .._core.types import Array
 from .._result.archive import Saveable
@@ -38,8 +38,8 @@ TINY = 1e-12
 LEAST_EXPONENT = -60.0
 """Subnormal numbers are slow."""
 
-_EDGES = grid_points(np.arange(1, CELLS), CELLS)
-_MIDDLES = grid_points(np.arange(CELLS) + 0.5, CELLS)
+_EDGES = cell_edges(CELLS)
+_MIDDLES = cell_middles(CELLS)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from .._kernels import jit
 from .._kernels.layout import empty_aligned
 from .._kernels.sets import algebra, passes
 from .._kernels.sets.numbers import LANES, Complexes, Numbers, Reals
-from .._runtime.runtime import Runtime
+from .._runtime.runtime import Runtime, Spans
 
 LEAST_POWER = 1e-4
 """As a share of a source's mean. It bounds the weight of silence, and with it the rounding in float32."""
@@ -211,5 +211,5 @@ def times(left: Array, right: Array) -> Array:
 
 
 def _cut(count: int, n_spans: int) -> list[tuple[int, int]]:
-    n_spans = min(count, n_spans)
-    return [(count * i // n_spans, count * (i + 1) // n_spans) for i in range(n_spans)]
+    """As pairs, which kernels can take."""
+    return [(span.start, span.stop) for span in Spans(count, min(count, n_spans))]

@@ -8,7 +8,6 @@ from matplotlib.ticker import MaxNLocator
 
 from .._core.types import Array
 from .._result import ICAResult
-from ..analysis._stability import RELIABLE
 from ._shared import ACCENT, INK, MUTED, axes_for
 
 if TYPE_CHECKING:
@@ -63,8 +62,8 @@ def stability(stability: "Stability", *, ax: Any = None) -> Figure:
     >>> X = np.random.default_rng(0).laplace(size=(5000, 3))
     >>> figure = stability(analysis.stability(X, runs=5))
     """
-    ax = _bars(ax, stability.quality, np.flatnonzero(stability.quality < RELIABLE), "quality index")
-    ax.axhline(RELIABLE, color=MUTED, linestyle="--", linewidth=0.8)
+    ax = _bars(ax, stability.quality, np.flatnonzero(stability.quality < stability.RELIABLE), "quality index")
+    ax.axhline(stability.RELIABLE, color=MUTED, linestyle="--", linewidth=0.8)
     ax.set_ylim(min(0, stability.quality.min()), 1.02)
     return ax.get_figure(root=True)
 

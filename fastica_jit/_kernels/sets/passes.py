@@ -10,6 +10,7 @@ from ..._core.types import Array
 from ..ir import Buffer, Emitter, Value, routine
 from ..jit import Strided, kernel
 from ..layout import VECTOR_BYTES
+from ..products import block_of
 from .numbers import LANES, Numbers, Total, View
 
 Span = tuple[int, int, int, int]
@@ -133,4 +134,4 @@ def _abreast(emit: Emitter, count: Value) -> Iterator[list[Value]]:
     n_wide = (count + 1) / ABREAST * ABREAST
     for width, start, stop in (ABREAST, 0, n_wide), (2, n_wide, count):
         with emit.loop(stop - start, width) as done:
-            yield [(done + start + offset).min(count - 1) for offset in range(width)]
+            yield block_of(count, done + start, width)
