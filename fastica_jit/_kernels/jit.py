@@ -45,7 +45,7 @@ def kernel(function: Callable[..., Answer], allocates: bool = False) -> Callable
             variant = compiled[key] = _compile(cast(types.FunctionType, function), arguments, allocates)
         return variant(*arguments)
 
-    overload(call, jit_options=_NESTED, strict=False)(lambda *_: function)
+    overload(call, jit_options=_NESTED | {"_nrt": allocates}, strict=False)(lambda *_: function)
     return call
 
 

@@ -3,15 +3,21 @@
 Steps are k x k matrices in float32, with one row for each component.
 """
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
+from numba.extending import register_jitable
 
 from .._core.types import Array
 from .jit import allocating_kernel, inner, kernel
 from .secants import Secants, add_learnt
 from .vectors import add_multiple, dot
 
+MOST_ITERATIONS = 12
+SOLVED = 0.01
+"""The share of its squared gradient that may be left of the model."""
 SHORTEST_LENGTH = 1e-12
 BISECTIONS = 4
 
@@ -51,6 +57,25 @@ class Iterate(NamedTuple):
         step, slope, residual, downhill, direction, product = np.zeros((6, *gradient.shape), np.float32)
         slope[:] = gradient
         return cls(step, slope, residual, downhill, direction, product, np.zeros(len(step), np.float32))
+
+
+@register_jitable
+def minimize(
+    hessian: Hessian, secants: Secants, iterate: Iterate, weight: float, multiply: Callable[..., None]
+) -> None:
+    """Take the iterate from zero to about the minimum. `multiply` does the work of `multiply_rows`."""
+    size = first_size = advance(hessian, iterate, weight, math.inf)
+    for _ in range(MOST_ITERATIONS):
+        if not size > SOLVED * first_size:
+            break
+        multiply(hessian, secants, iterate, 0, len(iterate.step))
+        size = advance(hessian, iterate, weight, size)
+
+
+@allocating_kernel
+def minimize_alone(hessian: Hessian, secants: Secants, iterate: Iterate, weight: float) -> None:
+    """The same on one thread, without returning to Python."""
+    minimize(hessian, secants, iterate, weight, multiply_rows)
 
 
 @allocating_kernel

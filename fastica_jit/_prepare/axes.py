@@ -30,6 +30,11 @@ class Axes:
     amplification: float
     """By how much `matrix` can magnify a relative error in the centred data."""
 
+    @classmethod
+    def of_white(cls, k: int) -> Self:
+        """For k columns that are white already."""
+        return cls(np.zeros(k), np.eye(k), np.eye(k), np.ones(k), k, np.full(k, k**0.5), amplification=1.0)
+
     @property
     def is_live(self) -> Array:
         """Which columns vary."""

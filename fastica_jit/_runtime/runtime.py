@@ -74,6 +74,12 @@ class Runtime:
         """For a job within this one: the same threads, the room that is left, and no progress bar."""
         return Runtime(self._workers, self.budget.left)
 
+    def limited_to(self, workers: int) -> "Runtime":
+        """For a part of this job: the same budget and progress bar, and no more threads than that."""
+        part = Runtime(min(self.workers, workers))
+        part.budget, part.progress = self.budget, self.progress
+        return part
+
     def split(self, count: int, numbers_each: int) -> Spans:
         """Tasks for `count` items. They do not depend on the workers, so no answer does."""
         total = count * numbers_each

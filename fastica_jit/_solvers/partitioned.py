@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.types import Array
-from .._kernels.quadratic import Hessian, Iterate, advance, multiply_rows, precondition
+from .._kernels.quadratic import Hessian, Iterate, minimize, minimize_alone, multiply_rows, precondition
 from .._kernels.secants import MEMORY, Secants, learn
 from .descent import MOST_TRIALS, Loss, Slope
 from .lbfgs import LBFGS
@@ -31,9 +31,6 @@ AFTER_FAILURE, AFTER_SUCCESS = 2.0, 0.9
 the model errs at every length, shortening such steps would only end in a crawl."""
 SHRINKING = 0.3
 """If even a model that has learnt from a failed step fails, the steps get shorter by this factor."""
-MOST_ITERATIONS = 12
-SOLVED = 0.01
-"""The share of its squared gradient that may be left of the model."""
 LEAST_STEP, LEAST_COARSE_STEP = 1e-6, 3e-4
 """Over a shorter step, a component's gradient changes by less than its rounding."""
 
@@ -91,17 +88,16 @@ class Partitioned:
     def _minimize(self, model: Model, gradient: Array, longest: float) -> Array:
         weight = self._caution * model.stiffness
         iterate = Iterate.at_zero(gradient)
-
-        def multiply(rows: slice) -> None:
-            multiply_rows(model.hessian, self._secants, iterate, rows.start, rows.stop)
-
-        size = first_size = advance(model.hessian, iterate, weight, math.inf)
-        for _ in range(MOST_ITERATIONS):
-            if not size > SOLVED * first_size:
-                break
-            self._runtime.each(multiply, self._spans)
-            size = advance(model.hessian, iterate, weight, size)
+        if len(self._spans) == 1:
+            minimize_alone(model.hessian, self._secants, iterate, weight)
+        else:
+            minimize(model.hessian, self._secants, iterate, weight, self._multiply_on_threads)
         return iterate.step * np.float32(longest / max(float(np.abs(iterate.step).max()), longest))
+
+    def _multiply_on_threads(self, hessian: Hessian, secants: Secants, iterate: Iterate, *_: int) -> None:
+        self._runtime.each(
+            lambda rows: multiply_rows(hessian, secants, iterate, rows.start, rows.stop), self._spans
+        )
 
     def _learn(self, model: Model, point: Point, step: Array, trial: Point) -> None:
         surprise = point.change_to(trial)

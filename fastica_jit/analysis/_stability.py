@@ -1,7 +1,6 @@
 """Icasso (Himberg, Hyvarinen and Esposito, 2004)."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
@@ -9,37 +8,27 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 from .._api.plan import method_for, second_looks_for, solver_for
-from .._backends.arrays import ArrayRecording
 from .._backends.opening import opened_real
 from .._backends.own_contrast import taking_numpy_too
 from .._backends.tiles import BOOTSTRAP_TILES
 from .._contrasts import Fun
 from .._core import checks
-from .._core.linalg import gram_schmidt, unit_rows
+from .._core.linalg import gram_schmidt
 from .._core.types import Algorithm, Array, Components, Data, Seed, Sign
 from .._kernels.layout import TILE
-from .._kernels.small.maps import RANDOM
 from .._prepare.prepared import Prepared
 from .._prepare.preparing import BYTES_PER_DRAWN_ROW, precision_for, prepare
 from .._result import ICAResult
 from .._result.archive import Saveable
 from .._result.report import Method, assemble, caution
-from .._result.stacked import whitening_at
 from .._runtime.budget import Memory
 from .._runtime.runtime import Runtime
-from .._small.attempt import Recipe, Stack, is_small, recipe_for, stack_size
-from .._small.doubts import RESTART
-from .._small.tried import Tried
+from .._small.attempt import recipe_for
 from .._solvers.densities import shape_significance
 from .._solvers.driver import Course, Driver
 from .._solvers.solution import Solution
-from .._solvers.stages import Solver
-from .._solvers.subsamples import rewhitened
+from ._runs import Runs
 
-DRAWS = 20
-"""Tries at a bootstrap sample that has the full rank."""
-FULL_RANK = 1e-6
-"""The least ratio of its variances: float32's rounding is not far below."""
 BYTES_PER_SIMILARITY = 32
 
 
@@ -125,12 +114,10 @@ def stability(
 class Icasso:
     """The checked options."""
 
-    runs: int
-    bootstrap: bool
+    n_runs: int
+    runs: Runs
     tol: float
     max_iter: int
-    solver: Solver
-    recipe: Recipe | None
     method: Method
     generator: np.random.Generator
 
@@ -153,22 +140,22 @@ class Icasso:
         looks = second_looks_for(fun)
         recipe = recipe_for(None, solver.contrast, tol, algorithm, looks, screen=False, has_units=False)
         method = Method(f"icasso {method_for(algorithm, solver.contrast).name}", sign=sign)
-        return cls(runs, bootstrap, tol, max_iter, solver, recipe, method, checks.generator(rng))
+        return cls(runs, Runs(solver, recipe, bootstrap), tol, max_iter, method, checks.generator(rng))
 
     @property
     def precision(self) -> type:
-        return precision_for(self.tol, self.solver.contrast)
+        return precision_for(self.tol, self.runs.solver.contrast)
 
     def assess(self, prepared: Prepared) -> tuple[Stability, Array]:
         """Also gives the components that have not converged."""
         recording, k = prepared.recording, len(prepared.axes.matrix)
         runtime = recording.runtime
-        n_copied = min(recording.n_rows, BOOTSTRAP_TILES * TILE) if self.bootstrap else 0
-        n_bytes = BYTES_PER_SIMILARITY * (self.runs * k) ** 2 + n_copied * (8 * k + BYTES_PER_DRAWN_ROW)
-        runtime.budget.reserve(n_bytes, f"Clustering {self.runs:,} runs of {k} components")
+        n_copied = min(recording.n_rows, BOOTSTRAP_TILES * TILE) if self.runs.bootstrap else 0
+        n_bytes = BYTES_PER_SIMILARITY * (self.n_runs * k) ** 2 + n_copied * (8 * k + BYTES_PER_DRAWN_ROW)
+        runtime.budget.reserve(n_bytes, f"Clustering {self.n_runs:,} runs of {k} components")
         prepared = prepared.within_budget()
-        drivers = [Driver(self.tol, self.max_iter, progress=runtime.progress) for _ in range(self.runs)]
-        solutions = self._solutions(prepared, drivers)
+        drivers = [Driver(self.tol, self.max_iter, progress=runtime.progress) for _ in range(self.n_runs)]
+        solutions = self.runs.solve(prepared, self.generator, drivers)
         estimates = np.vstack([each.w for each in solutions])
         central, quality, counts = _cluster(estimates, k)
         best_first = np.argsort(-quality, kind="stable")
@@ -178,60 +165,6 @@ class Icasso:
         result = assemble(prepared, Solution(w, unsettled, significance), _all_together(drivers), self.method)
         order = best_first[np.argsort(result.extraction_order)]
         return Stability(result, quality[order], counts[order]), result.extraction_order[unsettled]
-
-    def _solutions(self, prepared: Prepared, drivers: list[Driver]) -> list[Solution]:
-        run = _run_on_a_resample if self.bootstrap else _run
-        quick: Iterable[Solution | None] = [None] * self.runs
-        if self.recipe and is_small(prepared.recording.runtime, prepared.samples.n, prepared.samples.width):
-            quick = _run_quickly(self.recipe, prepared, self.bootstrap, self.generator, drivers)
-        return [
-            found or run(self.solver, prepared, self.generator, driver)
-            for found, driver in zip(quick, drivers)
-        ]
-
-
-def _run_quickly(
-    recipe: Recipe, prepared: Prepared, bootstrap: bool, generator: np.random.Generator, drivers: list[Driver]
-) -> Iterator[Solution | None]:
-    """Small data is fitted in stacks. None is for a sample that may lack the full rank."""
-    runtime = prepared.recording.runtime
-    white = prepared.white(np.arange(prepared.recording.n_rows))
-    n, k = white.shape
-    at_once = stack_size(n, k)
-    for first in range(0, len(drivers), at_once):
-        some = drivers[first : first + at_once]
-        rows = np.broadcast_to(white, (len(some), n, k))
-        if bootstrap:
-            rows = white.take(generator.integers(n, size=(len(some), n)), axis=0)
-        stack = Stack.like(ArrayRecording(white, runtime), rows, np.full(len(some), n))
-        tried = Tried.on(stack, generator.standard_normal((len(some), k, k)), RANDOM, recipe, some[0])
-        runtime.progress.count(round(tried.fits.n_passes.sum() * n))
-        for index, driver in enumerate(some):
-            if tried.verdicts[index] == RESTART:
-                yield None
-                continue
-            axes = whitening_at(tried.fits, index, None)
-            own = Prepared(ArrayRecording(rows[index], runtime), axes, np.float32)
-            solution = tried.finish(index, own, driver)
-            yield replace(solution, w=unit_rows(solution.w @ axes.matrix))
-
-
-def _run(solver: Solver, prepared: Prepared, generator: np.random.Generator, driver: Driver) -> Solution:
-    return solver.solve(prepared.samples, prepared.axes.random_start(generator), driver)
-
-
-def _run_on_a_resample(
-    solver: Solver, prepared: Prepared, generator: np.random.Generator, driver: Driver
-) -> Solution:
-    """The answer is in the coordinates of the prepared samples."""
-    for _ in range(DRAWS):
-        drawn = prepared.samples.resample(generator)
-        if drawn is None:
-            raise ValueError("The bootstrap needs the whitened data in memory. Pass bootstrap=False.")
-        if white := rewhitened(drawn, FULL_RANK):
-            solution = solver.solve(white, prepared.axes.random_start(generator), driver)
-            return replace(solution, w=unit_rows(solution.w @ white.basis))
-    raise ValueError("X has too few rows to resample at this rank. Ask for fewer n_components.")
 
 
 def _all_together(drivers: list[Driver]) -> Course:
