@@ -1,6 +1,5 @@
 """Measure the tables of docs/accuracy.md. Needs FASTICA_JIT_DATA."""
 
-import functools
 import warnings
 
 import numpy as np
@@ -10,7 +9,7 @@ from testbed import densities
 from testbed.mixtures import mixing, mixture, recovery, sources
 
 from . import report
-from .cases import PEERS
+from .cases import unmixing_by
 from .report import table
 
 SEED = 2026
@@ -24,7 +23,7 @@ PROTOCOL = [
 ]
 """Sources, samples, runs, and RADICAL's published error."""
 ESTIMATORS = {
-    "scikit-learn": lambda X: PEERS["scikit-learn"][1](X, "symmetric", 0),
+    "scikit-learn": lambda X: unmixing_by("scikit-learn", X),
     '`"auto"`': lambda X: fastica(X).unmixing,
     '`"adaptive"`': lambda X: fastica(X, fun="adaptive").unmixing,
 }
@@ -65,8 +64,10 @@ def other_densities():
 def false_solutions():
     def rate(name, algorithm, n):
         trials = (mixture((SEED, seed), n, 2 + seed % 3) for seed in range(2000))
-        fit = functools.partial(PEERS[name][1], algorithm=algorithm)
-        worst = [recovery(S, X @ fit(X, seed=seed).T) for seed, (X, S, _) in enumerate(trials)]
+        worst = [
+            recovery(S, X @ unmixing_by(name, X, None, algorithm, seed).T)
+            for seed, (X, S, _) in enumerate(trials)
+        ]
         return " / ".join(f"{np.mean(np.less(worst, least)):.2%}" for least in (0.9, 0.95))
 
     names, settings = (

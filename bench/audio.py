@@ -10,11 +10,12 @@ from pyroomacoustics.transform import stft
 
 from fastica_jit import fastica
 from fastica_jit.audio import separate
+from fastica_jit.compare._table import duration, ratio
+from fastica_jit.compare._timing import seconds
 from testbed import rooms
 
 from . import report
-from .cases import seconds
-from .report import duration, ratio, table
+from .report import table
 
 FRAME, HOP = 4096, 1024
 SET_UPS = (2, 2), (2, 3), (2, 4), (3, 3), (3, 4)

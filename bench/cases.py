@@ -1,17 +1,16 @@
-"""The one table of cases and peers, shared by the timed comparison and the untimed run in CI."""
+"""The synthetic cases, and ways to call other programs."""
 
 import importlib.util
 import shutil
 import subprocess
 import tempfile
-import time
 import warnings
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from fastica_jit import fastica
+from fastica_jit.compare._programs import PROGRAMS, Job
 
 
 class Case(NamedTuple):
@@ -35,54 +34,10 @@ SMALL = [Case(2000, 3), Case(10_000, 8), Case(20_000, 32)]
 KERNEL_CASES = [Case(1_000_000, 8), Case(500_000, 32), Case(250_000, 64), Case(62_500, 256)]
 
 
-def seconds(call, budget=2.0, most=200):
-    """The best time of as many calls as fit the budget, and the last answer. Short calls get three."""
-    time.sleep(0.2)  # lets the previous contestant's BLAS threads stop spinning
-    times = []
-    while not times or (len(times) < most and sum(times) < max(budget, 3 * min(times) * (min(times) < 3))):
-        start = time.perf_counter()
-        answer = call()
-        times.append(time.perf_counter() - start)
-    return min(times), answer
-
-
-def _ours(X, algorithm, seed, n_components=None):
-    return fastica(X, n_components, algorithm=algorithm, rng=seed).unmixing
-
-
-def _scikit_learn(X, algorithm, seed, n_components=None, **options):
-    from sklearn.decomposition import FastICA
-
-    algorithm = algorithm.replace("symmetric", "parallel")
+def unmixing_by(program, X, *job):
+    """The matrix that one of the package's `PROGRAMS` finds, for the rest of a `Job`."""
     with warnings.catch_warnings(action="ignore"):
-        return FastICA(n_components, algorithm=algorithm, random_state=seed, **options).fit(X).components_
-
-
-def _torch(X, algorithm, seed, n_components=None):
-    import torch
-    from fastica_torch import FastICA
-
-    with warnings.catch_warnings(action="ignore"):
-        model = FastICA(n_components, algorithm=algorithm.replace("symmetric", "parallel"), random_state=seed)
-        return model.fit(torch.from_numpy(X)).components_.numpy()
-
-
-def _picard(X, algorithm, seed, n_components=None):
-    from picard import picard
-
-    with warnings.catch_warnings(action="ignore"):
-        K, W, _ = picard(X.T, n_components=n_components, tol=1e-6, random_state=seed)
-    return W @ K
-
-
-PEERS = {
-    "fastica_jit": ("fastica_jit", _ours),
-    "scikit-learn": ("sklearn", _scikit_learn),
-    "scikit-learn, eigh": ("sklearn", lambda *arguments: _scikit_learn(*arguments, whiten_solver="eigh")),
-    "fastica-torch": ("fastica_torch", _torch),
-    "Picard": ("picard", _picard),
-}
-"""Each name's module, and its function from (X, algorithm, seed, n_components) to the unmixing matrix."""
+        return PROGRAMS[program].fit(Job(X, *job)).unmixing
 
 
 def is_installed(module):

@@ -1,62 +1,56 @@
 """Time fastica beside its peers on synthetic mixtures, and write those tables of docs/performance.md."""
 
 import functools
+import statistics
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from fastica_jit import amari_distance, fastica
+from fastica_jit.compare import compare
+from fastica_jit.compare._programs import OURS, PEERS
+from fastica_jit.compare._table import duration, ratio
+from fastica_jit.compare._timing import seconds
 from testbed.mixtures import mixture
 
 from . import report
-from .cases import CASES, HEADLINE, KERNEL_CASES, PEERS, is_installed, run_in_r, seconds
+from .cases import CASES, HEADLINE, KERNEL_CASES, run_in_r, unmixing_by
 from .kernels import kernels
-from .report import duration, in_fresh_process, machine, ratio, table
+from .report import in_fresh_process, machine, table
 
-R_CALL = "with(fastICA(X, ncol(X), alg.typ='{}', method='C'), t(K %*% W))"
+R_CALL = "with(fastICA(X, ncol(X), alg.typ='parallel', method='C'), t(K %*% W))"
 ALL_PEERS_UP_TO = 32
 """Channels. Beyond, Picard and R take minutes."""
 
 
-def contest(X, algorithm="symmetric", seed=0, names=PEERS):
-    """Each installed peer's seconds and unmixing matrix."""
-    names = [
-        name
-        for name in names
-        if is_installed(PEERS[name][0]) and (name, algorithm) != ("Picard", "deflation")
-    ]
-    fastica(X, algorithm=algorithm)  # compiles
-    for name in names:  # a call that runs only once must not pay for its import
-        PEERS[name][1](mixture(n=500, k=2)[0], algorithm, seed)
-    return {name: seconds(functools.partial(PEERS[name][1], X, algorithm, seed)) for name in names}
+def _contest(case, dtype):
+    """For each program that runs, its seconds and its Amari error."""
+    X, _, A = mixture(n=case.n, k=case.k)
+    is_full = case in HEADLINE and case.k <= ALL_PEERS_UP_TO
+    peers = [name for name, peer in PEERS.items() if peer.is_installed and (is_full or name != "picard")]
+    rows = compare(X.astype(dtype), peers=peers, algorithm=case.algorithm).rows
+    found = {name: (row.seconds, row.unmixing) for name, row in rows.items() if not row.failure}
+    if is_full and dtype is np.float64 and (in_r := run_in_r("fastICA", R_CALL, X)):
+        found["R fastICA"] = in_r
+    return {name: (took, amari_distance(unmixing, A)) for name, (took, unmixing) in found.items()}
 
 
 def fits():
-    columns, rows, ratios = [*PEERS, "R fastICA"], {np.float64: [], np.float32: []}, {}
+    others, rows, ratios = [*PEERS, "R fastICA"], {np.float64: [], np.float32: []}, {}
     for case in CASES:
-        X, _, A = mixture(n=case.n, k=case.k)
-        is_full = case in HEADLINE and case.k <= ALL_PEERS_UP_TO
         for dtype in rows if case in HEADLINE else [np.float64]:
-            found = contest(X.astype(dtype), case.algorithm, names=PEERS if is_full else columns[:4])
-            if (
-                is_full
-                and dtype is np.float64
-                and (in_r := run_in_r("fastICA", R_CALL.format("parallel"), X))
-            ):
-                found["R fastICA"] = in_r
-            ours, error = found["fastica_jit"][0], amari_distance(found["fastica_jit"][1], A)
+            found = _contest(case, dtype)
+            ours, our_error = found.pop(OURS)
+            ratios[case, dtype] = {name: took / ours for name, (took, _) in found.items()}
             cells = {
-                name: f"{ratio(took / ours)} ({error / amari_distance(W, A):.2f})"
-                for name, (took, W) in found.items()
+                name: f"{ratio(took / ours)} ({our_error / error:.2f})"
+                for name, (took, error) in found.items()
             }
-            rows[dtype].append([case, duration(ours), *(cells.get(name, "") for name in columns[1:])])
-            if dtype is np.float64:
-                ratios[case] = {
-                    name: took / ours for name, (took, _) in found.items() if name != "fastica_jit"
-                }
+            rows[dtype].append([case, duration(ours), *(cells.get(name, "") for name in others)])
     default, eigh = (
-        np.exp(np.mean([np.log(ratios[case][name]) for case in HEADLINE])) for name in columns[1:3]
+        statistics.geometric_mean(ratios[case, np.float64][name] for case in HEADLINE)
+        for name in ("scikit-learn", "scikit-learn-eigh")
     )
     headline = (
         f"On clean mixtures of {', '.join(map(str, HEADLINE))}, it is **{default:.0f} times** as fast as "
@@ -64,7 +58,9 @@ def fits():
         '`whiten_solver="eigh"`.'
     )
     report.publish("headline", headline)
-    return "\n\n".join(table([f"{dtype.__name__} input", *columns], lines) for dtype, lines in rows.items())
+    return "\n\n".join(
+        table([f"{dtype.__name__} input", OURS, *others], lines) for dtype, lines in rows.items()
+    )
 
 
 def round_trip():
@@ -98,13 +94,13 @@ def variations():
         '`fun="logcosh"`, which skips the check for blind spots': lambda: fastica(X, fun="logcosh"),
         '`fun="adaptive"`': lambda: fastica(X, fun="adaptive"),
         "ten times the rows": lambda: fastica(long),
-        "scikit-learn's default": lambda: PEERS["scikit-learn"][1](X, "symmetric", 0),
+        "scikit-learn's default": lambda: unmixing_by("scikit-learn", X),
     }
     times = {name: min(seconds(call)[0] for _ in range(2)) for name, call in calls.items()}
     rows = [[name, duration(took), f"{took / times['the default']:.2f}"] for name, took in times.items()]
     script = (
-        "from bench.compare import *; found = contest(mixture(n=1_000_000, k=32)[0], names=list(PEERS)[:2]); "
-        "print(*(took for took, _ in found.values()))"
+        "from bench.compare import *; X = mixture(n=1_000_000, k=32)[0]; "
+        "print(*(row.seconds for row in compare(X, peers='scikit-learn', verbose=False).rows.values()))"
     )
     if report.VECTOR_BYTES > 32:
         avx2 = {

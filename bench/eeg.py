@@ -7,12 +7,14 @@ import warnings
 import mne
 import numpy as np
 
+from fastica_jit.compare._table import duration, ratio
+from fastica_jit.compare._timing import seconds
 from fastica_jit.mne import fit_ica
 from testbed import likelihood, recordings
 
 from . import report
-from .cases import is_installed, seconds
-from .report import duration, ratio, table
+from .cases import is_installed
+from .report import table
 
 SEEDS = range(5)
 JAMICA_ITERATIONS = 2000

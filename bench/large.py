@@ -13,11 +13,12 @@ from fastica_jit._backends.opening import opened
 from fastica_jit._core.component_requests import Score
 from fastica_jit._core.request import Projection
 from fastica_jit._runtime.runtime import Runtime
+from fastica_jit.compare._table import duration, ratio
+from fastica_jit.compare._timing import seconds
 from testbed.mixtures import mixing, mixture, recovery, sources
 
 from . import report
-from .cases import seconds
-from .report import duration, in_fresh_process, peak_memory, ratio, table
+from .report import in_fresh_process, peak_memory, table
 
 BLOCK = 2**18
 

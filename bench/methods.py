@@ -11,12 +11,14 @@ import numpy as np
 from scipy import signal
 
 from fastica_jit import amari_distance, analysis, fastica, methods, whitening
+from fastica_jit.compare._table import duration, ratio
+from fastica_jit.compare._timing import seconds
 from testbed import densities, likelihood, recordings
 from testbed.mixtures import mixing, mixture, or_mixture, recovery
 
 from . import report
-from .cases import PEERS, is_installed, run_in_r, seconds
-from .report import duration, ratio, table
+from .cases import is_installed, run_in_r, unmixing_by
+from .report import table
 
 
 def timed(call, *arguments, **options):
@@ -139,8 +141,7 @@ def references():
     ours, found = timed(analysis.stability, X, runs=20)
     resampled = (X[np.random.default_rng(seed).integers(len(X), size=len(X))] for seed in range(20))
     theirs = sum(
-        seconds(functools.partial(PEERS["scikit-learn"][1], rows, "symmetric", 0), most=1)[0]
-        for rows in resampled
+        seconds(functools.partial(unmixing_by, "scikit-learn", rows), most=1)[0] for rows in resampled
     )
     rows.append(
         [

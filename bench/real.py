@@ -9,12 +9,15 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 from fastica_jit import fastica
-from testbed.mixtures import mixture
+from fastica_jit.compare import compare
+from fastica_jit.compare._programs import PEERS
+from fastica_jit.compare._table import duration, ratio
+from fastica_jit.compare._timing import seconds
 
 from . import report
-from .cases import PEERS, is_installed, run_in_r, seconds
+from .cases import run_in_r, unmixing_by
 from .real_data import TUNED_ON, UNSEEN, quality
-from .report import duration, ratio, table
+from .report import table
 
 SEEDS = range(3)
 MOST_WORK_FOR_ALL = 3e8
@@ -36,7 +39,7 @@ class Race(NamedTuple):
 
 def race(X, n_components, seed):
     theirs, unmixing = seconds(
-        functools.partial(PEERS["scikit-learn"][1], X, "symmetric", seed, n_components), 1
+        functools.partial(unmixing_by, "scikit-learn", X, n_components, "symmetric", seed), 1
     )
     their_quality = quality(X, unmixing)
     ours, result = seconds(functools.partial(fastica, X, n_components, rng=seed), 1)
@@ -122,33 +125,22 @@ def draw(found):
     figure.savefig(report.ROOT / "docs/images/speed.png", dpi=100)
 
 
-def _attempt(name, X, n_components):
-    """The seconds and the unmixing matrix, or None if the program fails on this data."""
-    fit = PEERS[name][1]
-    fit(mixture(n=500, k=2)[0], "symmetric", 0)  # imports
-    try:
-        return seconds(functools.partial(fit, X, "symmetric", 0, n_components))
-    except (RuntimeError, ValueError) as error:
-        print(f"{name} fails on {X.shape}: {error}")
-        return None
-
-
 def real_peers():
-    names = [name for name in ("fastica-torch", "Picard") if is_installed(PEERS[name][0])]
+    names = [name for name in ("fastica-torch", "picard") if PEERS[name].is_installed]
     rows = []
     for real in TUNED_ON:
         X = real.load()
         k = real.n_components or X.shape[1]
         if len(X) * k * k > MOST_WORK_FOR_ALL:
             continue
-        found = {name: _attempt(name, X, real.n_components) for name in ("fastica_jit", *names)}
-        found["R ica"] = run_in_r("ica", f"icafast(X, {k})$W", X) if len(X) > X.shape[1] else None
-        ours, unmixing = found.pop("fastica_jit")
-        cells = [
-            f"{ratio(each[0] / ours)} ({quality(X, unmixing) / quality(X, each[1]):.3f})" if each else ""
-            for each in found.values()
-        ]
-        rows.append([real.label(X), duration(ours), *cells])
+        ours, *others = compare(X, k, peers=names).rows.values()
+        cells = [row.failure or f"{ratio(row.ratio)} ({ours.quality / row.quality:.3f})" for row in others]
+        if len(X) > X.shape[1] and (in_r := run_in_r("ica", f"icafast(X, {k})$W", X)):
+            took, unmixing = in_r
+            cells.append(f"{ratio(took / ours.seconds)} ({ours.quality / quality(X, unmixing):.3f})")
+        else:
+            cells.append("")
+        rows.append([real.label(X), duration(ours.seconds), *cells])
     return table(["Data", "ours", *names, "R ica"], rows)
 
 

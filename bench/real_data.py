@@ -9,10 +9,9 @@ import skimage.data
 from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.datasets import load_digits
 
+from fastica_jit.compare import _measures
 from testbed import recordings
 from testbed.recordings import data_path
-
-GAUSSIAN_LOG_COSH = 0.374567
 
 
 class RealSet(NamedTuple):
@@ -26,11 +25,7 @@ class RealSet(NamedTuple):
 
 
 def quality(X, unmixing):
-    """What FastICA maximises: how far the sources' mean log cosh is from a Gaussian's, summed."""
-    sources = (X - X.mean(axis=0, dtype=np.float64)) @ unmixing.T
-    sources /= sources.std(axis=0)
-    log_cosh = np.logaddexp(sources, -sources) - np.log(2)
-    return np.abs(log_cosh.mean(axis=0) - GAUSSIAN_LOG_COSH).sum()
+    return _measures.quality(_measures.standardised_sources(X, unmixing))
 
 
 def _patches(picture, side, count):

@@ -6,10 +6,11 @@ import time
 from fastica_jit import fastica
 from fastica_jit._kernels import jit
 from fastica_jit._runtime import threads
+from fastica_jit.compare._table import duration, ratio
 
 from . import report
 from .real_data import TUNED_ON
-from .report import duration, ratio, table
+from .report import table
 
 CORES = 2, 4, 16, 64
 FEWEST_VALUES = 900_000

@@ -9,14 +9,16 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fastica_jit import amari_distance, fastica, fastica_batch, nopython
+from fastica_jit.compare._table import duration, ratio
+from fastica_jit.compare._timing import seconds
 from fastica_jit.sklearn import FastICA
 from testbed import recordings
 from testbed.mixtures import mixture
 
 from . import report
-from .cases import PEERS, Case, seconds
+from .cases import Case, unmixing_by
 from .real_data import quality
-from .report import duration, in_fresh_process, ratio, table
+from .report import in_fresh_process, table
 
 SIZES = [Case(300, 3), Case(1000, 6), Case(4000, 10)]
 N_PROBLEMS, N_WINDOWS = 1000, 200
@@ -29,7 +31,7 @@ def _compiled_loop(stack):
 
 
 WAYS = {
-    "scikit-learn": lambda stack: [PEERS["scikit-learn"][1](X, "symmetric", 0) for X in stack],
+    "scikit-learn": lambda stack: [unmixing_by("scikit-learn", X) for X in stack],
     "`fastica_batch`": lambda stack: fastica_batch(stack).unmixing,
     'the same, `fun="logcosh"`': lambda stack: fastica_batch(stack, fun="logcosh").unmixing,
     "`nopython.fastica`, one thread": _compiled_loop,

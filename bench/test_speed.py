@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from fastica_jit import amari_distance
 from testbed.mixtures import mixture
 
-from .cases import CASES, KERNEL_CASES, PEERS, SMALL
+from .cases import CASES, KERNEL_CASES, SMALL, unmixing_by
 from .kernels import kernels
 from .real import race
 from .real_data import TUNED_ON
@@ -23,7 +23,7 @@ def rows(case, benchmark):
 def test_fit(benchmark, case, peer):
     X, _, A = mixture(n=rows(case, benchmark), k=min(case.k, 64) if benchmark.disabled else case.k)
     benchmark.group = f"fit {case}"
-    unmixing = benchmark.pedantic(PEERS[peer][1], (X, case.algorithm, 0), rounds=3, warmup_rounds=1)
+    unmixing = benchmark.pedantic(unmixing_by, (peer, X, None, case.algorithm), rounds=3, warmup_rounds=1)
     benchmark.extra_info["error"] = error = amari_distance(unmixing, A)
     assert error < 2 / len(X) ** 0.5
 
