@@ -28,7 +28,7 @@ def quality(X, unmixing):
     return _measures.quality(_measures.standardised_sources(X, unmixing))
 
 
-def _patches(picture, side, count):
+def patches(picture, side, count):
     windows = sliding_window_view(getattr(skimage.data, picture)().astype(float), (side, side), axis=(0, 1))
     rng = np.random.default_rng(0)
     top, left = (rng.integers(size, size=count) for size in windows.shape[:2])
@@ -74,8 +74,8 @@ TUNED_ON = [
     RealSet("genes", lambda: _leukaemia().T, 30),
     RealSet("EEG", recordings.eeglab),
     RealSet("EEG", recordings.eegbci),
-    RealSet("patches", lambda: _patches("camera", 8, 100_000)),
-    RealSet("patches", lambda: _patches("grass", 12, 50_000)),
+    RealSet("patches", lambda: patches("camera", 8, 100_000)),
+    RealSet("patches", lambda: patches("grass", 12, 50_000)),
     RealSet("EMG", lambda: _emg(4), 128),
     RealSet("words", _words, 100),
     RealSet("words", _words, 300),
@@ -85,8 +85,8 @@ UNSEEN = [
     RealSet("genes", lambda: np.load(data_path("genes/khan.npz"))["X"].T.astype(float), 25),
     RealSet("EEG epochs", _eeg_epochs),
     RealSet("EMG", lambda: _emg(1)),
-    RealSet("patches", lambda: _patches("gravel", 10, 60_000)),
-    RealSet("colour patches", lambda: _patches("astronaut", 8, 100_000), 80),
+    RealSet("patches", lambda: patches("gravel", 10, 60_000)),
+    RealSet("colour patches", lambda: patches("astronaut", 8, 100_000), 80),
     RealSet("words", lambda: _embeddings("google-t5/t5-small", "shared.weight"), 64),
 ]
 """No setting of the solver was chosen with these."""

@@ -17,7 +17,7 @@ from fastica_jit._core.grid import Table, grid_points
 from fastica_jit._core.linalg import complex_products, real_form
 from fastica_jit._core.moment_requests import Fourth, Mean, Moments, Survey
 from fastica_jit._core.recording import RowMap
-from fastica_jit._core.request import Projection
+from fastica_jit._core.request import Projection, Removal
 from fastica_jit._core.row_requests import Extremes
 from fastica_jit._kernels.jacobi import sweep_row
 from fastica_jit._runtime.runtime import Runtime
@@ -116,6 +116,21 @@ def test_packing_and_projection(layout, benign, dtype):
         assert_close(rows.apply(RowMap(projection, len(matrix), np.dtype(dtype))), Z, dtype)
         moved = replace(projection, offset=matrix[:, 0])
         assert_close(rows.apply(RowMap(moved, len(matrix), np.dtype(dtype))), Z + matrix[:, 0], dtype)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_removal(layout, dtype):
+    for n, p in SIZES:
+        X, matrix = draw(n, p, dtype)
+        rows = ArrayRecording(LAYOUTS[layout](X), Runtime())
+        for count in 0, 1, min(p, 7):
+            filters, patterns = matrix[:count], matrix[::-1][:count].T.copy()
+            patterns[0] = 0
+            removal = Removal(Projection(matrix[0], filters), patterns)
+            cleaned = rows.apply(RowMap(removal, p, np.dtype(dtype)))
+            assert_close(cleaned, X - (X - matrix[0]) @ filters.T @ patterns.T, dtype)
+            assert_array_equal(cleaned[:, 0], X[:, 0])
 
 
 @pytest.mark.parametrize("row", [0, 511, 520, 539])
@@ -256,12 +271,14 @@ def test_complex_score(contrast, dtype):
 
 
 @pytest.mark.parametrize(("k", "m"), [(2, 1), (5, 3), (9, 17)])
-def test_jacobi_sweeps(k, m):
+@pytest.mark.parametrize("overshoot", [1.0, 1.6])
+def test_jacobi_sweeps(k, m, overshoot):
     rng = np.random.default_rng(k)
     basis, w, angles = np.linalg.qr(rng.standard_normal((k, k)))[0], np.eye(k), np.zeros((k, k))
     original = np.einsum("ia,am,ja->ijm", basis, rng.standard_normal((k, m)), basis)
     matrices = original.copy()
-    for row in [*range(k)] * 10:
-        sweep_row(matrices, w, row, np.zeros(k, bool), angles)
-    assert_allclose(matrices, np.einsum("ai,ijm,bj->abm", w, original, w), atol=1e-12)
-    assert_allclose(matrices[~np.eye(k, dtype=bool)], 0, atol=1e-12)
+    for row in [*range(k)] * (10 if overshoot == 1 else 100):
+        sweep_row(matrices, w, row, np.zeros(k, bool), overshoot, angles)
+    turned, upper = np.einsum("ai,ijm,bj->abm", w, original, w), np.triu_indices(k)
+    assert_allclose(matrices[upper], turned[upper], atol=1e-12)
+    assert_allclose(turned[~np.eye(k, dtype=bool)], 0, atol=1e-12)

@@ -10,11 +10,11 @@ import numpy as np
 from .._core.block import Block
 from .._core.linalg import squared_lengths
 from .._core.recording import Recording, RowMap
-from .._core.request import Projection, Request, Sums
+from .._core.request import Projection, Removal, Request, Sums
 from .._core.samples import Samples
 from .._core.types import Array, Data
 from .._kernels.layout import TILE, count_tiles
-from .._kernels.project import Projector
+from .._kernels.project import Projector, Remover
 from .._kernels.registry import can_read, row_pass
 from .._runtime.budget import TASKS
 from .._runtime.runtime import FEWEST_UNDER_A_LIMIT, SCRATCH_PER_NUMBER, Runtime
@@ -125,6 +125,8 @@ class ArrayRecording(Recording):
     def _projector(self, function: Callable[[Block], Any]) -> Projector | None:
         if isinstance(function, Projection) and can_read(max(function.matrix.shape)):
             return Projector(function)
+        if isinstance(function, Removal) and can_read(self.width):
+            return Remover(function)
         return None
 
     def _map(self, function: Callable[[Block], Any], block: Block) -> Array:

@@ -86,18 +86,28 @@ def _apply(mapping: RowMap, recording: Recording, out: Data) -> Data:
 
 
 def check_columns(recording: Recording, expected: Columns, name: str = "X") -> None:
+    advice = f" Rows must be samples: pass {name}.T." if recording.n_rows == expected.size else ""
+    _check_count(recording.n_columns, expected.size, name, advice)
+    if recording.names is not None:
+        check_labels(recording.names, expected, name)
+
+
+def check_labels(labels: tuple[Any, ...], expected: Columns, name: str) -> None:
     count = expected.size
-    if recording.n_columns != count:
-        advice = f" Rows must be samples: pass {name}.T." if recording.n_rows == count else ""
-        raise ValueError(f"{name} has {recording.n_columns:,} columns, but {count:,} are expected.{advice}")
-    if expected.labels is None or recording.names is None:
+    _check_count(len(labels), count, name)
+    if expected.labels is None:
         return
-    given, wanted = label_texts(recording.names), label_texts(expected.labels)
+    given, wanted = label_texts(labels), label_texts(expected.labels)
     is_reordered = sorted(given) == sorted(wanted)
-    is_unnamed = recording.names == tuple(range(count)) and not is_reordered
+    is_unnamed = labels == tuple(range(count)) and not is_reordered
     if given != wanted and not is_unnamed:
         at = next(i for i in range(count) if given[i] != wanted[i])
         cause = "are in another order than" if is_reordered else "are not those"
         raise ValueError(
             f'The columns of {name} {cause} expected: column {at} is "{given[at]}", not "{wanted[at]}".'
         )
+
+
+def _check_count(count: int, expected: int, name: str, advice: str = "") -> None:
+    if count != expected:
+        raise ValueError(f"{name} has {count:,} columns, but {expected:,} are expected.{advice}")

@@ -87,6 +87,20 @@ class Projection:
 
 
 @dataclass(frozen=True)
+class Removal:
+    """row - mixing @ sources(row), computed in float64. A column that no source reaches keeps its bits."""
+
+    sources: Projection
+    mixing: Array
+    precision: type = np.float64
+    """Of the result, where a kernel writes it."""
+
+    def __call__(self, block: Block) -> Any:
+        block = block.rounded_to(np.float64)
+        return block.rows - self.sources(block) @ block.put(self.mixing).T
+
+
+@dataclass(frozen=True)
 class Projected(Request[Sums]):
     """`request`, on rows that are projected on the way and not kept."""
 

@@ -2,36 +2,51 @@
 
 import math
 
-from numba.extending import register_jitable
-
 from .._core.types import Array
-from .jit import kernel
+from .jit import inner, kernel
 
 
 @kernel
-def sweep_row(matrices: Array, w: Array, p: int, resting: Array, angles: Array) -> None:
-    """Turn each plane (p, q > p) of the symmetric matrices[:, :, m] and of w by its best angle.
+def sweep_row(matrices: Array, w: Array, p: int, resting: Array, overshoot: float, angles: Array) -> None:
+    """Turn each plane (p, q > p) of the symmetric matrices[:, :, m] and of w by `overshoot` best angles.
 
-    Planes of two `resting` components are skipped. The angles are left in angles[p].
+    Only the upper triangles are kept up to date. Planes of two `resting` components are skipped.
+    The best angles are left in angles[p].
     """
     for q in range(p + 1, len(w)):
         if resting[p] and resting[q]:
             continue
-        on = off = 0.0
-        for m in range(matrices.shape[2]):
-            difference, coupling = matrices[p, p, m] - matrices[q, q, m], 2 * matrices[p, q, m]
-            on += difference * difference - coupling * coupling
-            off += 2 * difference * coupling
-        angles[p, q] = math.atan2(off, on) / 4
-        cosine, sine = math.cos(angles[p, q]), math.sin(angles[p, q])
+        angles[p, q] = _best_angle(matrices[p, p], matrices[p, q], matrices[q, q])
+        cosine, sine = math.cos(overshoot * angles[p, q]), math.sin(overshoot * angles[p, q])
         _turn(w[p], w[q], cosine, sine)
-        for other in range(len(w)):
-            _turn(matrices[p, other], matrices[q, other], cosine, sine)
-        for other in range(len(w)):
-            _turn(matrices[other, p], matrices[other, q], cosine, sine)
+        _turn_block(matrices[p, p], matrices[p, q], matrices[q, q], cosine, sine)
+        for i in range(len(w)):
+            if i != p and i != q:
+                _turn(matrices[min(p, i), max(p, i)], matrices[min(q, i), max(q, i)], cosine, sine)
 
 
-@register_jitable
+@inner
+def _best_angle(pp: Array, pq: Array, qq: Array) -> float:
+    on = off = 0.0
+    for m in range(len(pp)):
+        difference, coupling = pp[m] - qq[m], 2 * pq[m]
+        on += difference * difference - coupling * coupling
+        off += 2 * difference * coupling
+    return math.atan2(off, on) / 4
+
+
+@inner
 def _turn(a: Array, b: Array, cosine: float, sine: float) -> None:
     for i in range(len(a)):
         a[i], b[i] = cosine * a[i] + sine * b[i], cosine * b[i] - sine * a[i]
+
+
+@inner
+def _turn_block(pp: Array, pq: Array, qq: Array, cosine: float, sine: float) -> None:
+    """From both sides."""
+    for m in range(len(pp)):
+        difference = pp[m] - qq[m]
+        moved = sine * (2 * cosine * pq[m] - sine * difference)
+        pq[m] = (cosine * cosine - sine * sine) * pq[m] - cosine * sine * difference
+        pp[m] += moved
+        qq[m] -= moved

@@ -1,8 +1,8 @@
-"""The whitening pass: z = matrix @ ((row - shift) * scale), into tiles or into columns."""
+"""The whitening pass: z = matrix @ ((row - shift) * scale), into tiles or into columns; and removal."""
 
 import numpy as np
 
-from .._core.request import Projection
+from .._core.request import Projection, Removal
 from .._core.types import Array
 from .ir import Buffer, Emitter, Value, routine
 from .jit import Strided, kernel
@@ -44,6 +44,23 @@ class Projector:
         return empty_tiles(self.width, dtype=self._arithmetic)
 
 
+class Remover(Projector):
+    """The same for the rows that a removal leaves."""
+
+    def __init__(self, removal: Removal) -> None:
+        super().__init__(removal.sources)
+        self.precision = removal.precision
+        self.height = self.width
+        self._mixing = np.array(removal.mixing, np.float64, order="C")
+
+    def write(self, rows: Array, columns: Array, at: int) -> bool:
+        unmoved = np.array([np.zeros(self.width), np.ones(self.width)])
+        tiles = self._scratch(), self._scratch(), empty_tiles(self._mixing.shape[1], dtype=np.float64)
+        zeros = np.zeros(1)
+        remove(rows, *self._operands, self._mixing, unmoved, *tiles, columns, at, zeros)
+        return zeros[0] == 0
+
+
 @kernel
 def pack(
     rows: Strided, shift: Array, scale: Array, matrix: Array, scratch: Array, tiles: Array, reach: Array
@@ -73,6 +90,33 @@ def project(
         fill_tile(rows[start:], shift, scale, scratch)
         multiply(matrix, scratch, z)
         _copy_out(z, offset, min(TILE, len(rows) - start), out, at + start, zeros)
+
+
+@kernel
+def remove(
+    rows: Strided,
+    shift: Array,
+    scale: Array,
+    matrix: Array,
+    mixing: Array,
+    unmoved: Array,
+    tile: Array,
+    removed: Array,
+    z: Array,
+    out: Array,
+    at: int,
+    zeros: Array,
+) -> None:
+    """As `project`, but it writes row - mixing @ z. `unmoved` is a row of zeros and a row of ones."""
+    for start in range(0, len(rows), TILE):
+        fill_tile(rows[start:], shift, scale, tile)
+        multiply(matrix, tile, z)
+        multiply(mixing, z, removed)
+        fill_tile(rows[start:], unmoved[0], unmoved[1], tile)  # adding the shift back would round
+        for channel in range(len(tile)):
+            for sample in range(TILE):
+                tile[channel, sample] -= removed[channel, sample]
+        _copy_out(tile, unmoved[0], min(TILE, len(rows) - start), out, at + start, zeros)
 
 
 @routine

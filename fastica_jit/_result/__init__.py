@@ -6,16 +6,15 @@ from typing import Any, Self, overload
 
 import numpy as np
 
-from .._backends.labelled import CHANNEL, by_channel
-from .._backends.mapping import Build, ColumnMap, Columns, check_columns
+from .._backends.labelled import CHANNEL, by_channel, column_names
+from .._backends.mapping import Build, ColumnMap, Columns, check_columns, check_labels
 from .._backends.opening import opened
 from .._contrasts import BUILT_IN
 from .._core import checks
-from .._core.block import Block
 from .._core.contrast import Contrast
 from .._core.labels import component_names
 from .._core.linalg import real_form, real_pairs
-from .._core.request import Projection
+from .._core.request import Projection, Removal
 from .._core.types import Algorithm, Array, Data
 from .._prepare.axes import Axes
 from .._runtime.budget import Memory
@@ -305,9 +304,9 @@ class ICAResult(Saveable):
         """
         chosen = checks.indices("components", components, self.n_components)
         sources = Projection(real_pairs(self.mean), real_form(self.unmixing[chosen]))
-        subtract = functools.partial(_subtract, sources, real_form(self.mixing[:, chosen]))
+        subtract = functools.partial(Removal, sources, real_form(self.mixing[:, chosen]))
         same = Columns(len(self.mean))
-        return self._map(lambda _: subtract, self.whitening.channels, same)(X, out, workers, memory)
+        return self._map(subtract, self.whitening.channels, same)(X, out, workers, memory)
 
     def patterns(self, like: Data) -> Data:
         """`mixing`, with the names of the channels and the components.
@@ -331,8 +330,11 @@ class ICAResult(Saveable):
         >>> fastica_jit.fastica(frame).patterns(frame).idxmax().to_dict()
         {'ic0': 'right', 'ic1': 'left'}
         """
-        with opened(like, Runtime(), "like") as recording:
-            check_columns(recording, self.whitening.channels, "like")
+        if names := column_names(like):  # opening a frame may copy it
+            check_labels(names, self.whitening.channels, "like")
+        else:
+            with opened(like, Runtime(), "like") as recording:
+                check_columns(recording, self.whitening.channels, "like")
         return by_channel(like, self.mixing.copy(), self.component_names)
 
     def __repr__(self) -> str:
@@ -373,8 +375,3 @@ for _contrast in BUILT_IN:
 def listed(numbers: Array, most: int = 12) -> str:
     rest = f", and {len(numbers) - most} more" if len(numbers) > most else ""
     return f"[{', '.join(map(str, numbers[:most]))}{rest}]"
-
-
-def _subtract(sources: Projection, mixing: Array, block: Block) -> Any:
-    block = block.rounded_to(np.float64)
-    return block.rows - sources(block) @ block.put(mixing).T

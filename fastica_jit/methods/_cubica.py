@@ -70,11 +70,11 @@ def cubica(
         return report(prepared, solution, driver.course, method)
 
 
-def _sweep(cumulants: Cumulants, w: Array, resting: Array) -> Array:
+def _sweep(cumulants: Cumulants, w: Array, resting: Array, overshoot: float) -> Array:
     angles = np.zeros_like(w)
     for pairs in disjoint_pairs(len(w)):
         best = _best_angles(cumulants, w[pairs]) * ~resting[pairs].all(axis=1)
-        turn_pairs(w, pairs, best)
+        turn_pairs(w, pairs, overshoot * best)
         angles[tuple(pairs.T)] = best
     return angles
 

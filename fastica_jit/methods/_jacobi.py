@@ -13,9 +13,12 @@ from .._solvers.solution import Solution, look_gaussian
 
 PATIENCE = 15
 """Sweeps after which components that cannot be identified stop being turned among themselves."""
+PLAIN_SWEEPS, OVERSHOOT = 10, 1.6
+"""Independent sources are apart after so many. On real data sweeps then crawl, and gain by turning each plane
+past its best angle (over-relaxation). Any factor under 2 still improves the plane."""
 
-Sweep = Callable[[Array, Array], Array]
-"""Turns w in place, sparing the planes of two resting components, and returns the (k, k) angles."""
+Sweep = Callable[[Array, Array, float], Array]
+"""Turns w in place, sparing the planes of two resting components. Returns the (k, k) best angles."""
 Significance = Callable[[Array], Array]
 
 
@@ -25,12 +28,12 @@ def sweep_until_still(sweep: Sweep, k: int, significance: Significance, driver: 
 
 
 def diagonalize(matrices: Array, significance: Significance, driver: Driver) -> Solution:
-    """The rotation that makes all matrices[:, :, m] most nearly diagonal. They are turned in place."""
+    """The rotation that makes all matrices[:, :, m] most nearly diagonal. They are overwritten."""
 
-    def sweep(w: Array, resting: Array) -> Array:
+    def sweep(w: Array, resting: Array, overshoot: float) -> Array:
         angles = np.zeros_like(w)
         for component in range(len(w) - 1):
-            sweep_row(matrices, w, component, resting, angles)
+            sweep_row(matrices, w, component, resting, overshoot, angles)
         return angles
 
     return sweep_until_still(sweep, len(matrices), significance, driver)
@@ -39,5 +42,5 @@ def diagonalize(matrices: Array, significance: Significance, driver: Driver) -> 
 def _steps(sweep: Sweep, w: Array, significance: Significance) -> Iterator[Step]:
     for n_sweeps in itertools.count():
         resting = look_gaussian(significance(w)) if n_sweeps >= PATIENCE else np.zeros(len(w), bool)
-        angles = sweep(w, resting)
+        angles = sweep(w, resting, OVERSHOOT if n_sweeps >= PLAIN_SWEEPS else 1.0)
         yield Step(w, (angles**2 + angles.T**2).sum(axis=1) / 2)
