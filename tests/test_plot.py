@@ -1,3 +1,5 @@
+import itertools
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -37,3 +39,13 @@ def test_a_million_samples_become_few_points_and_keep_their_spike():
     X[777_777] += 50 * result.mixing[:, 0]
     line = plot.sources(result, X).axes[0].collections[0].get_segments()[0]
     assert len(line) <= 3000 and abs(line[np.argmax(line[:, 1]), 0] - 777_777) < 1000
+
+
+@pytest.mark.parametrize("n", [900, 30_504, 790_000])
+def test_the_tick_labels_of_properties_do_not_overlap(n):
+    rows = np.resize(mixture(k=2)[0], (n, 2))
+    figure = plot.properties(fastica(rows[:4000]), rows, 0)
+    figure.draw_without_rendering()
+    for ax in figure.axes:
+        boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+        assert all(left.x1 < right.x0 for left, right in itertools.pairwise(boxes))

@@ -7,7 +7,7 @@ from typing import Any
 
 QUIET_SECONDS = 2.0
 LAYOUT = "ICA: {n:.2f} of at least {total} passes |{bar}| {elapsed}{postfix}"
-STEP_LAYOUT = "step {}, turn {:.0e}"
+STEP_LAYOUT = "step {}, change {:.0e}"
 
 
 class Progress:

@@ -46,6 +46,8 @@ def scores(scores: "Scores", *, ax: Any = None) -> Figure:
 def stability(stability: "Stability", *, ax: Any = None) -> Figure:
     """The quality index of each component from `analysis.stability`; those under 0.8 are marked.
 
+    The components are those of ``stability.result``, whose numbers can differ from another fit's.
+
     Parameters
     ----------
     stability : Stability
@@ -124,7 +126,7 @@ def convergence(result: ICAResult, *, ax: Any = None) -> Figure:
     ax.semilogy(steps, np.maximum(result.history, 1e-16), color=INK, marker="." if len(steps) < 100 else "")
     ax.set(
         xlabel="step",
-        ylabel="largest turn, 1 - |cos|",
+        ylabel="largest change of direction, 1 - |cos|",
         title="converged" if result.converged else "not converged",
     )
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -11,6 +11,11 @@ from .._core.types import Data
 from .._result import ICAResult
 from ._shared import ACCENT, INK, chosen_components, real_values
 
+HEADROOM = 5
+"""Above the histogram's peak, for the legend."""
+MOST_TIME_TICKS = 4
+"""Sample numbers have up to six digits."""
+
 
 def properties(
     result: ICAResult, X: Data, component: int, *, sfreq: float | None = None, ax: Any = None
@@ -51,9 +56,9 @@ def properties(
     density, edges = np.histogram(s, 100, density=True)
     histogram.stairs(density, edges, fill=True, color=INK)
     histogram.plot(edges, np.exp(-(edges**2) / 2) / math.sqrt(2 * math.pi), color=ACCENT, label="Gaussian")
-    histogram.set(yscale="log", ylim=(density[density > 0].min() / 2, 2 * max(density.max(), 0.4)))
+    histogram.set(yscale="log", ylim=(density[density > 0].min() / 2, HEADROOM * max(density.max(), 0.4)))
     histogram.set(xlabel="value", ylabel="density", title=f"excess kurtosis {np.mean((s * s) ** 2) - 3:.2f}")
-    histogram.legend(frameon=False)
+    histogram.legend(frameon=False, loc="upper right")
 
     frequency, power = welch(s, sfreq or 1.0, nperseg=min(1024, max(2, len(s) // 4)))
     spectrum.semilogy(frequency[1:], power[1:], color=INK)
@@ -65,4 +70,5 @@ def properties(
     windows = s[: len(s) // length * length].reshape(-1, length)
     variance.stairs(windows.var(axis=1), np.arange(len(windows) + 1) * length / (sfreq or 1), color=INK)
     variance.set(xlabel="time (s)" if sfreq else "sample", ylabel="variance")
+    variance.locator_params(axis="x", nbins=MOST_TIME_TICKS)
     return histogram.get_figure(root=True)
