@@ -18,6 +18,7 @@ from testbed.mixtures import mixing, mixture, or_mixture, recovery
 
 from . import report
 from .cases import is_installed, run_in_r, unmixing_by
+from .real_data import words
 from .report import table
 
 
@@ -190,22 +191,20 @@ def _beside_canica():
 
 
 def profile():
-    from sklearn.decomposition import FastICA
+    rows, rng = [], np.random.default_rng(0)
+    studies = [(f"{name}'s genes", X, range(5, 55, 5)) for name, X in recordings.gene_sets().items()]
+    for name, X, counts in [*studies, ("words", words(), (20, 40, 60))]:
 
-    rows, counts, rng = [], range(5, 55, 5), np.random.default_rng(0)
-    for name, X in recordings.gene_sets().items():
-
-        def by_scikit_learn(X=X):
+        def by_scikit_learn(X=X, counts=counts):
             for count, seed in itertools.product(counts, range(20)):
-                FastICA(count, random_state=seed).fit(X[rng.integers(len(X), size=len(X))])
+                unmixing_by("scikit-learn", X[rng.integers(len(X), size=len(X))], count, "symmetric", seed)
 
         ours, found = timed(analysis.stability_profile, X, counts)
-        lead = ratio(timed(by_scikit_learn)[0] / ours)
-        dimension = analysis.estimate_n_components(X).n_components
-        rows.append(
-            [f"{name}, {len(X):,} x {X.shape[1]}", found.n_components, dimension, duration(ours), lead]
-        )
-    return table(["Genes", "recommended", "`estimate_n_components`", "time", "times as fast"], rows)
+        plain, _ = timed(analysis.stability_profile, X, counts, fun="logcosh")
+        theirs, _ = timed(by_scikit_learn)
+        times = [f"{duration(took)} ({ratio(theirs / took)})" for took in (ours, plain)]
+        rows.append([f"{name}, {len(X):,} x {X.shape[1]}", duration(theirs), *times, found.n_components])
+    return table(["Data", "scikit-learn", "ours", 'with `fun="logcosh"`', "recommended"], rows)
 
 
 def binary():

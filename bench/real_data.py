@@ -43,7 +43,7 @@ def _embeddings(model, tensor):
         return weights.get_tensor(tensor)
 
 
-def _words():
+def words():
     return _embeddings("sentence-transformers/all-MiniLM-L6-v2", "embeddings.word_embeddings.weight")
 
 
@@ -77,8 +77,8 @@ TUNED_ON = [
     RealSet("patches", lambda: patches("camera", 8, 100_000)),
     RealSet("patches", lambda: patches("grass", 12, 50_000)),
     RealSet("EMG", lambda: _emg(4), 128),
-    RealSet("words", _words, 100),
-    RealSet("words", _words, 300),
+    RealSet("words", words, 100),
+    RealSet("words", words, 300),
 ]
 UNSEEN = [
     RealSet("stock returns", _stock_returns),

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastica_jit import ConvergenceWarning, ICAResult, fastica, fastica_batch, load
-from testbed.mixtures import mixture, recovery
+from testbed.mixtures import assert_same_fit, mixture, recovery
 from testbed.recordings import foetal_ecg
 
 X, S, A = map(np.array, zip(*(mixture(seed, 1000, 4) for seed in range(12))))
@@ -218,3 +218,17 @@ def test_saving(tmp_path):
 def test_progress(capsys):
     fastica_batch(untidy(), progress=True)
     assert "% of the problems" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("from_earlier", [False, True])
+def test_skew_gives_each_problem_the_signs_that_fastica_gives(from_earlier):
+    rng = np.random.default_rng(0)
+    A = rng.standard_normal((3, 3))
+    problems = [rng.exponential(size=(n, 3)) ** 2 @ A + 50 for n in (900, 1000, 1000, 700, 20_000)]
+    w_init = fastica(problems[-1]) if from_earlier else None
+    batch = fastica_batch(problems, sign="skew", w_init=w_init)
+    assert 0 < len(batch.general) < len(problems)
+    for X, result, sources in zip(problems, batch, batch.transform(problems)):
+        assert ((sources**3).mean(axis=0) > 1).all()
+        assert_same_fit(result, fastica(X, sign="skew", w_init=w_init))
+        np.testing.assert_allclose(result.w @ result.whitening.matrix, result.unmixing, atol=1e-9)

@@ -245,3 +245,15 @@ GOOD = related(2, 100, 3)[0]
 def test_refusals(X, options, error, message):
     with pytest.raises(error, match=message):
         iva(X, **options)
+
+
+def test_skew_makes_every_long_tail_positive():
+    rng = np.random.default_rng(0)
+    S = (rng.exponential(size=(5, 4000, 3)) - 1) * rng.exponential(size=(4000, 3))
+    X = S @ rng.standard_normal((5, 3, 3))
+    result = iva(X, sign="skew")
+    sources = result.transform(X)
+    assert ((sources**3).mean(axis=1) > 1).all()
+    np.testing.assert_allclose(result.inverse_transform(sources), X, atol=1e-8)
+    with pytest.raises(ValueError, match="for real data"):
+        iva(X * 1j, sign="skew")

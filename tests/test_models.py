@@ -216,3 +216,13 @@ def test_group_ica_holds_one_subject_at_a_time():
 def test_refusals(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_overcomplete_sources_can_have_their_long_tails_positive():
+    rng = np.random.default_rng(0)
+    S = rng.exponential(size=(5000, 3)) * (rng.random((5000, 3)) < 0.1)
+    X = S @ [[-3, 0], [1.5, 1.5], [0, -1]]
+    result = methods.overcomplete_ica(X, 3, sign="skew")
+    sources = result.transform(X)
+    assert ((sources**3).mean(axis=0) > 1).all()
+    np.testing.assert_allclose(result.inverse_transform(sources), X, atol=1e-8)

@@ -7,7 +7,15 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastica_jit import ConvergenceWarning, amari_distance, fastica, load, methods
-from fastica_jit._kernels.quadratic import Hessian, Iterate, advance, multiply_rows, precondition
+from fastica_jit._kernels.quadratic import (
+    Hessian,
+    Iterate,
+    advance,
+    minimize,
+    minimize_alone,
+    multiply_rows,
+    precondition,
+)
 from fastica_jit._kernels.secants import MEMORY, Secants, learn
 from fastica_jit._solvers import coarse, driver
 from testbed import recordings
@@ -141,3 +149,14 @@ def test_only_the_default_ends_a_long_fit_by_the_sampling_error(fit, monkeypatch
     assert load(tmp_path / "long.npz").stopped_by == "sampling_error"
     with pytest.warns(ConvergenceWarning):
         assert fit(X, max_iter=25).stopped_by == "max_iter"
+
+
+def test_one_kernel_minimises_as_the_loop_over_threads_does():
+    rng = np.random.default_rng(0)
+    hessian, (secants, _, _) = random_hessian(rng, 19, True), taught(rng, 19, 3)
+    gradient = allowed(hessian, rng.standard_normal((19, 19)))
+    alone, looped = Iterate.at_zero(gradient), Iterate.at_zero(gradient)
+    minimize_alone(hessian, secants, alone, 5.0)
+    minimize(hessian, secants, looped, 5.0, multiply_rows)
+    assert_allclose(alone.step, looped.step, atol=1e-6)
+    assert np.linalg.norm(alone.residual) < 0.2 * np.linalg.norm(gradient)

@@ -140,3 +140,12 @@ def test_the_profile_of_noise_warns_and_bad_counts_are_refused():
     ):
         with pytest.raises(ValueError, match=message):
             stability_profile(X, counts)
+
+
+@pytest.mark.parametrize("k", [4, 26])
+def test_stability_does_not_depend_on_the_threads(k):
+    X = mixture(n=3000, k=k)[0]
+    alone, shared = (stability(X, runs=12, workers=workers) for workers in (1, 3))
+    np.testing.assert_array_equal(alone.quality, shared.quality)
+    np.testing.assert_array_equal(alone.result.unmixing, shared.result.unmixing)
+    assert alone.reliable.all() and alone.result.n_passes == shared.result.n_passes > 12

@@ -14,13 +14,13 @@ from .._backends.own_contrast import taking_numpy_too
 from .._backends.problems import naming_problem, problems_of
 from .._contrasts import Fun
 from .._core.recording import Recording
-from .._core.types import Algorithm, Array, Components, Data, Seed
+from .._core.types import Algorithm, Array, Components, Data, Seed, Sign
 from .._kernels.small.fit import FAILED
 from .._kernels.small.maps import EARLIER, WHITE
 from .._result import ICAResult, listed
 from .._result.batch import BatchResult, joined
 from .._result.report import ALL_GAUSSIAN, warn
-from .._result.stacked import follow, whitening_at
+from .._result.stacked import follow, make_tails_positive, whitening_at
 from .._runtime.runtime import Runtime
 from .._small.attempt import MOST_NUMBERS
 from .._small.doubts import DONE
@@ -41,6 +41,7 @@ def fastica_batch(
     *,
     algorithm: Algorithm = "symmetric",
     fun: Fun = "auto",
+    sign: Sign = "mixing",
     w_init: Any = None,
     tol: float | None = None,
     max_iter: int = 1000,
@@ -54,7 +55,7 @@ def fastica_batch(
     ----------
     X : array of shape (n_problems, n_samples, n_features), or list of 2-D arrays
         Those in a list may differ in length, but have the same columns. A view is not copied whole.
-    n_components, algorithm, fun, tol, max_iter : optional
+    n_components, algorithm, fun, sign, tol, max_iter : optional
         As for `fastica`, and the same for all problems.
     w_init : optional
         A start for all, as for `fastica`; or one for each, as a `BatchResult` or an array of shape
@@ -92,6 +93,7 @@ def fastica_batch(
         fun=taking_numpy_too(fun, problems[0]),
         whiten=True,
         screen=True,
+        sign=sign,
         tol=Driver(tol, max_iter).tol,
         textbook=False,
     )
@@ -143,13 +145,16 @@ class _Batch:
         driver = self.new_driver()
 
         def work(chunk: Array) -> list[tuple[Array, Tried]]:
-            tried = Tried.on(stack_of(self.problems, chunk, self.runtime), rows[chunk], kind, recipe, driver)
+            stack = stack_of(self.problems, chunk, self.runtime)
+            tried = Tried.on(stack, rows[chunk], kind, recipe, driver)
             (done,) = (tried.verdicts == DONE).nonzero()
             if kind == EARLIER:
                 for at in done.tolist():
                     follow(self.starts.unmixing_of(chunk[at]), tried.fits, at)
             elif kind == WHITE and len(done):  # the others hardly hold a mixing matrix if this one does not
                 self._plan(chunk[done[0]], self.first).start.on(whitening_at(tried.fits, done[0], None))
+            if plan.method.sign == "skew":
+                make_tails_positive(tried.fits, done, stack.rows, stack.lengths)
             self.runtime.progress.count(len(done))
             return [(chunk, tried)]
 

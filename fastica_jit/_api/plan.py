@@ -62,8 +62,7 @@ def plan_fastica(
         raise ValueError(f"fun={name!r} is for real data. For complex X use 'logcosh', 'exp' or 'cube'.")
     start = _start(recording, w_init, rng)
     method = replace(method_for(algorithm, contrast), sign=sign)
-    if recording.is_complex and sign == "skew":
-        raise ValueError("sign='skew' is for real data. A complex source has a phase, and no long tail.")
+    checks.sign_suits(sign, recording.is_complex)
 
     if textbook:
         if name == "adaptive":

@@ -2,11 +2,11 @@
 
 import numbers
 from collections.abc import Collection
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
-from .types import Array, Seed
+from .types import Array, Seed, Sign
 
 NUMBER_KINDS = "biufc"
 FAR_WIDER = 500
@@ -40,6 +40,12 @@ def non_negative(name: str, value: Any) -> float:
     if not (isinstance(value, numbers.Real) and 0 <= float(value) < np.inf):
         raise ValueError(f"{name} must be a finite number, zero or more, not {value!r}.")
     return float(value)
+
+
+def sign_suits(sign: Any, is_complex: bool = False) -> None:
+    choice("sign", sign, get_args(Sign))
+    if is_complex and sign == "skew":
+        raise ValueError("sign='skew' is for real data. A complex source has a phase, and no long tail.")
 
 
 def components(value: Any, n_columns: int) -> int | float | None:

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 
@@ -41,7 +40,7 @@ class Method:
     sign: Sign = "mixing"
 
     def __post_init__(self) -> None:
-        checks.choice("sign", self.sign, get_args(Sign))
+        checks.sign_suits(self.sign)
 
 
 def report(prepared: Prepared, solution: Solution, course: Course, method: Method) -> ICAResult:

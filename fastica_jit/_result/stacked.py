@@ -6,6 +6,7 @@ import numpy as np
 
 from .._core.contrast import Contrast
 from .._core.fits import Fits
+from .._core.linalg import phases
 from .._core.recording import NO_ROWS
 from .._core.types import Algorithm, Array
 from . import ICAResult, Whitening
@@ -67,3 +68,13 @@ def follow(earlier_unmixing: Array, fits: Fits, index: int) -> None:
     for values in fits.shares[index], fits.gaussian[index]:
         values[:] = values[order]
     fits.extraction_order[index] = order.argsort()[fits.extraction_order[index]]
+
+
+def make_tails_positive(fits: Fits, chosen: Array, rows: Array, lengths: Array) -> None:
+    """sign="skew" for the `chosen` fits of a stack of rows."""
+    sources = fits.unmixing[chosen] @ (rows[chosen] - fits.mean[chosen, None]).mT
+    is_real_row = np.arange(rows.shape[1]) < lengths[chosen, None, None]
+    signs = phases((sources * sources * sources).sum(axis=2, where=is_real_row))
+    for filters in fits.unmixing, fits.w, fits.mixing.mT:
+        filters[chosen] *= signs[..., None]
+    fits.n_passes[chosen] += 1

@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 
 from .._core import checks
 from .._core.linalg import leading_signs, phases
-from .._core.types import Array, Data
+from .._core.types import Array, Data, Sign
 from .._result.archive import Saveable
 from .._result.report import warn
 from .._runtime.blas import serial_blas
@@ -35,8 +35,8 @@ class IVAResult(Saveable):
     Attributes
     ----------
     unmixing : ndarray of shape (d, k, p)
-        The sources of set i are ``(X[i] - mean[i]) @ unmixing[i].T``, with unit variance. Real ones
-        correlate positively with those of the first set. A set of lower rank than k has weaker ones.
+        The sources of set i are ``(X[i] - mean[i]) @ unmixing[i].T``, with unit variance. By default real
+        ones correlate positively with those of the first set. A set of lower rank than k has weaker ones.
     mixing : ndarray of shape (d, p, k)
         Components are sorted by the variance that they explain, with each channel counting alike.
     mean : ndarray of shape (d, p)
@@ -72,6 +72,7 @@ def iva(
     n_components: int | None = None,
     *,
     model: str = "laplace",
+    sign: Sign = "mixing",
     tol: float = 1e-8,
     max_iter: int = 1000,
     workers: int | None = None,
@@ -94,6 +95,8 @@ def iva(
     model : {"laplace", "gauss"}
         A spherical Laplace density; or a Gaussian one whose variance changes from sample to sample,
         which is sharper with many sets, and overfits with only a few.
+    sign : {"mixing", "skew"}
+        "skew" makes the long tail of each real source positive, in each set by itself.
     tol : float
         The largest 1 - |cos| by which a step may turn a component, on average over the sets.
     max_iter, workers, memory, progress, callback : optional
@@ -122,6 +125,7 @@ def iva(
     runtime = Runtime(workers, memory, progress)
     driver = Driver(tol, max_iter, callback, runtime.progress)
     sets = Sets(X, runtime)
+    checks.sign_suits(sign, sets.is_complex)
     d, n, _ = sets.shape
     runtime.progress.rows_per_pass = n
     with serial_blas(), closing(runtime.progress):
@@ -133,7 +137,7 @@ def iva(
             stack.fill(white, span.start)
         stack.set_floor(axes.is_missing[..., None] * np.eye(m))
         w, converged = _solve(stack, sets, axes, DENSITIES[model], driver)
-        unmixing, mixing = _arranged(w, axes, sets)
+        unmixing, mixing = _arranged(w, axes, sets, sign)
     if not converged and not driver.was_stopped:
         warn(f"IVA did not converge in {driver.n_iter} steps. Raise max_iter.")
     return IVAResult(unmixing, mixing, axes.mean, converged, driver.n_iter, driver.course.history)
@@ -194,7 +198,7 @@ def _in_one_order(w: Array, sets: Sets, axes: SetAxes, density: Density) -> tupl
     return (np.take_along_axis(w, orders[..., None], axis=1), after) if gain > LEAST_GAIN else (w, before)
 
 
-def _arranged(w: Array, axes: SetAxes, sets: Sets) -> tuple[Array, Array]:
+def _arranged(w: Array, axes: SetAxes, sets: Sets, sign: Sign) -> tuple[Array, Array]:
     """The unmixing and the mixing, with their scales, order and signs."""
     w = w / np.linalg.norm(w, axis=2, keepdims=True)
     mixing = axes.inverse @ np.linalg.pinv(w)
@@ -202,7 +206,10 @@ def _arranged(w: Array, axes: SetAxes, sets: Sets) -> tuple[Array, Array]:
     w, mixing = w[:, order], mixing[..., order]
     d, p, k = mixing.shape
     signs = leading_signs(mixing.transpose(1, 0, 2).reshape(p, d * k)).reshape(d, k)
-    if not sets.is_complex:
+    if sign == "skew":
+        sources = (white @ w[span].mT for span, white in axes.white(sets))
+        signs = phases(np.concatenate([(each**3).sum(axis=1) for each in sources]))
+    elif not sets.is_complex:
         signs = signs[0] * phases(_covariances_with_the_first(w, axes, sets))
     return w @ axes.matrix * signs.conj()[..., None], mixing * signs[:, None]
 

@@ -19,9 +19,9 @@ from .._backends.opening import opened_real
 from .._core import checks
 from .._core.block import Block
 from .._core.labels import component_names
-from .._core.linalg import leading_signs, unit_rows
+from .._core.linalg import leading_signs, phases, unit_rows
 from .._core.recording import NO_ROWS
-from .._core.types import Array, Data, Seed
+from .._core.types import Array, Data, Seed, Sign
 from .._prepare.axes import Axes
 from .._prepare.preparing import prepare_up_to
 from .._result.archive import Saveable, storable
@@ -93,6 +93,7 @@ def overcomplete_ica(
     n_components: int,
     *,
     screen: bool = True,
+    sign: Sign = "mixing",
     max_iter: int = 500,
     rng: Seed = 0,
     workers: int | None = None,
@@ -111,7 +112,7 @@ def overcomplete_ica(
     X : data of shape (n, p)
     n_components : int
         At least the rank of X.
-    screen, max_iter, rng, workers, memory, progress : optional
+    screen, sign, max_iter, rng, workers, memory, progress : optional
         As for `fastica`.
 
     Returns
@@ -130,6 +131,7 @@ def overcomplete_ica(
     """
     k = checks.count("n_components", n_components)
     max_iter = checks.count("max_iter", max_iter)
+    checks.sign_suits(sign)
     generator = checks.generator(rng)
     checks.within_limit("overcomplete_ica", "sources", k, MOST_SOURCES, "Its work doubles with each.")
     with opened_real(X, Runtime(workers, memory, progress)) as recording:
@@ -153,7 +155,7 @@ def overcomplete_ica(
     converged = found.status != OUT_OF_STEPS
     if not converged:
         warn(f"overcomplete_ica did not converge in {max_iter} steps. Raise max_iter.")
-    mixing, recovery = _at_unit_variance(found.x, axes, rows - mean)
+    mixing, recovery = _at_unit_variance(found.x, axes, rows - mean, sign)
     return OvercompleteResult(mixing, mean, converged, recording.names, recovery, prepared.outliers)
 
 
@@ -166,14 +168,16 @@ def _fit_model(z: Array, k: int, generator: np.random.Generator, max_iter: int) 
     return _reseed(audible, best, generator, max_iter)
 
 
-def _at_unit_variance(parameters: Array, axes: Axes, centred: Array) -> tuple[Array, "_Recovery"]:
+def _at_unit_variance(parameters: Array, axes: Axes, centred: Array, sign: Sign) -> tuple[Array, "_Recovery"]:
     """The mixing and its recovery, for sorted and signed sources."""
     columns, odds, log_ratio = _unpack(parameters, axes.rank)
     model = _Model.of(columns, odds, log_ratio)
     weighted = model.variances[:, :, None] * columns.T
     gains = weighted @ np.linalg.inv(columns @ weighted)
-    spread = _Recovery(axes.matrix, model, gains)(centred).std(axis=0)
-    factors = spread * leading_signs(axes.inverse @ columns)
+    sources = _Recovery(axes.matrix, model, gains)(centred)
+    third_moments = ((sources - sources.mean(axis=0)) ** 3).sum(axis=0)
+    signs = phases(third_moments) if sign == "skew" else leading_signs(axes.inverse @ columns)
+    factors = sources.std(axis=0) * signs
     mixing = axes.inverse @ columns * factors
     order = np.argsort(-axes.shares(mixing))
     return mixing[:, order], _Recovery(axes.matrix, model, (gains / factors[:, None])[:, order])
