@@ -1,7 +1,7 @@
 """Independent component analysis on vectorised Numba kernels.
 
-Start with `fastica`. The submodules `methods`, `analysis`, `plot`, `sklearn`, `mne` and `nopython` are
-imported only on request.
+Start with `fastica`. The submodules `methods`, `analysis`, `plot`, `sklearn`, `mne`, `audio`, `nopython`
+and `compare` are imported only on request.
 """
 
 from ._api.batch import fastica_batch

@@ -39,7 +39,18 @@ def test_the_eeg_page_removes_the_blinks(tmp_path, monkeypatch):
     assert {"scalp_maps.png", "subject-ica.fif"} < {path.name for path in tmp_path.iterdir()}
 
 
+def test_the_comparison_page_compares():
+    assert run("docs/compare.md")["theirs"].agreement == 1
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 def test_links_resolve():
     for page in PAGES:
-        for target in re.findall(r"\]\(([^)#]+)", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+        for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / (name or page.name)
+            assert target.exists(), f"{page.name} links to {name}"
+            assert not anchor or anchor in anchors(target), f"{page.name} links to {name}#{anchor}"

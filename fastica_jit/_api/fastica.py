@@ -48,9 +48,10 @@ def fastica(
     algorithm : {"symmetric", "deflation"}
         Estimate all components alike, or each one orthogonal to those before it.
     fun : str, LogCosh, Exp or callable
-        The contrast: "logcosh", "exp", "cube" or "skew". "adaptive" fits each component's own score
-        function, and may leave the sources slightly correlated. "auto" is logcosh, with fitted scores
-        only where logcosh is blind; it too leaves two sources correlated if they share a huge peak.
+        The contrast, which measures how far a component is from Gaussian: "logcosh", "exp", "cube" or
+        "skew". "adaptive" fits one to each component's histogram, and may leave the sources slightly
+        correlated. "auto" is logcosh, and fits one only where logcosh is blind; it too leaves two
+        sources correlated if they share a huge peak.
         A callable takes y of shape (k, m) and returns g(y) and g'(y).
     whiten : bool or Whitening
         False says that X is white already, which is checked. A `Whitening` is reused.
@@ -64,8 +65,9 @@ def fastica(
         A start in whitened space; or an earlier result on the same channels, whose order and signs
         the components then keep.
     tol : float, optional
-        The largest 1 - |cos| by which one more plain step may turn a component. None means 1e-8, but
-        also ends a fit that after 200 steps on all rows gains less than the contrast's sampling error.
+        The fit ends when one more step would change no component's direction by more than this, as
+        1 - |cos| of the angle. None means 1e-8, but also ends a fit that after 200 steps on all rows
+        gains less than the contrast's sampling error.
     max_iter : int
         The most steps; in deflation, for each component.
     textbook : bool

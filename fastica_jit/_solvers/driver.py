@@ -31,7 +31,7 @@ class Iteration:
     w : ndarray of shape (k, k)
         The current estimate in whitened space, not yet sorted or signed.
     turn : float
-        The measure of convergence that is compared with `tol`.
+        The largest change of a component's direction, as 1 - |cos|. It is compared with `tol`.
     n_passes : float
         Reads of the data so far.
     """

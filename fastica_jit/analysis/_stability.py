@@ -86,7 +86,7 @@ def stability(
     runs : int
         At least 2, each from its own random start.
     bootstrap : bool
-        Also resample the rows for each run; from 25,600 rows on, in blocks of 512. This needs the
+        Also resample the rows for each run; from about 25,000 rows on, in blocks of 512. This needs the
         whitened data to fit in this process's memory.
     screen, sign, algorithm, fun, tol, max_iter, rng, workers, memory, progress : optional
         As for `fastica`.

@@ -64,7 +64,7 @@ def separate(
     n_bases : int
         The rank of those spectrograms, for "ilrma".
     tol : float
-        The largest 1 - |cos| by which a step may turn a source's filters, on average over the frequencies.
+        As for `fastica`, for each source's filters and on average over the frequencies.
     max_iter, workers, memory, progress : optional
         As for `fastica`.
 

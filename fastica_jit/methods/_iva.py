@@ -98,7 +98,7 @@ def iva(
     sign : {"mixing", "skew"}
         "skew" makes the long tail of each real source positive, in each set by itself.
     tol : float
-        The largest 1 - |cos| by which a step may turn a component, on average over the sets.
+        As for `fastica`, on average over the sets.
     max_iter, workers, memory, progress, callback : optional
         As for `fastica`. The samples are held in memory, in single precision.
 
