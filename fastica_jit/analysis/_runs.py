@@ -8,6 +8,7 @@ import numpy as np
 
 from .._backends.arrays import ArrayRecording
 from .._core.linalg import unit_rows
+from .._core.row_requests import AllRows
 from .._core.types import Array
 from .._kernels.small.maps import RANDOM
 from .._prepare.axes import Axes
@@ -56,7 +57,8 @@ class Runs:
         self, prepared: Prepared, generator: np.random.Generator, drivers: list[Driver]
     ) -> list[Solution]:
         runtime = prepared.recording.runtime
-        white = prepared.white(np.arange(prepared.recording.n_rows))
+        blocks = prepared.samples.reduce(AllRows())
+        white = np.ascontiguousarray(np.concatenate([block.rows for block in blocks]), np.float64)
         n, k = white.shape
         own = Prepared(ArrayRecording(white, runtime.limited_to(1)), Axes.of_white(k), prepared.precision)
         recipe = self.recipe if is_small(runtime, n, k) else None
