@@ -17,6 +17,8 @@ BUDGET, MOST_CALLS = 2.0, 200
 """Calls are repeated for so many seconds."""
 FEWEST_CALLS, LONG_CALL = 3, 3.0
 """Calls of under so many seconds are noisy, and get about three tries whatever the budget."""
+WORTH_WARMING = 30.0
+"""A new process's first fit can lose seconds to fetching its memory. It counts only if it takes so many."""
 SETTLING = 0.2
 """Seconds for the BLAS threads of the program before to stop spinning."""
 REHEARSAL_SHAPE = 500, 2
@@ -37,7 +39,12 @@ def seconds_apart(fit: Callable[[Job], Fit], job: Job, time_limit: float | None)
     process = ProcessPoolExecutor(max_workers=1)
     try:
         process.submit(_rehearse, fit, job).result()
-        return _best_of(lambda: process.submit(_fit_the_job, fit).result(time_limit), BUDGET, MOST_CALLS)
+
+        def timed_call() -> tuple[float, Fit]:
+            return process.submit(_fit_the_job, fit).result(time_limit)
+
+        first = timed_call()
+        return first if first[0] > WORTH_WARMING else _best_of(timed_call, BUDGET, MOST_CALLS)
     finally:
         process.shutdown(kill_workers=True)
 
@@ -65,7 +72,7 @@ def _timed(call: Callable[[], Answer]) -> tuple[float, Answer]:
 def _rehearse(fit: Callable[[Job], Fit], job: Job) -> None:
     """Keep the job, and fit a toy, so that neither copying nor importing is timed."""
     global _job
-    _job = job._replace(X=np.require(job.X, requirements="W"))
+    _job = job._replace(X=job.X.copy(order="K"))  # as unpickled, it may be read-only and lack huge pages
     warnings.simplefilter("ignore")
     fit(Job(np.random.default_rng(0).laplace(size=REHEARSAL_SHAPE), algorithm=job.algorithm))
 
