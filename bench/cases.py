@@ -1,6 +1,5 @@
 """The synthetic cases, and ways to call other programs."""
 
-import importlib.util
 import shutil
 import subprocess
 import tempfile
@@ -38,10 +37,6 @@ def unmixing_by(program, X, *job):
     """The matrix that one of the package's `PROGRAMS` finds, for the rest of a `Job`."""
     with warnings.catch_warnings(action="ignore"):
         return PROGRAMS[program].fit(Job(X, *job)).unmixing
-
-
-def is_installed(module):
-    return importlib.util.find_spec(module) is not None
 
 
 def run_in_r(package, call, X, rscript="Rscript"):

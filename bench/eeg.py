@@ -7,13 +7,13 @@ import warnings
 import mne
 import numpy as np
 
+from fastica_jit.compare._programs import is_installed
 from fastica_jit.compare._table import duration, ratio
 from fastica_jit.compare._timing import seconds
 from fastica_jit.mne import fit_ica
 from testbed import likelihood, recordings
 
 from . import report
-from .cases import is_installed
 from .report import table
 
 SEEDS = range(5)

@@ -11,13 +11,14 @@ import numpy as np
 from scipy import signal
 
 from fastica_jit import amari_distance, analysis, fastica, methods, whitening
+from fastica_jit.compare._programs import is_installed
 from fastica_jit.compare._table import duration, ratio
 from fastica_jit.compare._timing import seconds
 from testbed import densities, likelihood, recordings
 from testbed.mixtures import mixing, mixture, or_mixture, recovery
 
 from . import report
-from .cases import is_installed, run_in_r, unmixing_by
+from .cases import run_in_r, unmixing_by
 from .real_data import words
 from .report import table
 

@@ -51,8 +51,7 @@ class ColumnMap:
     ) -> Data:
         with opened(X, Runtime(workers, memory, progress=None), name) as recording:
             self._check(recording, name)
-            is_single = recording.dtype.kind == "f" and recording.dtype.itemsize <= 4
-            precision = np.float32 if is_single else np.float64
+            precision = recording.float_type
             dtype = np.result_type(precision, np.complex64) if self.is_complex else np.dtype(precision)
             if out is not None:
                 dtype = check_out(out, X, (recording.n_rows, self.given.size), dtype)

@@ -94,6 +94,12 @@ class Recording(ABC):
         return rounding_of(self.dtype)
 
     @property
+    def float_type(self) -> type:
+        """In which its rows are handed on: float32 for floats that are no wider, and otherwise float64."""
+        is_single = self.dtype.kind == "f" and self.dtype.itemsize <= 4
+        return np.float32 if is_single else np.float64
+
+    @property
     def lengths(self) -> Array:
         """The rows of each recording in a list."""
         return np.diff(self.seams, prepend=0, append=self.n_rows)

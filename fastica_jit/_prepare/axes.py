@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .._core.linalg import polar, real_form, real_pairs, svd, unit_rows
 from .._core.request import Projection
@@ -31,9 +32,10 @@ class Axes:
     """By how much `matrix` can magnify a relative error in the centred data."""
 
     @classmethod
-    def of_white(cls, k: int) -> Self:
+    def of_white(cls, k: int, dtype: DTypeLike = np.float64) -> Self:
         """For k columns that are white already."""
-        return cls(np.zeros(k), np.eye(k), np.eye(k), np.ones(k), k, np.full(k, k**0.5), amplification=1.0)
+        identity = np.eye(k, dtype=dtype)
+        return cls(np.zeros(k, dtype), identity, identity.copy(), np.ones(k), k, np.full(k, k**0.5), 1.0)
 
     @property
     def is_live(self) -> Array:

@@ -40,9 +40,7 @@ def _confirm_white(recording: Recording) -> tuple[Axes, Array, Array]:
             f"whiten=False, but X is not white: its mean or covariance is off by {error:.2g} from 0 and the "
             "identity. Leave whiten=True, or pass the Whitening to reuse."
         )
-    identity = np.eye(p, dtype=spread.mean.dtype)
-    axes = Axes(np.zeros_like(spread.mean), identity, identity.copy(), np.ones(p), p, np.full(p, p**0.5), 1.0)
-    return axes, spread.mean, covariance
+    return Axes.of_white(p, spread.mean.dtype), spread.mean, covariance
 
 
 def reused_axes(recording: Recording, axes: Axes) -> Axes:

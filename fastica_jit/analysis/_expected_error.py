@@ -8,7 +8,7 @@ from .._backends.own_contrast import taking_numpy_too
 from .._contrasts import Fun, contrast_of
 from .._core.component_requests import Histogram
 from .._core.contrast import Contrast
-from .._core.grid import grid_points
+from .._core.grid import cell_middles
 from .._core.request import Projection
 from .._core.samples import Samples
 from .._core.types import Array, Data
@@ -105,7 +105,7 @@ def _scaled_variances(result: ICAResult, sources: Samples, contrast: Contrast) -
 def _bend_and_noise(sources: Samples, contrast: Contrast) -> tuple[Array, Array]:
     """For each source, |E[g' - y g]|, and the variance of g that no straight line explains."""
     share = sources.reduce(Histogram(np.eye(sources.width), CELLS)) / sources.n
-    y = grid_points(np.arange(CELLS) + 0.5, CELLS)
+    y = cell_middles(CELLS)
     g, dg, _ = (term[:, 0] for term in contrast.terms(np, y[:, None]))
     bend = np.abs(share @ (dg - y * g)) + TINY
     noise = np.abs(share @ g**2 - (share @ g) ** 2 - (share @ (y * g)) ** 2 / (share @ y**2))

@@ -103,8 +103,7 @@ def _in_memory(X: Data) -> Array:
         n_bytes = BYTES_PER_VALUE * recording.n_rows * recording.n_columns
         recording.runtime.budget.require(n_bytes, "Comparing, with all of X in memory,")
         rows = recording.centred().take_all()
-    is_single = recording.dtype.kind == "f" and recording.dtype.itemsize <= 4
-    return np.asarray(rows, np.float32 if is_single else np.float64)
+    return np.asarray(rows, recording.float_type)
 
 
 def _remarks(first: ICAResult, peers: object, names: list[str]) -> Iterator[str]:
@@ -125,7 +124,7 @@ def _race(job: Job, peers: list[str], time_limit: float | None) -> Iterator[Row]
 
     def judged(name: str, took: float, fit: Fit) -> Row:
         with np.errstate(all="ignore"):
-            sources = standardised_sources(job.X, fit.unmixing)
+            sources = ours if fit is our_fit else standardised_sources(job.X, fit.unmixing)
         if not np.isfinite(sources).all():
             return Row(name, failure="failed: its sources are not finite")
         measures = quality(sources), agreement(ours, sources)

@@ -32,7 +32,11 @@ class Program(NamedTuple):
 
     @property
     def is_installed(self) -> bool:
-        return importlib.util.find_spec(self.module) is not None
+        return is_installed(self.module)
+
+
+def is_installed(module: str) -> bool:
+    return importlib.util.find_spec(module) is not None
 
 
 def _by_fastica_jit(job: Job) -> Fit:
