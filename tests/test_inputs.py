@@ -213,3 +213,14 @@ def test_transform_refuses_nan_and_the_wrong_width():
             use(spoiled(X, np.nan))
         with pytest.raises(ValueError, match="has 5 columns, but 6"):
             use(X[:, :5])
+
+
+@pytest.mark.parametrize("ratio", [60, 100, 250, 350, 1000, 1e8])
+def test_two_units_whose_spreads_hide_the_step(ratio):
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        S = mixture(seed, 20_000)[1]
+        X = np.c_[S[:, :3] @ mixing(rng, 3, 6).T, S[:, 3:] @ mixing(rng, 3, 6).T] * rng.uniform(1, 2, 12)
+        X += 0.02 * X.std(axis=0) * rng.normal(size=X.shape)
+        X[:, 6:] /= ratio
+        assert recovery(S, fastica(X, 6).transform(X)) > 0.95, seed

@@ -77,12 +77,12 @@ def test_level_groups(layout):
         assert_array_equal(request.evaluate(Block(X, np.arange(n))).level, expected)
 
 
-@given(st.integers(1, 3000), st.integers(1, 4000), st.sampled_from([0.0, 2.0]))
-def test_extremes_and_means_over_many_blocks(n, count, least):
+@given(st.integers(1, 3000), st.integers(1, 4000))
+def test_extremes_and_means_over_many_blocks(n, count):
     X = draw(n, 40)[0]
     rows, peaks = ArrayRecording(X, Runtime(memory=2**20)), np.abs(X).max(axis=1)
     largest = np.sort(np.argsort(-peaks)[:count])
-    assert_array_equal(rows.reduce(Extremes(count, least)).rows, X[largest[peaks[largest] >= least]])
+    assert_array_equal(rows.reduce(Extremes(count)).rows, X[largest])
     assert_allclose(rows.reduce(Mean()).mean, X.mean(axis=0), atol=1e-14)
 
 

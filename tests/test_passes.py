@@ -21,8 +21,9 @@ from fastica_jit._core.component_requests import CoarseScore, ComplexScore, Curv
 from fastica_jit._core.grid import Table
 from fastica_jit._core.moment_requests import ColumnSurvey, Fourth, Mean, Moments, Power, Survey, Weighted
 from fastica_jit._core.request import Projected, Projection, Request
-from fastica_jit._core.row_requests import AllRows, Beyond, Extremes, FirstNonFinite
+from fastica_jit._core.row_requests import AllRows, Extremes, FirstNonFinite
 from fastica_jit._core.samples import Recombined
+from fastica_jit._prepare.tails import _LengthCounts
 from fastica_jit._runtime.runtime import Runtime
 from fastica_jit.methods._sobi import Lagged
 
@@ -58,7 +59,7 @@ class Streaming(ArrayRecording):
 
 REQUESTS = {
     "Moments": Moments(),
-    "Survey": Survey(W[0], W[1]),
+    "Survey": Survey(W[0], W[1], picks=np.arange(0, N, 7)),
     "ColumnSurvey": ColumnSurvey(W[0], W[1]),
     "Mean": Mean(),
     "Power": Power(W[0], W[1], BASIS[:, :2]),
@@ -73,7 +74,7 @@ REQUESTS = {
     "Histogram": Histogram(W[:3], 16),
     "FirstNonFinite": FirstNonFinite(),
     "AllRows": AllRows(),
-    "Beyond": Beyond(9.0),
+    "LengthCounts": _LengthCounts(W[0], BASIS),
     "Extremes": Extremes(7),
     "Projected": Projected(Projection(W[0], BASIS[:3]), Score(W[:2, :3], LogCosh())),
     "Lagged": Lagged((1, 5), np.array([2000])),
@@ -117,7 +118,7 @@ def assert_contract(data, rows, numbers):
     for name, request in REQUESTS.items():
         actual, expected = data.reduce(request), request.evaluate(Block(rows, numbers))
         if isinstance(request, Survey):  # level groups are counted within blocks
-            actual, expected = actual[:-1], expected[:-1]
+            actual, expected = actual._replace(level=0), expected._replace(level=0)
         for found, wanted in zip(leaves(actual), leaves(expected), strict=True):
             assert not is_tensor(found), name
             assert_allclose(found, wanted, rtol=1e-9, atol=1e-7, err_msg=name)
@@ -128,7 +129,7 @@ def test_every_request_is_listed():
         return {kind for child in base.__subclasses__() for kind in (child, *kinds(child))}
 
     public = {kind for kind in kinds(Request) if not kind.__name__.startswith("_")}
-    assert public == {type(request) for request in REQUESTS.values()}
+    assert public == {type(request) for request in REQUESTS.values()} - {_LengthCounts}
 
 
 def test_on_a_recording(recording):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal
 
 from fastica_jit import amari_distance, analysis, fastica, methods
-from fastica_jit._prepare import gaps, tails
+from fastica_jit._prepare import fills
 from fastica_jit.sklearn import FastICA
 from testbed import recordings
 from testbed.mixtures import assert_same_fit, mixing, mixture, recovery
@@ -80,8 +80,7 @@ def test_many_glitches_that_hide_each_other(count, channels, size):
     assert recovery(S, result.transform(X)) > 0.99
 
 
-def test_more_glitches_than_are_examined(monkeypatch):
-    monkeypatch.setattr(tails, "MOST_EXAMINED", 1024)
+def test_many_glitches_in_a_long_recording():
     X = mixture(n=200_000, k=4)[0]
     X[::100, 1] = -9999
     assert_array_equal(fastica(X).outliers, np.arange(0, len(X), 100))
@@ -193,6 +192,86 @@ def test_gaps(rows, channels, value):
     assert_same_fit(result, fastica(np.delete(X, rows, axis=0)))
 
 
+@pytest.mark.parametrize("value", [-9999, 3.0])
+@pytest.mark.parametrize("share", [0.003, 0.01, 0.1])
+def test_a_fill_value_in_scattered_cells(share, value):
+    X, S, _ = mixture(n=20_000)
+    spoilt = np.where(np.random.default_rng(1).random(X.shape) < share, value, X)
+    result = fastica(spoilt)
+    assert recovery(S, result.transform(X)) > 0.98
+    assert (spoilt[result.outliers] == value).any(axis=1).all()
+
+
+@pytest.mark.parametrize("n", [1000, 20_000])
+@pytest.mark.parametrize("offset", [1, 10])
+@pytest.mark.parametrize("length", [1, 4, 15, 16])
+def test_lost_packets(length, offset, n):
+    X = mixture(n=n)[0] + offset
+    is_lost = np.resize(np.arange(12 * length) < length, n)
+    X[is_lost] = 0
+    assert_array_equal(fastica(X).outliers, np.flatnonzero(is_lost))
+
+
+@pytest.mark.parametrize("length", [10, 15, 200])
+def test_a_channel_that_freezes_at_its_last_value(length):
+    X, S, _ = mixture(n=20_000, condition=30)
+    spoilt = X.copy()
+    for start in range(7, len(X), 8 * length):
+        spoilt[start : start + length, 2] = X[start, 2]
+    assert recovery(S, fastica(spoilt).transform(X)) > 0.99
+
+
+SURROUNDINGS = {
+    "two triggers": lambda X: np.c_[X, (np.random.default_rng(1).random((200, 2)) < 0.3).repeat(50, axis=0)],
+    "each sample twice": lambda X: X.repeat(2, axis=0),
+    "whole numbers": lambda X: np.round(100 * X),
+}
+
+
+@pytest.mark.parametrize("name", SURROUNDINGS)
+def test_a_gap_is_found_among_other_repeats(name):
+    X = SURROUNDINGS[name](mixture(n=10_000)[0])
+    X[5000:7000, 0] = -9999
+    assert_array_equal(fastica(X).outliers, np.arange(5000, 7000))
+
+
+def test_every_channel_drops_out_in_turn():
+    X = mixture(n=20_000)[0]
+    for channel in range(6):
+        X[3300 * channel :][:1800, channel] = -9999
+    assert_array_equal(fastica(X).outliers, np.flatnonzero((X == -9999).any(axis=1)))
+
+
+@pytest.mark.parametrize("ringing", [0, 0.7])
+@pytest.mark.parametrize("decay", [1, 3, 50])
+@pytest.mark.parametrize("size", [100, 1e3, 1e6])
+def test_an_amplifier_that_settles(size, decay, ringing):
+    X, S, _ = mixture(n=20_000)
+    t = np.arange(len(X))[:, None]
+    transient = size * np.exp(-t / decay) * np.cos(ringing * t) * np.random.default_rng(1).normal(size=6)
+    result = fastica(X + transient)
+    assert recovery(S, result.transform(X)) > 0.98 and result.outliers.max() < 20 * decay
+
+
+def test_wild_rows_among_many_components_cost_few_passes():
+    """As the first token of each text is in a language model."""
+    X = mixture(n=40_000, k=80)[0]
+    X[::128, :3] += [300, 60, 20]
+    result = fastica(X, tol=1e-4)
+    assert_array_equal(result.outliers, np.arange(0, len(X), 128))
+    assert result.n_passes < fastica(np.delete(X, result.outliers, axis=0), tol=1e-4).n_passes + 45
+
+
+@given(st.integers(64, 600), st.integers(0, 60), st.integers(0, 2**32))
+def test_fill_values_are_those_that_stand_out(n, count, seed):
+    columns = np.random.default_rng(seed).uniform(size=(3, n))
+    columns[1, :count] = 0.5
+    columns[2] = np.round(3 * columns[2])
+    found = {column: values.tolist() for column, values in fills.fill_values(columns).items()}
+    is_inside = columns[1].min() < 0.5 < columns[1].max()
+    assert not is_inside or found == ({1: [0.5]} if count >= fills.FREQUENT else {})
+
+
 @pytest.mark.parametrize("padding", [4000, 6000, 10_000, 50_000])
 def test_padding_at_the_mean_of_flat_sources(padding):
     rng = np.random.default_rng(0)
@@ -236,11 +315,11 @@ def test_data_on_a_floor_has_no_gaps():
     assert not len(fastica(X, 10).outliers)
 
 
-@given(st.lists(st.integers(1, 40), min_size=1, max_size=8))
-def test_runs_are_found_exactly(lengths):
+@given(st.lists(st.integers(1, 40), min_size=1, max_size=8), st.integers(2, 20))
+def test_runs_are_found_exactly(lengths, shortest):
     values = np.repeat(np.arange(len(lengths)), lengths)[:, None]
-    expected = np.repeat(np.array(lengths) >= gaps.SHORTEST_GAP, lengths)
-    assert_array_equal(gaps._in_runs(values[1:] == values[:-1])[:, 0], expected)
+    expected = np.repeat(np.array(lengths) >= shortest, lengths)
+    assert_array_equal(fills._in_runs(values[1:] == values[:-1], shortest)[:, 0], expected)
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,9 +13,11 @@ from fastica_jit import Exp, LogCosh, analysis, fastica
 from fastica_jit._backends.arrays import ArrayRecording
 from fastica_jit._core.block import Block
 from fastica_jit._core.component_requests import Histogram
+from fastica_jit._kernels.layout import TILE
+from fastica_jit._kernels.small.axes import repeats_a_value
 from fastica_jit._kernels.small.maps import RANDOM
 from fastica_jit._prepare.preparing import prepare
-from fastica_jit._prepare.tails import find_clear_rows, have_a_valley
+from fastica_jit._prepare.tails import find_wild_rows, have_wild_rows
 from fastica_jit._runtime.runtime import Runtime
 from fastica_jit._small import attempt, tried
 from fastica_jit._small.doubts import DONE, RESTART, RESUME
@@ -204,13 +207,24 @@ def test_slow_real_components_are_flagged_alike(n):
         assert_array_equal(result.gaussian, expected.gaussian)
 
 
-def test_every_problem_with_clear_rows_has_a_valley():
+@pytest.mark.parametrize("n", [5, 255, 256, 1001, 9000])
+def test_a_repeated_value_is_noticed(n):
+    finds = numba.njit(lambda rows, table: repeats_a_value(rows, table))
+    rows, table = np.random.default_rng(n).normal(size=(n, 3)), np.empty(TILE)
+    assert not finds(rows, table)
+    rows[n // 2 :: 3, 2] = rows[-1, 2] = -9999
+    assert finds(rows, table)
+
+
+def test_every_problem_with_wild_rows_is_handed_over():
     rng = np.random.default_rng(0)
-    stack = [prepare(ArrayRecording(rng.standard_t(2, (700, 3)), Runtime()), None, False) for _ in range(60)]
-    has_rows = np.array([len(find_clear_rows(each)) > 0 for each in stack])
-    has_valley = have_a_valley(np.array([each.white(np.arange(700)).T for each in stack], np.float32))
+    stack = [
+        prepare(ArrayRecording(rng.standard_t(1.5, (700, 3)), Runtime()), None, False) for _ in range(60)
+    ]
+    has_rows = np.array([len(find_wild_rows(each)) > 0 for each in stack])
+    is_handed_over = have_wild_rows(np.array([each.white(np.arange(700)).T for each in stack], np.float32))
     assert 10 < has_rows.sum() < 50
-    assert_array_equal(has_valley, has_rows)
+    assert_array_equal(is_handed_over, has_rows)
 
 
 @pytest.mark.parametrize("run", [lambda call, *a, **k: call(*a, **k), generally], ids=["quick", "general"])

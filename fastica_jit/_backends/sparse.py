@@ -101,7 +101,7 @@ def _column_survey(request: ColumnSurvey, block: Block) -> SurveySums:
     squares = np.bincount(columns, stored**2, width) + n_zeros * zero**2
     peak = np.where(n_zeros, np.abs(zero), 0)
     np.maximum.at(peak, columns, np.abs(stored))
-    return SurveySums(n, total, squares, peak, level=np.zeros(width))  # a run of zeros is no gap here
+    return SurveySums(n, total, squares, peak, level=np.zeros(width), picked=[])  # its zeros are no fills
 
 
 SPARSE_PASSES: dict[type, Callable[[Any, Block], Any]] = {

@@ -105,6 +105,16 @@ def one_in_each(stride: int, count: int) -> Array:
     return positions[positions < count]
 
 
+def are_among(index: Array, others: Array) -> Array:
+    """np.isin for sorted numbers, at a cost that does not grow with the `others` outside their range."""
+    is_among = np.zeros(len(index), bool)
+    if len(index):
+        near = others[slice(*np.searchsorted(others, [index[0], index[-1] + 1]))]
+        places = np.searchsorted(index, near)
+        is_among[places[index[places] == near]] = True
+    return is_among
+
+
 def autocorrelation(series: Array) -> Array:
     """The size of the correlation between neighbours along the last axis. 0 if they do not vary."""
     centred = series - series.sum(axis=-1, keepdims=True) / max(series.shape[-1], 1)

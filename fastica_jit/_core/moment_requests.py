@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .block import Block
+from .linalg import are_among
 from .request import Reduce, Request
 from .types import Array
 
@@ -50,6 +51,7 @@ class SurveySums(NamedTuple):
     peak: Array
     level: Array
     """For each column, how many groups of LEVEL_ROWS hold a single value."""
+    picked: list[Array]
 
 
 @dataclass(frozen=True)
@@ -58,14 +60,20 @@ class Survey(Request[SurveySums]):
 
     shift: Array
     scale: Array
+    picks: Array | None = None
+    """The sorted numbers of rows to bring along as they are, which saves reading them again."""
 
     def evaluate(self, block: Block) -> SurveySums:
-        xp = block.xp
+        xp, picked = block.xp, self.picked(block)
         block = block.rounded_to(np.float64)
         x = _standardised(block, self.shift, self.scale)
         peak = xp.maximum(xp.max(x, axis=0), -xp.min(x, axis=0))
         sums = xp.sum(x, axis=0), self._products(xp, x), peak, _count_level_groups(xp, x)
-        return SurveySums(x.shape[0], *map(block.answer, sums))
+        total, products, peak, level = map(block.answer, sums)
+        return SurveySums(x.shape[0], total, products, peak, level, picked)
+
+    def picked(self, block: Block) -> list[Array]:
+        return [] if self.picks is None else [block.select(are_among(block.index, self.picks))]
 
     def merge(self, earlier: SurveySums, later: SurveySums) -> SurveySums:
         return super().merge(earlier, later)._replace(peak=np.maximum(earlier.peak, later.peak))

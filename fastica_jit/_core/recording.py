@@ -12,6 +12,7 @@ import numpy as np
 
 from .._runtime.runtime import Runtime
 from .block import Block
+from .linalg import are_among
 from .request import Projection, Request, Sums
 from .samples import Samples
 from .types import Array, Data
@@ -126,9 +127,8 @@ class Recording(ABC):
         return self.non_finite_error(row, values)
 
     def _is_omitted(self, index: Array) -> Array:
-        """For sorted row numbers. The cost does not grow with what is omitted elsewhere."""
-        low, high = np.searchsorted(self.omitted, [index[0], index[-1] + 1]) if len(index) else (0, 0)
-        return np.isin(index, self.omitted[low:high])
+        """For sorted row numbers."""
+        return are_among(index, self.omitted)
 
     def _new_output(self, mapping: RowMap) -> Array:
         """Room for the mapped rows, with each column contiguous."""

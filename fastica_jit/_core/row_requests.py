@@ -36,17 +36,6 @@ class AllRows(Request[list[Picked]]):
         return [Picked(block.index, block.to_host(block.rows))]
 
 
-@dataclass(frozen=True)
-class Beyond(Request[list[Array]]):
-    """The numbers of the rows whose squared length exceeds `limit`, block by block."""
-
-    limit: float
-
-    def evaluate(self, block: Block) -> list[Array]:
-        lengths = block.to_host(block.xp.sum(block.rows * block.rows, axis=1))
-        return [block.index[lengths > self.limit]]
-
-
 class Ranked(NamedTuple):
     peaks: Array
     rows: Array
@@ -57,8 +46,6 @@ class Extremes(Request[Ranked]):
     """The `count` rows with the largest single entries, in their own order."""
 
     count: int
-    least: float = 0.0
-    """Rows with no entry so large need not be considered."""
 
     def evaluate(self, block: Block) -> Ranked:
         peaks = block.to_host(block.xp.max(block.xp.abs(block.rows), axis=1))
@@ -74,7 +61,7 @@ class Extremes(Request[Ranked]):
         return self.count * width
 
     def _largest(self, peaks: Array) -> Array:
-        chosen = peaks >= self.least
-        if np.count_nonzero(chosen) > self.count:
+        chosen = np.ones(len(peaks), bool)
+        if len(peaks) > self.count:
             chosen[np.argpartition(-peaks, self.count)[self.count :]] = False
         return chosen

@@ -22,7 +22,7 @@ class SurveyPass:
         total, peak, level = np.zeros((3, width))
         products = zero_totals(width, width)
         survey_rows(block.rows, self.request.shift, self.request.scale, tile, total, peak, level, products)
-        return SurveySums(n, total, mirrored(products, width), peak, level)
+        return SurveySums(n, total, mirrored(products, width), peak, level, self.request.picked(block))
 
 
 @kernel

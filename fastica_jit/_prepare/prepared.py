@@ -27,8 +27,8 @@ class Prepared:
     axes: Axes
     precision: type
     outliers: Array = field(default_factory=NO_ROWS.copy)
-    has_runs: bool = False
-    """As for a `Spread`."""
+    n: int = 0
+    """The rows that count, if the data has been screened."""
 
     @functools.cached_property
     def samples(self) -> Samples:

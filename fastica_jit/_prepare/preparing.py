@@ -10,9 +10,10 @@ from .._core.recording import NO_ROWS, Recording
 from .._core.types import Array, Components
 from .._solvers.densities import REFIT_ROWS
 from .axes import Axes
+from .fills import find_fills, rows_to_sample
 from .prepared import Prepared
 from .screen import screened
-from .spread import measure_columns
+from .spread import Spread, measure_columns
 from .units import Units, find_units
 from .whitening import principal_axes
 
@@ -57,13 +58,18 @@ def prepare_up_to(
     The outliers depend on nothing but the data and those axes, so every method agrees on them.
     """
 
-    def without(outliers: Array) -> Prepared:
+    def without(outliers: Array, picks: Array | None = None) -> tuple[Prepared, Spread]:
         rest = recording.without(outliers).centred()
-        axes, spread = principal_axes(rest, n_components, divisors)
+        axes, spread = principal_axes(rest, n_components, divisors, picks)
         _reserve_for_solvers(recording, len(axes.matrix))
-        return Prepared(rest, axes, precision, outliers, spread.has_runs)
+        return Prepared(rest, axes, precision, outliers, spread.n), spread
 
-    return screened(without) if checks.flag("screen", screen) else without(NO_ROWS.copy())
+    if not checks.flag("screen", screen):
+        return without(NO_ROWS.copy())[0]
+    whole, spread = without(NO_ROWS.copy(), rows_to_sample(recording))
+    fills = find_fills(whole.recording, spread)
+    del spread  # its correlations may be large
+    return screened(whole, fills, lambda outliers: without(outliers)[0])
 
 
 def prepare_on(recording: Recording, find_axes: Callable[[Recording], Axes], precision: type) -> Prepared:

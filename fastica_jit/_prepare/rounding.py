@@ -70,10 +70,14 @@ def noise_of(rows: Array, deviation: Array, storage: Storage) -> Array:
 
 
 def examined_rows(n_rows: int, width: int) -> Array:
-    length = min(STRETCH_ROWS, max(1, MOST_NUMBERS // (STRETCHES * width)))
-    starts = np.arange(STRETCHES) * n_rows // STRETCHES
-    index = np.unique(starts[:, None] + np.arange(length))
-    return index[index < n_rows]
+    return stretches_of(n_rows, STRETCHES, min(STRETCH_ROWS, max(1, MOST_NUMBERS // (STRETCHES * width))))
+
+
+def stretches_of(n_rows: int, count: int, length: int) -> Array:
+    """The numbers of the rows in `count` stretches of that `length`, from all over the data."""
+    if count * length >= n_rows:
+        return np.arange(n_rows)
+    return np.add.outer(np.arange(count) * n_rows // count, np.arange(length)).ravel()
 
 
 def _smallest_spacings(columns: Array) -> Array:

@@ -1,77 +1,87 @@
-"""Which rows a fit leaves out: gaps, and rows that stand clear of the tail, if they would cost a source.
+"""Which rows a fit leaves out.
 
-Doubtful rows are set aside from the outside in, and judged from the inside out. So each is judged by data
-in which no glitch is left.
+Candidates are found generously: fill values (fills.py) and wild rows (tails.py). One test with two sides then
+decides. They are left out if keeping them costs a source (trial.py), unless they are a source's own
+(explained.py), so that leaving them out would cost one.
 """
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
 
 from .._core.recording import NO_ROWS
 from .._core.types import Array
-from .gaps import find_gaps, is_pause
-from .glitches import glitches_among
+from .explained import are_pauses, find_extremes
 from .prepared import Prepared
-from .tails import find_clear_rows
-from .trial import Trial
+from .tails import find_wild_rows
+from .trial import Trial, stretches
 from .whitening import NoVariance
 
 MOST_TIERS = 32
-"""Setting the wildest rows aside may reveal lesser ones, so many times over."""
+"""Setting the wildest rows aside may reveal lesser ones, tier by tier."""
+ROWS_PER_COMPONENT, LEAST_LEFT = 8, 0.8
+"""The rest must have min(ROWS_PER_COMPONENT * k, LEAST_LEFT * n) rows, or the candidates are the data."""
 NEGLIGIBLE = 0.02
-"""Gaps that change no standard deviation by more than this share cannot cost a source."""
+"""Fill values that change no standard deviation by more than this share need no trial."""
 
 Without = Callable[[Array], Prepared]
 """Prepares the data without the rows that it is given."""
 
 
-def screened(without: Without) -> Prepared:
-    """The data less its outliers."""
-    rest = without(NO_ROWS.copy())
-    gaps = find_gaps(rest) if rest.has_runs else rest.outliers
-    if len(gaps):
-        rest = _set_aside(without, rest, gaps) or rest
+def screened(whole: Prepared, fills: Array, prepare: Without) -> Prepared:
+    """The `whole` less its outliers."""
+    without = _remembering(whole, prepare)
+    if not _leave_enough(without, fills, whole):
+        return _without_glitches(without, NO_ROWS)
+    rest = _without_glitches(without, fills)
+    whole = without(np.setdiff1d(rest.outliers, fills))
+    if _is_negligible(rest, whole) or not Trial.on(rest, fills).loses_a_source(whole):
+        return whole
+    rest = rest.without_samples()
+    return whole if are_pauses(fills, whole) else rest
 
+
+def _without_glitches(without: Without, fills: Array) -> Prepared:
+    """Tiers are set aside from the outside in. Rows then return, until those that are left fail the test."""
+    rest = without(fills)
     tiers: list[Array] = []
-    while len(tiers) < MOST_TIERS and len(clear := find_clear_rows(rest)):
-        if not (inner := _set_aside(without, rest, clear)):
+    while len(tiers) < MOST_TIERS and _leave_enough(without, tier := find_wild_rows(rest), rest):
+        tiers.append(tier)
+        rest = without(np.union1d(rest.outliers, tier))
+    while tiers:
+        trial, whole = Trial.on(rest, np.setdiff1d(rest.outliers, fills)), without(fills)
+        signal = find_extremes(trial, whole, tiers[-1])
+        if not len(signal) and trial.loses_a_source(whole):
             break
-        rest = inner
-        tiers.append(clear)
-    if len(rest.outliers):
-        rest = rest.without_samples()  # to make room for those of the trials
-        rest = _judge_tiers(without, rest, tiers)
-    return _judge_gaps(without, rest, gaps) if len(gaps) else rest
-
-
-def _judge_tiers(without: Without, rest: Prepared, tiers: list[Array]) -> Prepared:
-    trial = None
-    for clear in reversed(tiers):
-        trial = trial or Trial.on(rest)
-        whole = without(np.setdiff1d(rest.outliers, clear))
-        glitches = glitches_among(clear, trial, whole)
-        if len(glitches) < len(clear):
-            rest = without(np.union1d(whole.outliers, glitches)) if len(glitches) else whole
-            trial = None
+        del trial
+        returning = signal if len(signal) else tiers[-1]
+        tiers = [left for tier in tiers if len(left := np.setdiff1d(tier, returning))]
+        rest = without(functools.reduce(np.union1d, tiers, fills))
     return rest
 
 
-def _judge_gaps(without: Without, rest: Prepared, gaps: Array) -> Prepared:
-    whole = without(np.setdiff1d(rest.outliers, gaps))
-    stretches = np.linalg.svd(whole.axes.matrix @ rest.axes.inverse, compute_uv=False)
-    if np.abs(stretches - 1).max() < NEGLIGIBLE and len(stretches) == len(rest.axes.matrix):
-        return whole
-    rival = Trial.on(whole)
-    if is_pause(gaps, rival):
-        return whole
-    every_source = np.ones(len(rest.axes.matrix), bool)
-    return rest if Trial.on(rest).loses_to(rival, every_source) else whole
+def _remembering(whole: Prepared, prepare: Without) -> Without:
+    """The latest axes are kept, but never their samples, for which the budget has room only once."""
+
+    @functools.lru_cache(maxsize=2)
+    def remembered(rows: bytes) -> Prepared:
+        return prepare(np.frombuffer(rows, np.int64).copy()) if rows else whole
+
+    return lambda rows: remembered(rows.astype(np.int64).tobytes()).without_samples()
 
 
-def _set_aside(without: Without, rest: Prepared, rows: Array) -> Prepared | None:
-    """None if nothing else varies: these rows are then the signal."""
+def _leave_enough(without: Without, candidates: Array, data: Prepared) -> bool:
+    """Whether there are any, and the `data` can be whitened without them."""
+    if not len(candidates) or data.n - len(candidates) < 2:
+        return False
     try:
-        return without(np.union1d(rest.outliers, rows))
+        rest = without(np.union1d(data.outliers, candidates))
     except NoVariance:
-        return None
+        return False
+    return rest.n >= min(ROWS_PER_COMPONENT * len(data.axes.matrix), LEAST_LEFT * data.n)
+
+
+def _is_negligible(rest: Prepared, whole: Prepared) -> bool:
+    factors = stretches(rest, whole)
+    return len(factors) == len(rest.axes.matrix) and np.abs(factors - 1).max() < NEGLIGIBLE

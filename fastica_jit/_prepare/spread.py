@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -38,26 +38,28 @@ class Spread:
     """Each column's rounding noise, as a share of its standard deviation. Computed on demand."""
     has_runs: bool
     """Whether some column that varies also holds one value for many rows on end."""
+    picked: list[Array]
+    """The rows that were asked for, in pieces."""
 
 
-def measure(recording: Recording) -> Spread:
+def measure(recording: Recording, picks: Array | None = None) -> Spread:
     """One pass, about a centre and on a scale guessed from the first rows; another if the guess was poor."""
     purpose = f"The covariance of {recording.n_columns:,} columns"
     recording.runtime.budget.require(BYTES_PER_COVARIANCE * recording.width**2, purpose)
-    return _measure(recording, Survey)
+    return _measure(recording, Survey, picks)
 
 
-def measure_columns(recording: Recording) -> Spread:
+def measure_columns(recording: Recording, picks: Array | None = None) -> Spread:
     """The same without the correlations, which wide data has no room for."""
-    return _measure(recording, ColumnSurvey)
+    return _measure(recording, ColumnSurvey, picks)
 
 
-def _measure(recording: Recording, survey: type[Survey]) -> Spread:
+def _measure(recording: Recording, survey: type[Survey], picks: Array | None) -> Spread:
     with np.errstate(all="ignore"):
         shift, size = _guess_centre_and_size(recording)
         for _ in range(rules.SURVEYS):
             scale = np.ldexp(1.0, np.minimum(-np.frexp(size)[1], GREATEST_EXPONENT))
-            sums = recording.reduce(survey(shift, scale))
+            sums = recording.reduce(survey(shift, scale, picks))
             if sums is None or sums.n < 2:
                 count = 0 if sums is None else sums.n
                 raise ValueError(f"X has {count} usable sample(s) (rows). At least 2 are needed.")
@@ -79,7 +81,8 @@ def _measure(recording: Recording, survey: type[Survey]) -> Spread:
     deviation = np.where(varies, spread / scale, 0.0)
     correlation = products / spread / spread[:, None] if is_whole else np.empty(0)
     rounding = functools.cache(functools.partial(rounding_noise, recording, deviation))
-    real = Spread(sums.n, shift, deviation, correlation, rounding, bool((sums.level * varies).any()))
+    has_runs = bool((sums.level * varies).any())
+    real = Spread(sums.n, shift, deviation, correlation, rounding, has_runs, sums.picked)
     return _as_complex(real) if recording.is_complex else real
 
 
@@ -113,7 +116,8 @@ def _as_complex(real: Spread) -> Spread:
     def rounding() -> Array:
         return real.rounding().reshape(-1, 2).max(axis=1)
 
-    return Spread(real.n, real.mean.view(np.complex128), deviation, correlation, rounding, real.has_runs)
+    mean = real.mean.view(np.complex128)
+    return replace(real, mean=mean, deviation=deviation, correlation=correlation, rounding=rounding)
 
 
 def projected_moments(recording: Recording, projection: Projection) -> tuple[Array, Array]:

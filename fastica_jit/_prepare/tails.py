@@ -1,54 +1,56 @@
-"""Rows that stand clear of the data's own tail.
+"""Candidates of the second kind: wild rows, which stand clear of the data's own tail.
 
-A row's length is its squared distance from the mean, under the whitening of the other rows. A tail thins out
-gradually, however heavy it is. Rows stand clear if there is a valley between them and the tail.
+A row's length L is its squared distance from the mean, under the whitening of the bulk of the rows. With the
+rows ranked by it, L * rank ** 2 stays level even in a Cauchy tail, and rises in a lighter one. Wild rows make
+it fall, whether they lie beyond a valley, are of every size, or die away as a transient does.
 """
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from .._core.linalg import eigh, real_pairs, squared_lengths
-from .._core.moment_requests import Moments, MomentSums
+from .._core.block import Block
+from .._core.linalg import eigh, one_in_each, real_pairs, squared_lengths
 from .._core.recording import NO_ROWS
-from .._core.request import Projected, Projection
-from .._core.row_requests import Beyond, Extremes
-from .._core.samples import Samples
+from .._core.request import Projected, Projection, Request
+from .._core.row_requests import Extremes
 from .._core.types import Array
 from .prepared import Prepared
 
 CLEAR = 4.0
-"""The ratio of lengths across a valley. In the tails of real recordings it is mostly under 3."""
-STRAGGLERS = 0.25
-"""Rows that may lie in a valley, for each row beyond it. Even a Cauchy tail has 1."""
-TAIL_SHARE = 0.1
-"""The share of the rows that is examined. Half as many can be found to stand clear."""
-FEWEST_EXAMINED, MOST_EXAMINED = 64, 2**14
-BYTES_PER_EXAMINED = 128
-"""For each number of those rows: its copies get a quarter of the budget."""
-GLANCE_ROWS = 512
-"""These tell roughly where the tail begins, so that the other rows need not be copied."""
-GROWTH = 16
-"""The factor by which the rows set aside grow from one round to the next."""
-THINNING = 16
-"""Where more rows may stand clear than are examined, they show in a subsample of one in so many."""
-SQUEEZED = 0.6
-"""An interquartile range. White Laplace data has 1; less means that other rows hold most of the variance."""
-MARGIN = 0.9
-"""A fence stands a little before its rows, whose lengths are found again in another precision."""
+"""The factor by which it must fall. In the tails of real recordings it falls by less than 3."""
+RANK_OFFSET = 2
+"""Added to the ranks, or else a single row would have to be 4 * CLEAR times as long as the next."""
+WILD_SHARE = 0.1
+"""The most rows that can be wild. The others are the bulk."""
+BULK_ROWS, BULK_ROWS_PER_COLUMN = 1024, 8
+"""A sample of so many rows measures lengths to within about a seventh."""
+SQUEEZED, DISPLACED = 0.6, 2.0
+"""An interquartile range, and a quartile. White Laplace data has 1 and 0.5."""
 LEAST_VARIANCE = 1e-5
-"""What is left of a direction, as far as sums in float32 can tell."""
+"""What is left of a direction, as far as samples in float32 can tell."""
+BINS_PER_OCTAVE = 8
+EDGES = 2 ** (np.arange(64 * BINS_PER_OCTAVE, -1, -1) / BINS_PER_OCTAVE)
+"""The lower ends of the bins in which lengths are counted, longest first."""
+BURST_ROWS, LOUD = 15, 8.0
+"""A burst goes on while most of so many neighbouring rows have L > 2 * columns + LOUD."""
 
 
-def find_clear_rows(prepared: Prepared) -> Array:
-    """The numbers of the rows beyond the outermost valley, if there is one."""
-    whole, opening = prepared.samples, prepared.opening.real.T
-    if not opening.size or may_have_any(opening, whole.reach, whole.n, whole.width):
-        for samples, fewest in _views(whole):
-            if fence := _peel(_extremes(samples), samples.reduce(Moments()), fewest):
-                return fence.rows_beyond(prepared)
-    return NO_ROWS
+def find_wild_rows(prepared: Prepared) -> Array:
+    """Their numbers, with those of the bursts around them. Setting them aside may reveal more."""
+    samples, axes, opening = prepared.samples, prepared.axes, prepared.opening.real.T
+    n, width = samples.n, samples.width
+    if opening.size and not may_have_any(opening, samples.reach, n, width):
+        return NO_ROWS
+    some = samples.scatter(_stride(n, width)) or samples
+    centre, matrix = _bulk_whitening(some.reduce(Extremes(min(some.n, 2 * _bulk_rows(width)))).rows)
+    limit = _limit(samples.reduce(_LengthCounts(centre, matrix)), n, width)
+    if limit is None:
+        return NO_ROWS
+    mean = real_pairs(axes.mean + axes.inverse @ centre.astype(float).view(axes.mean.dtype))
+    projection = Projection(mean, matrix @ axes.projection().matrix)
+    return np.concatenate(prepared.recording.reduce(Projected(projection, _Beyond(limit))))
 
 
 def may_have_any(opening: Array, reach: Any, n: Any, width: int) -> Array:
@@ -58,22 +60,17 @@ def may_have_any(opening: Array, reach: Any, n: Any, width: int) -> Array:
     """
     ordered = np.sort(opening)
     quarter = ordered.shape[-1] // 4
-    ranges = ordered[..., -1 - quarter] - ordered[..., quarter]
-    return (reach > ordinary_length(n, width)) | (ranges.min(axis=-1) < SQUEEZED)
+    lower, upper = ordered[..., quarter], ordered[..., -1 - quarter]
+    is_odd = (upper - lower < SQUEEZED) | (np.maximum(upper, -lower) > DISPLACED)
+    return (reach > ordinary_length(n, width)) | is_odd.any(axis=-1)
 
 
-def have_a_valley(white: Array) -> Array:
-    """For each of a stack of short problems, of shape (columns, rows). Without one, no row stands clear."""
+def have_wild_rows(white: Array) -> Array:
+    """For each of a stack of short problems, of shape (columns, rows)."""
     _, width, n = white.shape
-    count = min(n, _n_examined(n))
-    highest = np.argpartition(-np.abs(white).max(axis=1), count - 1)[:, :count]
-    rows = white.mT[np.arange(len(white))[:, None], highest]
-    most = _most_aside(rows, n)
-    found = np.zeros(len(white), bool)
-    for lengths in _peeled_lengths(rows, MomentSums(n, np.zeros(width), n * np.eye(width)), most):
-        falling = np.maximum(np.sort(lengths)[:, ::-1], width)
-        found |= _valleys(falling, np.arange(most), ordinary_length(n, width)).any(axis=1)
-    return found
+    centre, matrix = _bulk_whitening(white.mT[:, one_in_each(_stride(n, width), n)])
+    robust = matrix @ (white - centre[..., None])
+    return _falls(_histograms(np.square(robust, out=robust).sum(axis=1)), n, width).max(axis=1) > CLEAR
 
 
 def ordinary_length(n: Any, width: int) -> Any:
@@ -81,128 +78,92 @@ def ordinary_length(n: Any, width: int) -> Any:
     return 2 * width + np.log(n * width) ** 2
 
 
-def among_the_others(lengths: Array, n: int) -> Array:
-    """The lengths of some of n white rows, with each one's own part in the whitening taken out."""
-    return lengths / np.maximum(1 - (1 + lengths) / n, LEAST_VARIANCE)
+def _bulk_rows(width: int) -> int:
+    return max(BULK_ROWS, BULK_ROWS_PER_COLUMN * width)
 
 
-class _Fence(NamedTuple):
-    """White rows z lie beyond it if the length of matrix @ (z - centre) exceeds the limit."""
+def _stride(n: int, width: int) -> int:
+    return max(1, n // _bulk_rows(width))
+
+
+def _n_wild(n: int, width: int) -> int:
+    """The most there can be. With fewer rows left, each of those would have a direction to itself."""
+    return max(0, min(int(WILD_SHARE * n) + 1, (n - width) // 4))
+
+
+def _bulk_whitening(rows: Array) -> tuple[Array, Array]:
+    """The mean and a whitening matrix of all but the longest rows, which may be a stack of problems.
+
+    Wild rows hide each other. So it starts from medians, and trims the rows twice.
+    """
+    n, width = rows.shape[-2:]
+    n_bulk = n - _n_wild(n, width)
+    lower, centre, upper = np.moveaxis(np.sort(rows.mT)[..., [n // 4, n // 2, -1 - n // 4]], -1, 0)
+    white = (rows - centre[..., None, :]) / (upper - lower + LEAST_VARIANCE**0.5)[..., None, :]
+    centre, matrix = _whitening_of_the_shortest(rows, white, n_bulk)
+    return _whitening_of_the_shortest(rows, (rows - centre[..., None, :]) @ matrix.mT, n_bulk)
+
+
+def _whitening_of_the_shortest(rows: Array, white: Array, count: int) -> tuple[Array, Array]:
+    shortest = np.argpartition(squared_lengths(white), count - 1)[..., :count]
+    bulk = np.take_along_axis(rows, shortest[..., None], axis=-2)
+    centre = bulk.mean(axis=-2)
+    bulk -= centre[..., None, :]
+    values, vectors = eigh(bulk.mT @ bulk / count)
+    return centre, vectors.mT / np.sqrt(np.maximum(values, LEAST_VARIANCE))[..., None]
+
+
+def _histograms(lengths: Array) -> Array:
+    """Of each row of `lengths`."""
+    steps = (BINS_PER_OCTAVE * np.log2(np.clip(lengths, EDGES[-1], EDGES[0]))).astype(int)
+    last_bins = len(EDGES) * np.arange(1, len(lengths) + 1) - 1
+    counts = np.bincount((last_bins[:, None] - steps).ravel(), minlength=len(EDGES) * len(lengths))
+    return counts.reshape(len(lengths), -1)
+
+
+def _falls(counts: Array, n: int, width: int) -> Array:
+    """For each bin that holds rows, by what factor L * rank ** 2 was higher for rows that may be wild."""
+    ranks = np.cumsum(counts, axis=-1)
+    weighted = np.maximum(EDGES, width) * (ranks + RANK_OFFSET) ** 2.0
+    may_be_wild = (counts > 0) & (ordinary_length(n, width) < EDGES) & (ranks <= _n_wild(n, width))
+    return np.maximum.accumulate(weighted * may_be_wild, axis=-1) / weighted * (counts > 0)
+
+
+def _limit(counts: Array, n: int, width: int) -> float | None:
+    """The length in the first valley of the fall; or, if that is gradual, one well above its foot."""
+    lengths, falls = EDGES[counts > 0], _falls(counts, n, width)[counts > 0]
+    if falls.max() <= CLEAR:
+        return None
+    foot, ordinary = falls.argmax(), ordinary_length(n, width)
+    (valleys,) = np.nonzero(lengths[:foot] > np.maximum(CLEAR * lengths[1 : foot + 1], ordinary))
+    tail = lengths[valleys[0] + 1 if len(valleys) else foot]
+    return max(CLEAR**0.5 * tail, ordinary)
+
+
+@dataclass(frozen=True)
+class _LengthCounts(Request[Array]):
+    """The histogram of the lengths of matrix @ (row - centre)."""
 
     centre: Array
     matrix: Array
+
+    def evaluate(self, block: Block) -> Array:
+        white = block.put(self.matrix) @ (block.rows - block.put(self.centre)).T
+        return _histograms(block.to_host(block.xp.sum(white * white, axis=0))[None])[0]
+
+
+@dataclass(frozen=True)
+class _Beyond(Request[list[Array]]):
+    """The numbers of the rows whose length exceeds `limit`, and of the bursts around them, block by block."""
+
     limit: float
 
-    @classmethod
-    def before(cls, rows: Array, sums: MomentSums) -> Self | None:
-        """None if others like them are still hidden, so that they look ordinary among those."""
-        centre, matrix = _whitening_without(rows, sums)
-        lengths = squared_lengths((rows - centre) @ matrix)
-        limit = max(MARGIN * lengths.min(), ordinary_length(sums.n, len(centre)))
-        return cls(centre, matrix, limit) if MARGIN * lengths.max() >= limit else None
+    def evaluate(self, block: Block) -> list[Array]:
+        from scipy import ndimage  # slow to import
 
-    def rows_beyond(self, prepared: Prepared) -> Array:
-        """Their numbers, by a pass over the recording itself: samples in float32 blur the fence."""
-        axes = prepared.axes
-        mean = real_pairs(axes.mean + axes.inverse @ self.centre.view(axes.mean.dtype))
-        projection = Projection(mean, self.matrix @ axes.projection().matrix)
-        return np.concatenate(prepared.recording.reduce(Projected(projection, Beyond(self.limit))))
-
-
-def _views(samples: Samples) -> Iterator[tuple[Samples, int]]:
-    """All rows, then ever fewer; each with the fewest rows that prove a valley in the whole."""
-    yield samples, 1
-    stride = 1
-    while TAIL_SHARE * samples.n > _most_examined(samples) * stride:
-        stride *= THINNING
-        if (thinned := samples.thin(stride)) and thinned.n:
-            yield thinned, THINNING
-
-
-def _most_examined(samples: Samples) -> int:
-    """Only a tight budget lowers it."""
-    affordable = samples.runtime.budget.planned_room // (BYTES_PER_EXAMINED * samples.width)
-    return max(FEWEST_EXAMINED, min(MOST_EXAMINED, affordable))
-
-
-def _n_examined(n: int) -> int:
-    return max(int(TAIL_SHARE * n), FEWEST_EXAMINED)
-
-
-def _extremes(samples: Samples) -> Array:
-    count = min(_n_examined(samples.n), _most_examined(samples))
-    glance = samples.scatter(samples.n // GLANCE_ROWS) if samples.n > 8 * GLANCE_ROWS else None
-    least = glance.reduce(Extremes(int(1.5 * TAIL_SHARE * glance.n) + 1)).peaks.min() if glance else 0.0
-    return samples.reduce(Extremes(count, least)).rows
-
-
-def _peel(rows: Array, sums: MomentSums, fewest: int) -> _Fence | None:
-    """A fence around all but those of the `rows` that stand clear, if any do."""
-    width = rows.shape[1]
-    most = _most_aside(rows, sums.n)
-    if most < fewest:
-        return None
-    for lengths in _peeled_lengths(rows, sums, most):
-        order = np.argsort(-lengths)
-        falling = np.maximum(lengths[order], width)
-        count = _beyond_valley(falling, np.arange(fewest - 1, most), ordinary_length(sums.n, width))
-        if count and (fence := _Fence.before(rows[order[:count]], sums)):
-            return fence
-    return None
-
-
-def _most_aside(rows: Array, n: int) -> int:
-    """With fewer of the n rows left, every one of them would have a direction to itself."""
-    count, width = rows.shape[-2:]
-    return min(count // 2, (n - width) // 4)
-
-
-def _peeled_lengths(rows: Array, sums: MomentSums, most: int) -> Iterator[Array]:
-    """Wild rows hide each other, so ever more are set aside. The `rows` may be a stack of problems."""
-    problems = np.indices((*rows.shape[:-2], 1), sparse=True)[:-1]
-    aside = (*problems, NO_ROWS)
-    count = 0
-    while True:
-        centre, matrix = _whitening_without(rows[aside], sums)
-        energy = np.square(matrix.astype(rows.dtype) @ (rows - centre[..., None, :].astype(rows.dtype)).mT)
-        plain = energy.sum(axis=-2)
-        lengths = among_the_others(plain, sums.n - count)
-        lengths[aside] = plain[aside]  # these had no part in it
-        yield lengths
-        if count == most:
-            return
-        # Many rows along one axis are each no longer than ordinary ones, but they still have higher peaks.
-        count = min(GROWTH * max(count, 1), most)
-        aside = (*problems, np.argsort(-energy.max(axis=-2))[..., :count])
-
-
-def _whitening_without(rows: Array, sums: MomentSums) -> tuple[Array, Array]:
-    """The mean, and the symmetric whitening matrix."""
-    rows = rows.astype(np.float64)
-    n = sums.n - rows.shape[-2]
-    centre = (sums.total - rows.sum(axis=-2)) / n
-    covariance = (sums.products - rows.mT @ rows) / n - centre[..., None] * centre[..., None, :]
-    values, vectors = eigh(covariance)
-    return centre, (vectors / np.sqrt(np.maximum(values[..., None, :], LEAST_VARIANCE))) @ vectors.mT
-
-
-def _tails_after(lasts: Array) -> Array:
-    """Where the tail would begin, past the stragglers, if each of these rows were the last to stand clear."""
-    return lasts + 1 + (STRAGGLERS * (lasts + 1)).astype(int)
-
-
-def _valleys(lengths: Array, lasts: Array, ordinary: float) -> Array:
-    """Which of the `lasts` among the falling `lengths` are followed by one."""
-    return lengths[..., lasts] > np.maximum(CLEAR * lengths[..., _tails_after(lasts)], ordinary)
-
-
-def _beyond_valley(lengths: Array, lasts: Array, ordinary: float) -> int:
-    """How many of the falling `lengths` lie beyond the first valley, stragglers included."""
-    is_valley = _valleys(lengths, lasts, ordinary)
-    if not is_valley.any():
-        return 0
-    tails = _tails_after(lasts)
-    start = is_valley.argmax()
-    stop = start + np.append(is_valley[start:], False).argmin()
-    tail = tails[start + np.argmax((lengths[lasts] / lengths[tails])[start:stop])]
-    return int(np.count_nonzero(lengths > max(CLEAR**0.5 * lengths[tail], ordinary)))
+        lengths = block.to_host(block.xp.sum(block.rows * block.rows, axis=1))
+        is_wild = lengths > self.limit
+        is_loud = lengths > 2 * block.rows.shape[1] + LOUD
+        in_burst = ndimage.uniform_filter1d(is_loud.astype(float), BURST_ROWS) > 0.5
+        onsets = ndimage.binary_opening(is_wild, [True, True]) & in_burst  # a lone row is no burst
+        return [block.index[is_wild | ndimage.binary_propagation(onsets, mask=in_burst)]]

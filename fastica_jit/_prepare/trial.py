@@ -1,100 +1,142 @@
-"""A quick fit without some doubtful rows, and whether a fit with them loses any of its sources."""
+"""The first side of the screen's test: a quick fit without the candidates, and whether they spoil it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from .._core.linalg import autocorrelation, real_parts, unit_rows
-from .._core.row_requests import Extremes
-from .._core.samples import Samples
+from .._core.linalg import NEVER_ZERO, autocorrelation, one_in_each, polar, squared_lengths, unit_rows
+from .._core.rules import found_by_chance
 from .._core.types import Array
-from .._solvers.densities import entropies
-from .._solvers.rough import rough_default
+from .._solvers.rough import rough_default, rough_few
 from .._solvers.solution import Solution
 from .prepared import Prepared
-from .tails import among_the_others, ordinary_length
 
-SAME_SOURCE = 0.995
-"""The correlation between two fits' components that have found the same thing."""
-INTACT = 0.9
-"""Nearly all of a variance or of a length: a correlation of 0.95."""
+MOST_SOURCES, FEW_SOURCES = 64, 32
+"""With more axes, only the few sources nearest to the candidates are sought, since those suffer most."""
+SAMPLE_ROWS, SAMPLE_NUMBERS, FEWEST_SAMPLED = 4096, 2**18, 64
+"""Bounds on the rows that stand for the candidates, and on those that stand for the rest."""
 COLOURED = 0.3
 """The correlation between neighbouring rows from which a component is a source to `sobi`, Gaussian or not."""
 FEATURELESS = 0.1
-"""Significance over the root of the row count. Laplace has 0.6, yet a few hundred rows cannot prove that."""
-TAIL_ROWS = 32
-"""Enough to tell the weight of a tail to within a fifth."""
+"""Significance / sqrt(n) of a source that short data may fail to prove. A Laplace source has 0.6."""
+MOSTLY = 0.8
+"""A vector lies in a subspace if that holds this share of its squared length."""
+FLOOR_GAP, FLOOR_LEVEL = 100.0, 2.0
+"""Axes are a floor below a step of FLOOR_GAP in variance, or within FLOOR_LEVEL of what PCA has cut."""
+MOST_LOSS = 0.05
+"""The share of one source's variance that may be lost, summed over all sources."""
+MOST_DEPENDENCE = 0.05
+"""By how much the correlation between the energies of two sources may rise."""
+ALLOWANCE = 3.0
+"""Times the loss that is to be expected by chance."""
 
 
 @dataclass(frozen=True)
 class Trial:
-    """The sources of the `rest`. It keeps no samples, to leave room for those of others."""
-
     rest: Prepared
-    n: int
     fit: Solution
-    tail: Array
-    """The energy in each component of the longest rows."""
+    candidates: Array
+    """Their row numbers."""
+    sample: Array
+    """Some of them, centred on the mean of the rest."""
 
     @classmethod
-    def on(cls, rest: Prepared) -> Self:
-        samples = rest.pack()
-        fit = rough_default(samples, rest.axes.random_start(np.random.default_rng(0)))
-        rows = np.ascontiguousarray(samples.reduce(Extremes(TAIL_ROWS)).rows, np.float64)
-        return cls(rest, samples.n, fit, np.abs(rows.view(fit.w.dtype) @ fit.w.T) ** 2)
+    def on(cls, rest: Prepared, candidates: Array) -> Self:
+        sample = _rows_at(candidates[_sampled(len(candidates), rest)], rest)
+        generator, k = np.random.default_rng(0), len(rest.axes.matrix)
+        if k <= MOST_SOURCES:
+            return cls(
+                rest, rough_default(rest.samples, rest.axes.random_start(generator)), candidates, sample
+            )
+        white = unit_rows(sample @ rest.axes.matrix.T + NEVER_ZERO)
+        near = np.resize(white, (FEW_SOURCES, k)).conj() + generator.standard_normal((FEW_SOURCES, k)) / k
+        return cls(rest, rough_few(rest.samples, polar(near)), candidates, sample)
 
     @property
-    def patterns(self) -> Array:
-        """(k, p): each component over the channels, with each unit counting alike."""
-        return self.fit.w.conj() @ self.rest.axes.inverse.T / self.rest.axes.scale
+    def is_partial(self) -> bool:
+        return len(self.fit.w) < len(self.rest.axes.matrix)
 
     @property
-    def tail_lengths(self) -> Array:
-        return among_the_others(self.tail.sum(axis=1), self.n)
+    def is_source(self) -> Array:
+        """Where nothing is non-Gaussian, spectra may still tell sources apart."""
+        gaussian = (
+            self.fit.significance < found_by_chance(self.fit.w.shape[1])
+            if self.is_partial
+            else self.fit.gaussian
+        )
+        is_coloured = gaussian.all() and autocorrelation(self.fit.w @ self.rest.opening.T).max() > COLOURED
+        return ~gaussian | is_coloured
 
     @property
-    def has_light_tail(self) -> bool:
-        return self.tail_lengths.max() < ordinary_length(self.n, len(self.fit.w))
+    def is_floor(self) -> Array:
+        """Which components lie on a floor of noise, where a source may be silent."""
+        axes = self.rest.axes
+        shares = axes.shares(axes.inverse)
+        rising = np.sort(shares)
+        below_gap = rising[:-1][FLOOR_GAP * rising[:-1] < rising[1:]].max(initial=0)
+        mean_cut = (1 - shares.sum()) / max(axes.rank - len(shares), 1)
+        is_faint = shares <= max(below_gap, FLOOR_LEVEL * mean_cut)
+        return squared_lengths(self.fit.w[:, is_faint]) > MOSTLY
 
     @property
-    def is_coloured(self) -> Array:
-        """Gaussian components are an arbitrary basis, so one speaks for them all."""
-        own = autocorrelation(self.fit.w @ self.rest.opening.T) > COLOURED
-        gaussian = self.fit.gaussian
-        return own | (gaussian & own[gaussian].any())
+    def errors(self) -> Array:
+        """About what share of each source's variance has leaked into another component."""
+        return 1 / np.maximum(self.fit.significance**2, FEATURELESS * self.rest.n)
 
-    @property
-    def is_noise(self) -> Array:
-        return self.fit.gaussian & ~self.is_coloured
-
-    def fade_in(self, whole: Prepared) -> Array:
-        """Which components the whitening of the `whole` squashes, or its PCA cuts away."""
-        patterns = whole.axes.matrix @ self.rest.axes.inverse @ self.fit.w.conj().T
-        return np.linalg.norm(patterns, axis=0) ** 2 < INTACT
-
-    def loses_to(self, rival: Self, at_risk: Array) -> bool:
-        """Whether a `rival` on more rows misses any of the sources `at_risk`, judged on the rest alone."""
-        if (at_risk & self.is_coloured & self.fade_in(rival.rest)).any():
-            return True
-        own = self.fit.w
-        found = rival.fit.w @ rival.rest.axes.matrix @ self.rest.axes.inverse
-        found = unit_rows(found[found.any(axis=1)])
-        overlap = own @ found.conj().T
-        nearest = np.abs(overlap).argmax(axis=1)
-        agreement = overlap[np.arange(len(own)), nearest]
-        is_featureless = self.fit.gaussian & (self.fit.significance < FEATURELESS * self.n**0.5)
-        differs = at_risk & ~is_featureless & (np.abs(agreement) < SAME_SOURCE)
-        if not differs.any():
+    def loses_a_source(self, whole: Prepared) -> bool:
+        """Whether a fit of the `whole`, which is the rest with the candidates, would."""
+        rest = self.rest
+        share = len(self.candidates) / whole.n
+        may_be_source = (
+            (self.fit.significance > FEATURELESS * rest.n**0.5) & ~self.is_floor & (not self.is_partial)
+        )
+        is_at_stake = self.is_source | may_be_source
+        if not is_at_stake.any():
             return False
-        # Without its spikes, sparse data may give the worse fit. Each angle gains about a nat by overfitting.
-        theirs = np.where(differs[:, None], found[nearest] * np.sign(agreement)[:, None], own)
-        samples = self.rest.pack()
-        n_angles = len(own) * int(differs.sum())
-        return _dependence(samples, theirs) > _dependence(samples, own) + n_angles / self.n
+        w = self.fit.w[is_at_stake]
+
+        # Whitening leaves each source one filter: that along its pattern, which has to cancel the candidates.
+        to_whole = whole.axes.matrix @ rest.axes.inverse
+        filters = w @ to_whole.conj().T
+        on_rest = filters @ to_whole
+        kept = np.abs(np.vecdot(w, on_rest)) ** 2 / (squared_lengths(on_rest) + NEVER_ZERO)
+        chance = self.errors[is_at_stake] + share * w.shape[1] / rest.n
+        loss = np.sum(1 - kept - ALLOWANCE * chance) * w.shape[1] / len(self.fit.w)
+        if loss > MOST_LOSS:
+            return True
+
+        # Rows that leave the whitening alone can still make the sources loud or quiet together.
+        unmixing = filters @ whole.axes.matrix
+        ordinary = np.concatenate(list(rest.centred(_sampled(rest.recording.n_rows, rest))))
+        before = _energy_correlations([ordinary @ unmixing.T], [1.0])
+        after = _energy_correlations([ordinary @ unmixing.T, self.sample @ unmixing.T], [1 - share, share])
+        return bool((after - np.maximum(before, 0)).max() > MOST_DEPENDENCE)
 
 
-def _dependence(samples: Samples, w: Array) -> float:
-    """The mutual information between the components, up to a constant."""
-    parts = real_parts(w)
-    return float(entropies(samples, parts).sum() - np.linalg.slogdet(parts)[1])
+def stretches(rest: Prepared, whole: Prepared) -> Array:
+    """The principal standard deviations of the `rest`, under the whitening of the `whole`."""
+    return np.linalg.svd(whole.axes.matrix @ rest.axes.inverse, compute_uv=False)
+
+
+def _sampled(count: int, data: Prepared) -> Array:
+    """Some positions below `count`."""
+    numbers = min(SAMPLE_NUMBERS, data.recording.runtime.task_numbers)
+    n_rows = np.clip(numbers // data.recording.width, FEWEST_SAMPLED, SAMPLE_ROWS)
+    return one_in_each(-(-count // n_rows), count)
+
+
+def _rows_at(index: Array, rest: Prepared) -> Array:
+    with_all_rows = replace(rest, recording=rest.recording.without(index[:0]))
+    return np.concatenate(list(with_all_rows.centred(index)))
+
+
+def _energy_correlations(parts: list[Array], shares: list[float]) -> Array:
+    """Between the |y_i|^2, in a mixture of the `parts` (rows, components) with these `shares`."""
+    weights = np.concatenate([np.full(len(part), share / len(part)) for part, share in zip(parts, shares)])
+    y = np.concatenate(parts)
+    sizes = np.abs(y - weights @ y)
+    energy = (sizes / (sizes.max(axis=0) + NEVER_ZERO)) ** 2
+    deviations = (energy - weights @ energy) * np.sqrt(weights)[:, None]
+    deviations /= np.linalg.norm(deviations, axis=0) + NEVER_ZERO
+    return deviations.T @ deviations

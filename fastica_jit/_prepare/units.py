@@ -9,8 +9,14 @@ from .._core.recording import Recording
 from .._core.types import Array
 from .spread import Spread
 
+STEP = 3.0
+"""The ratio of neighbouring deviations at which the columns fall into groups."""
 UNIT_GAP = 300.0
-"""Sensors of one kind differ by less. Volts and tesla differ by far more."""
+"""Groups that are r times apart end min(r, UNIT_GAP / r) times apart, and level from r = UNIT_GAP on.
+
+So there is no threshold at which a source is lost: sensors of one kind stay as they are, volts and tesla
+count alike, and no group is left more than 17 times fainter than the unit above it.
+"""
 SHARED = 0.3
 """A live sensor correlates at least so well with some other. A dead one's faint noise does not."""
 WITNESSES = 8
@@ -26,26 +32,33 @@ def one_unit(recording: Recording, spread: Spread) -> Array:
 
 
 def find_units(recording: Recording, spread: Spread) -> Array:
-    """For each column, the root mean square of the columns that share its unit."""
+    """For each column, the size of its unit: about the root mean square of the columns that share it."""
     deviation = spread.deviation
     order = np.argsort(-deviation)[: np.count_nonzero(deviation)]
     sizes = deviation[order]
-    breaks = np.flatnonzero(are_gaps(sizes)) + 1
-    if not len(breaks):
+    if not may_differ(sizes):
         return np.full(len(deviation), _root_mean_square(sizes))
-    largest, *smaller = np.split(order, breaks)
+    largest, *smaller = np.split(order, np.flatnonzero(_are_steps(sizes)) + 1)
     unit = _root_mean_square(deviation[largest])
     units = np.full(len(deviation), unit)
     for group, is_live in zip(smaller, _share_a_signal(recording, spread, smaller)):
+        size = _root_mean_square(deviation[group])
         if is_live:  # or else it is faint noise in the unit above
-            unit = _root_mean_square(deviation[group])
+            unit = np.clip(UNIT_GAP * (size / unit) * size, size, unit)
         units[group] = unit
     return units
 
 
-def are_gaps(sizes: Array) -> Array:
-    """Between each two of the deviations, which fall along the last axis."""
-    return sizes[..., :-1] / UNIT_GAP > sizes[..., 1:]
+def may_differ(sizes: Array) -> Array:
+    """Whether the units may, given the deviations in falling order along the last axis."""
+    rising = (sizes[..., ::-1] / sizes[..., :1]) ** 2
+    mean_squares = np.cumsum(rising, axis=-1) / np.arange(1, sizes.shape[-1] + 1)
+    are_faint = UNIT_GAP * mean_squares[..., -2::-1] < 1  # the columns after each step
+    return (_are_steps(sizes) & are_faint).any(axis=-1)
+
+
+def _are_steps(sizes: Array) -> Array:
+    return sizes[..., :-1] / STEP > sizes[..., 1:]
 
 
 def _root_mean_square(sizes: Array) -> float:

@@ -46,11 +46,11 @@ class Factors(NamedTuple):
 
 
 def principal_axes(
-    recording: Recording, n_components: Components, divisors: Units = find_units
+    recording: Recording, n_components: Components, divisors: Units = find_units, picks: Array | None = None
 ) -> tuple[Axes, Spread]:
     """The leading `n_components` axes, or all up to the rank if there are fewer."""
     factorize = _route(recording, n_components)
-    spread = measure(recording) if factorize is _by_covariance else measure_columns(recording)
+    spread = (measure if factorize is _by_covariance else measure_columns)(recording, picks)
     live = spread.deviation > 0
     if not live.any():
         raise NoVariance("Every column of X is constant: there is no variance to analyse.")

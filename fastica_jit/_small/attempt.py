@@ -115,6 +115,7 @@ def attempt(
         deviation=np.zeros((count, p)),
         inflation=np.zeros((count, p)),
         point=np.zeros((count, BEND + 1, k)),
+        repeats=np.zeros(count, bool),
         opening=np.zeros((count, k, min(n, OPENING_ROWS)), np.float32),
         counts=np.zeros((count, k, CELLS), np.float32),
     )

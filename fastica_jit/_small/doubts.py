@@ -12,9 +12,10 @@ from .._core.types import Array
 from .._kernels.small.fit import FAILED, SETTLED, Evidence
 from .._kernels.small.maps import WHITE
 from .._kernels.small.room import BEND, DG
+from .._prepare.fills import have_fills
 from .._prepare.rounding import MOST_ROUNDING, examined_rows, noise_of
-from .._prepare.tails import have_a_valley, may_have_any
-from .._prepare.units import UNIT_GAP, are_gaps
+from .._prepare.tails import have_wild_rows, may_have_any
+from .._prepare.units import UNIT_GAP, may_differ
 from .._prepare.whitening import LEAST_DEVIATION, SECOND_LOOK
 from .._result.gaussian import PLAIN_SHAPE, are_alike, memory_by
 from .._solvers import skewed
@@ -43,8 +44,8 @@ def _is_prepared(stack: Stack, fits: Fits, evidence: Evidence, recipe: Recipe) -
     """Whether the general path too would find the full rank, one unit, and no row to leave out."""
     deviation = evidence.deviation
     is_sound = (evidence.outcome != FAILED) & (deviation.min(axis=1) > LEAST_DEVIATION)
-    if recipe.has_units and deviation.max() > UNIT_GAP * deviation.min():
-        is_sound &= ~are_gaps(np.sort(deviation)[:, ::-1]).any(axis=1)
+    if recipe.has_units and deviation.max() > UNIT_GAP**0.5 * deviation.min():
+        is_sound &= ~may_differ(np.sort(deviation)[:, ::-1])
 
     # The inflations' sum bounds the inverse of the correlation's least eigenvalue.
     may_be_rounding = evidence.inflation.sum(axis=1) > (ABOVE_ROUNDING * MOST_ROUNDING) ** -2
@@ -52,9 +53,11 @@ def _is_prepared(stack: Stack, fits: Fits, evidence: Evidence, recipe: Recipe) -
         is_sound[group] = _is_above_rounding(stack, evidence, group, n)
 
     if recipe.screen:
+        for group, n in _by_length(stack, is_sound & evidence.repeats):
+            is_sound[group] = ~have_fills(stack.rows[group, :n])
         is_doubtful = may_have_any(evidence.opening, evidence.reach, stack.lengths, fits.w.shape[1])
         for group, n in _by_length(stack, is_sound & is_doubtful):
-            is_sound[group] = ~have_a_valley(_mapped(stack, fits, fits.matrix, group, n))
+            is_sound[group] = ~have_wild_rows(_mapped(stack, fits, fits.matrix, group, n))
     return is_sound
 
 

@@ -2,11 +2,14 @@
 
 import math
 
+import numpy as np
+
 from ..._core import rules
 from ..._core.linalg import TIE
 from ..._core.types import Array
 from ..ir import keep_compact
 from ..jit import nested
+from ..layout import TILE
 from ..survey import survey_rows
 from .orthogonal import normalize
 from .room import DEVIATION, LEVEL, MEAN, OFFSET, PEAK, SCALE, WEIGHT
@@ -17,6 +20,9 @@ LEAST_VARIANCE = 1e-12
 MOST_SWEEPS = 30
 ORTHOGONAL = 1e-10
 """A cosine. It sets how principal the axes are; they are white to rounding in any case."""
+FEWEST_SAMPLED, LONGEST_STRIDE = 256, 7
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+"""2^64 over the golden ratio, for Knuth's multiplicative hash."""
 
 
 @nested
@@ -59,6 +65,23 @@ def measure(rows: Array, eps: float, tile: Array, columns: Array, products: Arra
             products[i, j] = products[j, i] = covariance * size[i] * size[j]
     normalize(columns, WEIGHT)
     return True
+
+
+@nested
+def repeats_a_value(rows: Array, table: Array) -> bool:
+    """In some column, as far as a sample of the rows and a hash `table` of TILE values can tell."""
+    keep_compact()
+    n, p = rows.shape
+    stride = min(n // FEWEST_SAMPLED + 1, LONGEST_STRIDE)
+    for j in range(p):
+        for slot in range(TILE):
+            table[slot] = math.nan
+        for t in range(0, n, stride):
+            place = (np.float64(rows[t, j]).view(np.uint64) * GOLDEN >> np.uint64(55)) % np.uint64(TILE)
+            if table[place] == rows[t, j]:
+                return True
+            table[place] = rows[t, j]
+    return False
 
 
 @nested

@@ -10,7 +10,7 @@ from ..ir import keep_compact
 from ..jit import Strided, kernel, spliced
 from ..layout import TILE, count_tiles
 from ..project import pack
-from .axes import factorize, make_principal, measure
+from .axes import factorize, make_principal, measure, repeats_a_value
 from .maps import arrange, total_deviation, whiten_start, write_axes, write_maps
 from .orthogonal import orthogonalize
 from .room import DEVIATION, GAUSSIAN, LEVEL, MEAN, ROWS_OF_W, SCALE, STEPS, Frame, Problem, Search
@@ -39,6 +39,8 @@ class Evidence(NamedTuple):
     inflation: Array
     """The diagonal of the inverse correlation."""
     point: Array
+    repeats: Array
+    """Whether a sample of some column has a value twice, as it would a fill value."""
     opening: Array
     """The first white rows, with a row for each axis."""
     counts: Array
@@ -70,6 +72,7 @@ def fit_each(
             continue
         if peak(columns, LEVEL) and not options.allows_runs:
             continue
+        evidence.repeats[index] = repeats_a_value(rows, tile[0])
         if factorize(correlation, columns, options.eps, root, left) < p:
             continue
         make_principal(root, left)
