@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import signal
+from scipy import ndimage, signal
 from sklearn.decomposition._pca import _assess_dimension
 
 from fastica_jit import ConvergenceWarning, fastica, methods
@@ -149,3 +149,65 @@ def test_stability_does_not_depend_on_the_threads(k):
     np.testing.assert_array_equal(alone.quality, shared.quality)
     np.testing.assert_array_equal(alone.result.unmixing, shared.result.unmixing)
     assert alone.reliable.all() and alone.result.n_passes == shared.result.n_passes > 12
+
+
+def test_a_siren_is_not_gaussian():
+    """It is a narrow band at any one time, and its log cosh is close to a Gaussian's."""
+    t = np.arange(48_000) / 16_000
+    siren = np.sin(2 * np.pi * 700 * t + 150 * np.sin(2 * np.pi * t)) * (1.2 + np.sin(2 * np.pi * t / 1.5))
+    rng = np.random.default_rng(0)
+    assert not fastica(np.c_[siren, rng.laplace(size=(len(t), 2))] @ mixing(rng, 3).T).gaussian.any()
+
+
+UNSEEN_BY_LOGCOSH = {
+    "skewness": lambda rng, n: rng.gamma(30, size=n),
+    "a peak": lambda rng, n: np.r_[rng.standard_normal(n - 1), 8.5],
+    "a histogram": lambda rng, n: rng.choice([-1.0, 0, 1], n, p=[0.225, 0.55, 0.225]),
+}
+
+
+@pytest.mark.usefixtures("either_path")
+@pytest.mark.filterwarnings("ignore:No component can be told")
+@pytest.mark.parametrize("name", UNSEEN_BY_LOGCOSH)
+def test_what_the_contrast_misses_still_counts(name):
+    rng, n = np.random.default_rng(0), 4000
+    X = np.c_[UNSEEN_BY_LOGCOSH[name](rng, n), rng.uniform(size=n)]
+    assert not fastica(X, fun="logcosh", screen=False).gaussian.any()
+    X[:, 0] = rng.standard_normal(n)
+    assert fastica(X, fun="logcosh").gaussian.sum() == 1
+
+
+@pytest.mark.usefixtures("either_path")
+def test_noise_that_swings_only_a_few_times_is_gaussian():
+    for seed in range(5):
+        X = signal.lfilter([1], [1, -0.99], np.random.default_rng(seed).standard_normal((1000, 4)), axis=0)
+        with pytest.warns(ConvergenceWarning, match="No component"):
+            fastica(X)
+
+
+def test_real_eeg_is_told_from_noise_of_its_own_spectrum():
+    X = recordings.eegbci()[:20_000]
+    result = fastica(X)
+    assert np.abs(result.transform(X)[:, result.gaussian]).max(initial=0) < 8.7
+    spectrum = np.fft.rfft(X[:, ::4], axis=0)
+    phases = np.exp(2j * np.pi * np.random.default_rng(0).random((len(spectrum), 1)))
+    with pytest.warns(ConvergenceWarning, match="No component"):
+        fastica(np.fft.irfft(spectrum * phases, axis=0))
+
+
+def test_correlated_sources_that_keep_everything_have_all_the_variance():
+    result = methods.infomax(recordings.eeglab()[:10_000, ::4])
+    assert abs(result.explained_variance_ratio.sum() - 1) > 0.001
+    assert " 100.0% of the variance" in repr(result)
+
+
+@pytest.mark.parametrize("is_masked", [False, True])
+@pytest.mark.parametrize("smoothing", [0, 0.7, 1.3])
+def test_smoothed_voxels_count_as_fewer(smoothing, is_masked):
+    rng, shape = np.random.default_rng(1), (24, 24, 20)
+    voxels = np.indices(shape).reshape(3, -1).T
+    maps = np.exp(-((voxels[:, None] - rng.uniform(3, 18, (5, 3))) ** 2).sum(axis=2) / 8)
+    noise = ndimage.gaussian_filter(rng.normal(size=(*shape, 40)), smoothing, mode="wrap", axes=(0, 1, 2))
+    X = maps / maps.std(axis=0) @ rng.normal(size=(5, 40)) / 2 + noise.reshape(-1, 40) / noise.std()
+    in_brain = ((voxels - 11) ** 2).sum(axis=1) < (150 if is_masked else np.inf)
+    assert 5 <= estimate_n_components(X[in_brain]).n_components <= 6

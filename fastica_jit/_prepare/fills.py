@@ -114,7 +114,9 @@ def _runs(columns: Array) -> tuple[Array, Array]:
 def _movement(sample: Array, values: dict[int, Array]) -> tuple[Array, int]:
     """Which columns move, and the length from which a run in those is no chance."""
     repeats = _repeats(sample)
-    is_telling = ~_are_filled(sample, values)[1:] & ~repeats.all(axis=1, keepdims=True)
+    is_telling = ~_are_filled(sample, values)[1:]
+    if len(repeated := sample[1:][repeats.all(axis=1)]):  # padding has one such row, and sorted states many
+        is_telling &= (sample[1:] != repeated[len(repeated) // 2]).any(axis=1, keepdims=True)
     overall = np.sort(_share(repeats, is_telling))
     in_most_columns = overall[3 * (len(overall) - 1) // 4]  # a few may hold triggers
     chance = np.maximum(_share(repeats, is_telling & ~_in_runs(repeats, LEVEL_ROWS)[1:]), in_most_columns)

@@ -54,7 +54,7 @@ def may_differ(sizes: Array) -> Array:
     rising = (sizes[..., ::-1] / sizes[..., :1]) ** 2
     mean_squares = np.cumsum(rising, axis=-1) / np.arange(1, sizes.shape[-1] + 1)
     are_faint = UNIT_GAP * mean_squares[..., -2::-1] < 1  # the columns after each step
-    return (_are_steps(sizes) & are_faint).any(axis=-1)
+    return np.logical_or.reduce(_are_steps(sizes) & are_faint, axis=-1)
 
 
 def _are_steps(sizes: Array) -> Array:

@@ -126,10 +126,10 @@ class ICAResult(Saveable):
         Reads of the data, in fractions for subsamples.
     explained_variance_ratio : ndarray of shape (k,)
         Each component's share of the variance. Components are sorted by it, unless they follow an
-        earlier result. The shares of correlated components overlap, so their sum can pass 1.
+        earlier result. The shares of correlated components overlap, so their sum can miss or pass 1.
     gaussian : ndarray of bool, shape (k,)
-        Components that the method cannot tell from Gaussian noise, be it white or slow. If there
-        are several, they are an arbitrary basis of their subspace.
+        Components that neither the method, nor their skewness, peak or histogram, tells from Gaussian
+        noise of the same spectrum. If there are several, they are an arbitrary basis of their subspace.
     outliers : ndarray of int
         Rows that the fit left out as gaps or glitches.
     history : ndarray
@@ -341,7 +341,8 @@ class ICAResult(Saveable):
         facts = [f"{self.n_components} components of {len(self.mean)} columns"]
         if self.rank < len(self.mean):
             facts.append(f"rank {self.rank}")
-        facts.append(f"{self.explained_variance_ratio.sum():.1%} of the variance")
+        kept = self.whitening.shares(self.mixing @ self.w).sum()  # correlated sources' own shares overlap
+        facts.append(f"{kept:.1%} of the variance")
         facts.append(f"{'converged' if self.converged else 'NOT converged'} in {self.n_iter} steps")
         facts.append(f"{self.n_passes:.1f} passes")
         if self.gaussian.any():

@@ -17,13 +17,12 @@ from .._prepare.rounding import MOST_ROUNDING, examined_rows, noise_of
 from .._prepare.tails import have_wild_rows, may_have_any
 from .._prepare.units import UNIT_GAP, may_differ
 from .._prepare.whitening import LEAST_DEVIATION, SECOND_LOOK
-from .._result.gaussian import PLAIN_SHAPE, are_alike, memory_by
+from .._result.gaussian import Memory, are_alike, are_noise, overall_significance
 from .._solvers import skewed
 from .._solvers.blind_spots import INVOLVED, STRONG, information, may_be_missed, rescue
 from .._solvers.densities import Shape
 from .._solvers.driver import Driver
 from .._solvers.shared_peaks import DOMINANT
-from .._solvers.solution import look_gaussian
 from .attempt import Recipe, Stack, attempt
 
 RESTART, RESUME, DONE = range(3)
@@ -31,7 +30,7 @@ RESTART, RESUME, DONE = range(3)
 
 
 def judge(stack: Stack, fits: Fits, evidence: Evidence, recipe: Recipe) -> Array:
-    """A verdict on each fit. It also corrects `gaussian` where neighbouring rows are alike."""
+    """A verdict on each fit. It also corrects `gaussian`, which has only asked the contrast."""
     with np.errstate(all="ignore"):  # a failed fit has left zeros
         is_prepared = _is_prepared(stack, fits, evidence, recipe)
         is_done = is_prepared & (evidence.outcome == SETTLED)
@@ -84,11 +83,13 @@ def _drop_unfinished(is_done: Array, stack: Stack, fits: Fits, evidence: Evidenc
     elif recipe.second_looks:
         is_done[:] = False
 
-    for group, n in _by_length(stack, is_done & are_alike(fits.w.astype(np.float32) @ evidence.opening)):
-        is_plain = shape.by_density[group] > PLAIN_SHAPE
-        memory = np.ones(is_plain.shape)
-        memory[~is_plain] = _memory(_mapped(stack, fits, fits.unmixing, group, n)[~is_plain])
-        fits.gaussian[group] = look_gaussian(recipe.contrast.significance(bend[group], n) / memory**0.5)
+    is_alike = are_alike(fits.w.astype(np.float32) @ evidence.opening)
+    for group, n in _by_length(stack, is_done & (is_alike | fits.gaussian.any(axis=1))):
+        memory = np.ones((2, *bend[group].shape))
+        memory[:, is_alike[group]] = _memory(_mapped(stack, fits, fits.unmixing, group[is_alike[group]], n))
+        by_contrast = recipe.contrast.significance(bend[group], n)
+        significance = overall_significance(by_contrast, evidence.counts[group], Memory(*memory))
+        fits.gaussian[group] = are_noise(significance)
 
 
 def _hide_skewness(stack: Stack, w: Array, known: Array, recipe: Recipe) -> Array:
@@ -101,8 +102,11 @@ def _hide_skewness(stack: Stack, w: Array, known: Array, recipe: Recipe) -> Arra
     return (is_skewed & is_new).any(axis=1)
 
 
-def _memory(series: Array) -> Array:
-    return memory_by(lambda is_chosen, index: series[is_chosen].take(index, axis=1), *series.shape)
+def _memory(sources: Array) -> Array:
+    """(2, problems, k), for sources of shape (problems, k, n)."""
+    series = sources.reshape(-1, sources.shape[2])
+    memory = Memory.of(lambda is_chosen, index: series[is_chosen].take(index, axis=1), *series.shape)
+    return np.reshape(memory, (2, *sources.shape[:2]))
 
 
 def _by_length(stack: Stack, is_chosen: Array) -> Iterator[tuple[Array, int]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -108,13 +109,13 @@ class Solution:
         return look_gaussian(self.significance)
 
 
-def look_gaussian(significance: Array) -> Array:
+def look_gaussian(significance: Array, by_chance: Callable[[Array], Array] = found_by_chance) -> Array:
     """The largest set of components none of which stands out more than a search in pure noise would."""
     ordered = np.sort(significance)
-    is_within = ordered < _chances(ordered.shape[-1])
+    is_within = ordered < _chances(by_chance, ordered.shape[-1])
     return significance <= ordered.max(axis=-1, initial=-np.inf, where=is_within, keepdims=True)
 
 
 @functools.lru_cache(maxsize=16)
-def _chances(k: int) -> Array:
-    return found_by_chance(np.arange(1, k + 1))
+def _chances(by_chance: Callable[[Array], Array], k: int) -> Array:
+    return by_chance(np.arange(1, k + 1))

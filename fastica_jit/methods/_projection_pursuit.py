@@ -17,7 +17,7 @@ from .._core.types import Array, Data, Seed, Sign
 from .._prepare.prepared import Prepared
 from .._prepare.preparing import prepare
 from .._result import ICAResult
-from .._result.gaussian import allow_for_rows
+from .._result.gaussian import measure_significance
 from .._result.order import signed
 from .._result.report import Method, report
 from .._runtime.budget import Memory
@@ -117,7 +117,7 @@ def projection_pursuit(
 def _within_chance(prepared: Prepared, solution: Solution) -> Array:
     """Each direction was the best in all that its predecessors left."""
     chance = found_by_chance(prepared.axes.rank - np.arange(len(solution.w)))
-    return allow_for_rows(prepared, solution.w, solution.significance) < chance
+    return measure_significance(prepared, solution.w, solution.significance) < chance
 
 
 def _pursue(
