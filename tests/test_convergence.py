@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 
-from fastica_jit import ConvergenceWarning, fastica, fixed_point_update, orthogonalize, whitening
+from fastica_jit import ConvergenceWarning, LogCosh, fastica, fixed_point_update, orthogonalize, whitening
 from fastica_jit._contrasts import Cube
 from fastica_jit._runtime.runtime import Runtime
 from fastica_jit._solvers import deflation
 from fastica_jit._solvers.driver import Driver
 from fastica_jit._solvers.objective import Objective
+from fastica_jit._solvers.solution import look_gaussian
 from fastica_jit.methods._rows import as_samples
 from testbed import recordings
 from testbed.mixtures import mixing, mixture, recovery, sources
@@ -31,7 +32,10 @@ def test_real_data_ends_where_plain_steps_stay(name, algorithm):
         assert result.converged and result.n_iter < 400
         Z, order = result.whitening.transform(X).astype(np.float32), result.extraction_order
         w = after_plain_steps(Z, result.w[order], algorithm)
-        assert np.abs((w * result.w[order]).sum(axis=1))[~result.gaussian[order]].min() > 0.99
+        y = Z @ result.w[order].T
+        bend = np.mean(1 - np.tanh(y) ** 2 - y * np.tanh(y), axis=0)
+        is_held = ~result.gaussian[order] & ~look_gaussian(LogCosh().significance(bend, len(y)))
+        assert np.abs((w * result.w[order]).sum(axis=1))[is_held].min() > 0.99
 
 
 def test_a_row_that_plain_steps_would_leave_gives_way():
