@@ -54,7 +54,9 @@ def test_the_densities_are_those_of_the_sources_and_make_them_stationary():
     cumulative = np.cumsum(np.exp(densities.log_pdf(grid)), axis=0) * 1e-3
     assert_allclose(cumulative[-1], 1, atol=1e-4)
     for source, cdf in zip(y.T, cumulative.T):
-        assert stats.kstest(np.interp(source, grid[:, 0], cdf), "uniform").statistic < 0.025
+        is_flat = np.abs(source).max() < 1.8  # no mixture of bells has a uniform density's corners
+        distance = stats.kstest(np.interp(source, grid[:, 0], cdf), "uniform").statistic
+        assert distance < (0.018 if is_flat else 0.015)
     score = (densities.log_pdf(y - 1e-4) - densities.log_pdf(y + 1e-4)) / 2e-4
     assert_allclose((score.T @ y / len(y))[~np.eye(4, dtype=bool)], 0, atol=5e-3)
 

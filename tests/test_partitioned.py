@@ -112,12 +112,13 @@ def test_coarse_passes_do_not_show_in_the_answer(monkeypatch):
     assert_same_fit(result, fastica(X), atol=2e-4)
 
 
-@pytest.mark.parametrize(("name", "most_steps"), [("eeglab", 200), ("eegbci", 500)])
+@pytest.mark.parametrize(("name", "most_steps"), [("eeglab", 200), ("eegbci", 400)])
 def test_an_artefact_in_every_channel_does_not_hold_a_fit_up(name, most_steps):
     X = getattr(recordings, name)().copy()
     X[5000 : 5000 + len(X) // 150] *= 10
-    result = fastica(X, tol=1e-9, screen=False)
-    assert result.stopped_by == "tolerance" and result.n_iter < most_steps
+    results = [fastica(X, tol=1e-9, screen=False, rng=seed) for seed in range(3)]
+    assert all(result.stopped_by == "tolerance" for result in results)
+    assert np.mean([result.n_iter for result in results]) < most_steps  # rounding moves a single count
 
 
 def test_scores_fitted_to_narrow_peaks_stay_accurate():
