@@ -18,7 +18,7 @@ from ._api.plan import Plan, method_for, second_looks_for, solver_for, with_fun_
 from ._api.running import run
 from ._api.starts import MatrixStart, RandomStart, Start, checked_matrix, in_numbers_of
 from ._backends.mapping import ColumnMap, Columns
-from ._backends.opening import opened_real
+from ._backends.opening import InOneUnit, opened_real
 from ._contrasts import Fun
 from ._core import checks
 from ._core.linalg import polar, unit_rows
@@ -27,7 +27,6 @@ from ._core.types import Algorithm, Array
 from ._kernels.small.maps import WHITE
 from ._prepare.axes import Axes
 from ._prepare.preparing import precision_for, prepare_up_to
-from ._prepare.units import one_unit
 from ._result import ICAResult
 from ._result.report import ALL_GAUSSIAN
 from ._runtime.runtime import Runtime
@@ -187,14 +186,11 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             n_components=count,
             screen=screen,
             precision=precision_for(driver.tol, solver.contrast),
-            divisors=one_unit,
         )
         looks = second_looks_for(fun)
-        recipe = recipe_for(
-            count, solver.contrast, driver.tol, algorithm, looks, screen=screen, has_units=False
-        )
+        recipe = recipe_for(count, solver.contrast, driver.tol, algorithm, looks, screen=screen)
         plan = Plan(prepare, self._start(), solver, method_for(algorithm, solver.contrast), recipe)
-        with opened_real(X, runtime) as recording:
+        with opened_real(InOneUnit(X), runtime) as recording:
             result = run(plan, recording, driver).result
         if wanted and result.n_components < wanted:
             warnings.warn(f"n_components is too large: it will be set to {result.n_components}", stacklevel=3)

@@ -1,4 +1,5 @@
 import datetime
+import pickle
 import tracemalloc
 import warnings
 from unittest import mock
@@ -9,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal
 
-from fastica_jit import LogCosh, methods
+from fastica_jit import Exp, LogCosh, methods
 from fastica_jit.mne import fit_ica
 from fastica_jit.sklearn import FastICA
 from testbed.mixtures import assert_same_fit, mixture, recovery
@@ -200,6 +201,59 @@ def test_mne_gets_the_same_sources_when_a_channel_is_in_another_unit():
     assert_allclose(cleaned / X.std(axis=0), ica.result_.remove(X, 1) / X.std(axis=0), atol=1e-6)
 
 
+@pytest.mark.parametrize("n_components", [None, 3])
+def test_a_loud_electrode_is_scaled_like_the_others_of_its_type(n_components):
+    """ICLabel ignores `pre_whitener_`, and so gets the fitted sources only then."""
+    raw = simulated()
+    raw.apply_function(lambda x: x + 1e3 * x.std() * np.random.default_rng(0).laplace(size=len(x)), picks=[2])
+    with warnings.catch_warnings(action="ignore"):  # MNE's, of the steep variances
+        ica = fit_ica(raw, n_components, picks="eeg")
+    X = raw.get_data(ica.ch_names).T
+    assert np.ptp(ica.pre_whitener_) == 0
+    assert_allclose(ica.get_sources(raw).get_data().T, ica.result_.transform(X), atol=1e-6)
+    assert_allclose(ica.apply(raw.copy(), exclude=[1]).get_data(ica.ch_names).T, ica.result_.remove(X, 1))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"fun": Exp(1.5), "memory": "1 GB"}, *({"method": name} for name in ("infomax", "amica", "sobi"))],
+    ids=str,
+)
+def test_the_ica_can_be_fitted_again(options):
+    raw = simulated()
+    ica = pickle.loads(pickle.dumps(fit_ica(raw, picks="eeg", stop=3000, **options))).copy()
+    ica.exclude, ica.n_components = [1], 4
+    assert ica.fit(raw, "eeg", 1000) is ica and isinstance(ica, mne.preprocessing.ICA)
+    assert_same_fit(ica.result_, fit_ica(raw, 4, picks="eeg", start=1000, **options).result_, 1e-9)
+    assert (ica.n_components_, ica.exclude) == (4, [])
+
+
+@pytest.mark.parametrize(
+    ("method", "fit_params", "ours"),
+    [
+        ("jamica", None, "amica"),
+        ("picard", None, "symmetric logcosh(1.0)"),
+        ("picard", {"ortho": False, "extended": True, "fun": "tanh"}, "infomax extended"),
+        ("picard", {"ortho": False}, "infomax logistic"),
+        ("fastica", {"whiten_solver": "eigh"}, "symmetric logcosh(1.0)"),
+    ],
+)
+def test_mne_s_names_for_the_same_models(method, fit_params, ours):
+    assert fit_ica(simulated(), method=method, fit_params=fit_params).result_.method.startswith(ours)
+
+
+@pytest.mark.parametrize(("rate", "decim", "step"), [(100, 1, 1), (1000, 1, 8), (1000, 4, 2), (1e6, 1, 250)])
+def test_sobi_s_lags_follow_the_sampling_rate(rate, decim, step):
+    slow = np.sin(np.arange(6000) * np.array([[0.011], [0.037], [0.13]]))
+    raw = mne.io.RawArray(1e-5 * np.tri(3) @ slow, mne.create_info(3, rate, "eeg"))
+    assert fit_ica(raw, method="sobi", decim=decim).fit_params["lags"] == [step * n for n in range(1, 13)]
+
+
+def test_a_numpy_share_can_be_saved(tmp_path):
+    fit_ica(simulated(), np.float32(0.9)).save(tmp_path / "share-ica.fif")
+    assert mne.preprocessing.read_ica(tmp_path / "share-ica.fif").n_components == pytest.approx(0.9)
+
+
 def test_an_earlier_result_is_a_start_whatever_the_channel_types():
     raw = simulated(kinds=["eeg"] * 4 + ["mag"] * 4)
     earlier = fit_ica(raw).result_
@@ -229,7 +283,7 @@ def test_settings_in_either_vocabulary():
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"method": "picard"}, ValueError, "'fastica' or 'infomax'"),
+        ({"method": "ica"}, ValueError, "'fastica' or 'infomax'"),
         ({"method": "infomax", "fit_params": {"l_rate": 0.1}}, TypeError, "no option 'l_rate'"),
         ({"fit_params": {"tol": 1e-4}, "tol": 1e-5}, TypeError, "tol is given twice"),
         ({"rng": 1, "random_state": 2}, TypeError, "not both"),

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,13 @@ from .stores import as_store
 from .tables import TableStore
 
 
+@dataclass(frozen=True, eq=False)
+class InOneUnit:
+    """Data for which another library's interface promises an ordinary PCA."""
+
+    X: Data
+
+
 @contextmanager
 def opened(X: Data, runtime: Runtime, name: str = "X") -> Iterator[Recording]:
     """X behind its back end, checked and not copied, for the length of one job."""
@@ -45,8 +53,11 @@ def opened_real(X: Data, runtime: Runtime, name: str = "X") -> Iterator[Recordin
 
 
 def _recording_of(X: Data, runtime: Runtime, name: str) -> Recording:
+    if isinstance(X, InOneUnit):
+        recording = _recording_of(X.X, runtime, name)
+        recording.has_one_unit = True
+        return recording
     runtime.budget.reserve(copy_size(X), f"Converting {name}", holder="input")
-    recording: Recording
     if is_recordings(X):
         recording = StoredRecording([as_store(part) for part in values_of_each(X, name)], runtime)
     else:

@@ -40,6 +40,8 @@ class Recording(ABC):
     seams: Array = NO_ROWS
     """In a list of recordings, the first row of each after the first."""
     is_sparse = False
+    has_one_unit = False
+    """Whether the caller vouches for that, and so wants an ordinary PCA."""
 
     def __init__(self, shape: tuple[int, ...], dtype: Any, runtime: Runtime) -> None:
         self.n_rows, self.n_columns = map(int, shape)

@@ -14,7 +14,6 @@ from .fills import find_fills, rows_to_sample
 from .prepared import Prepared
 from .screen import screened
 from .spread import Spread, measure_columns
-from .units import Units, find_units
 from .whitening import principal_axes
 
 LEAST_TOL_IN_FLOAT32 = 1e-9
@@ -51,7 +50,6 @@ def prepare_up_to(
     n_components: Components,
     screen: bool,
     precision: type = np.float32,
-    divisors: Units = find_units,
 ) -> Prepared:
     """The data on its leading `n_components` axes, or on fewer if its rank is lower.
 
@@ -60,7 +58,7 @@ def prepare_up_to(
 
     def without(outliers: Array, picks: Array | None = None) -> tuple[Prepared, Spread]:
         rest = recording.without(outliers).centred()
-        axes, spread = principal_axes(rest, n_components, divisors, picks)
+        axes, spread = principal_axes(rest, n_components, picks)
         _reserve_for_solvers(recording, len(axes.matrix))
         return Prepared(rest, axes, precision, outliers, spread.n), spread
 

@@ -1,7 +1,5 @@
 """Which columns are in another unit, and so must not be discarded by PCA for their small numbers."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from .._core.moment_requests import Power
@@ -22,21 +20,13 @@ SHARED = 0.3
 WITNESSES = 8
 """Columns of each group whose correlations are looked at."""
 
-Units = Callable[[Recording, Spread], Array]
-"""Gives the divisor of each column, under which PCA weighs it."""
-
-
-def one_unit(recording: Recording, spread: Spread) -> Array:
-    """The same for every column, which makes the PCA an ordinary one."""
-    return np.full(recording.n_columns, _root_mean_square(spread.deviation[spread.deviation > 0]))
-
 
 def find_units(recording: Recording, spread: Spread) -> Array:
     """For each column, the size of its unit: about the root mean square of the columns that share it."""
     deviation = spread.deviation
     order = np.argsort(-deviation)[: np.count_nonzero(deviation)]
     sizes = deviation[order]
-    if not may_differ(sizes):
+    if recording.has_one_unit or not may_differ(sizes):
         return np.full(len(deviation), _root_mean_square(sizes))
     largest, *smaller = np.split(order, np.flatnonzero(_are_steps(sizes)) + 1)
     unit = _root_mean_square(deviation[largest])

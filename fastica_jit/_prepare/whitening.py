@@ -15,7 +15,7 @@ from .axes import Axes, count_of
 from .rounding import MOST_ROUNDING
 from .spread import Spread, measure, measure_columns, projected_moments
 from .subspace import SPARE_VECTORS, GramMatrix, krylov_subspace
-from .units import Units, find_units
+from .units import find_units
 
 LEAST_DEVIATION = 1e-300
 SECOND_LOOK = 1e-7
@@ -46,7 +46,7 @@ class Factors(NamedTuple):
 
 
 def principal_axes(
-    recording: Recording, n_components: Components, divisors: Units = find_units, picks: Array | None = None
+    recording: Recording, n_components: Components, picks: Array | None = None
 ) -> tuple[Axes, Spread]:
     """The leading `n_components` axes, or all up to the rank if there are fewer."""
     factorize = _route(recording, n_components)
@@ -56,7 +56,7 @@ def principal_axes(
         raise NoVariance("Every column of X is constant: there is no variance to analyse.")
     if spread.deviation[live].min() < LEAST_DEVIATION:
         raise ValueError("A column of X varies by less than 1e-300, so whitening it overflows. Scale it up.")
-    units = divisors(recording, spread)
+    units = find_units(recording, spread)
     root, left, rank = factorize(recording, spread, units)
 
     # PCA in mixed units would discard every column of the smaller unit; with no cut, the order is harmless.

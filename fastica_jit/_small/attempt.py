@@ -49,8 +49,6 @@ class Recipe:
     contrast: Contrast
     algorithm: Algorithm
     screen: bool
-    has_units: bool
-    """Whether columns of very different sizes are weighed as if they had different units."""
     second_looks: tuple[Stage, ...]
 
 
@@ -62,13 +60,12 @@ def recipe_for(
     second_looks: tuple[Stage, ...],
     *,
     screen: bool,
-    has_units: bool = True,
 ) -> Recipe | None:
     """None if only the general path can do that."""
     is_compiled = jit.ENABLED and type(contrast) in BUILT_IN and precision_for(tol, contrast) is np.float32
     if not is_compiled or isinstance(n_components, float):
         return None
-    return Recipe(n_components, contrast, algorithm, screen, has_units, second_looks)
+    return Recipe(n_components, contrast, algorithm, screen, second_looks)
 
 
 def is_small(runtime: Runtime, n: int, p: int) -> bool:
@@ -90,12 +87,14 @@ class Stack(NamedTuple):
     """The rows that each one has."""
     storage: Storage
     eps: float
+    has_one_unit: bool
 
     @classmethod
     def like(cls, recording: Recording, rows: Array, lengths: Array) -> "Stack":
         """Of rows that are stored as the recording's are."""
         eps = arithmetic_eps(recording.dtype)
-        return cls(np.require(rows, np.float64, ["ALIGNED"]), lengths, Storage.of(recording), eps)
+        rows = np.require(rows, np.float64, ["ALIGNED"])
+        return cls(rows, lengths, Storage.of(recording), eps, recording.has_one_unit)
 
     def only(self, chosen: Array) -> "Stack":
         return self._replace(rows=self.rows[chosen], lengths=self.lengths[chosen])

@@ -43,7 +43,7 @@ def _is_prepared(stack: Stack, fits: Fits, evidence: Evidence, recipe: Recipe) -
     """Whether the general path too would find the full rank, one unit, and no row to leave out."""
     deviation = evidence.deviation
     is_sound = (evidence.outcome != FAILED) & (deviation.min(axis=1) > LEAST_DEVIATION)
-    if recipe.has_units and deviation.max() > UNIT_GAP**0.5 * deviation.min():
+    if not stack.has_one_unit and deviation.max() > UNIT_GAP**0.5 * deviation.min():
         is_sound &= ~may_differ(np.sort(deviation)[:, ::-1])
 
     # The inflations' sum bounds the inverse of the correlation's least eigenvalue.

@@ -138,7 +138,7 @@ class Icasso:
         tol = Driver(tol, max_iter).tol
         solver = solver_for(algorithm, taking_numpy_too(fun, X))
         looks = second_looks_for(fun)
-        recipe = recipe_for(None, solver.contrast, tol, algorithm, looks, screen=False, has_units=False)
+        recipe = recipe_for(None, solver.contrast, tol, algorithm, looks, screen=False)
         method = Method(f"icasso {method_for(algorithm, solver.contrast).name}", sign=sign)
         return cls(runs, Runs(solver, recipe, bootstrap), tol, max_iter, method, checks.generator(rng))
 

@@ -1,7 +1,8 @@
 """Fit MNE-Python's ICA with this package's whitening and solvers."""
 
+import inspect
 import logging
-from typing import Any
+from typing import Any, Self
 
 import mne
 import numpy as np
@@ -14,7 +15,7 @@ from .._runtime.budget import Budget, Memory
 from ._handover import StandIn, hand_over
 from ._prewhitening import Prewhitening
 from ._rows import EpochsRows, RawRows, loaded_if_small
-from ._settings import Settings
+from ._settings import Settings, recorded_options
 
 __all__ = ["fit_ica"]
 
@@ -50,8 +51,9 @@ def fit_ica(
         High-passed at about 1 Hz. It need not be preloaded, and is not changed.
     n_components : int, float or None
         A count, a share of the variance, or None for the rank.
-    method : {"fastica", "infomax", "amica", "jade", "sobi"}
-        Infomax is the extended one, unless `fit_params` says otherwise.
+    method : {"fastica", "infomax", "amica", "jade", "sobi", "picard", "jamica"}
+        Infomax is the extended one, unless `fit_params` says otherwise. "jamica" is AMICA, and "picard"
+        is FastICA, or with ``ortho=False`` Infomax. SOBI's lags span a tenth of a second.
     fit_params : dict, optional
         Options of the method's function. FastICA also takes scikit-learn's `fun_args` and "parallel".
     max_iter : int or "auto"
@@ -70,6 +72,7 @@ def fit_ica(
     mne.preprocessing.ICA
         Its `result_` is this package's own result, for the channels `ch_names` in their own units.
         That numbers its rows like the samples of the Raw, or of the epochs laid end to end.
+        Its `fit` calls this function again.
 
     Examples
     --------
@@ -89,7 +92,7 @@ def fit_ica(
         stand_in = StandIn(inst, picks, noise_cov, allow_ref_meg)
         stand_in.check(start=start, stop=stop, reject=reject, flat=flat)
         info = stand_in.ica.info
-        checks.components(n_components, info["nchan"])
+        n_components = checks.components(n_components, info["nchan"])
         _logger.info("Fitting ICA by %s to %i channels", method, info["nchan"])
 
         rows: RawRows | EpochsRows
@@ -98,6 +101,7 @@ def fit_ica(
             rows.drop_segments(reject, flat, tstep, budget)
         else:
             rows = EpochsRows(inst, info, decim)
+        settings = settings.for_rows(info["sfreq"] / decim, rows.n_rows)
         data = loaded_if_small(rows, budget)
         _, spread = covariance(data, workers=settings.workers, memory=budget.left)
         prewhitening = Prewhitening.of(stand_in.ica, spread)
@@ -109,13 +113,41 @@ def fit_ica(
             raise ValueError("MNE's ICA needs at least 2 components, but this fit has 1.")
         _logger.info("%r", result)
 
-        ica = stand_in.with_components(result.n_components)
+        ica = _ICA.like(stand_in.with_components(result.n_components))
+        ica._resources = {"workers": settings.workers, "memory": settings.memory}
         ica.n_components = n_components
         settings.record(ica)
         rows.record(ica)
         ica.result_ = rows.renumbered(prewhitening.undone(result))
-        hand_over(ica, ica.result_, prewhitening.in_units_of(result.whitening), spread)
+        hand_over(ica, ica.result_, prewhitening, spread)
     return ica
+
+
+class _ICA(mne.preprocessing.ICA):
+    """MNE's class, but `fit` is `fit_ica` again, since MNE's own solvers do not know its settings."""
+
+    _resources: dict[str, Any]
+
+    @classmethod
+    def like(cls, ica: Any) -> Self:
+        made = object.__new__(cls)
+        made.__dict__ = vars(ica)
+        return made
+
+    def fit(self, inst: Any, picks: Any = None, *more: Any, **named: Any) -> Self:
+        """Fit anew, with the settings that this object holds now. The arguments are those of MNE's `fit`."""
+        selection = inspect.signature(super().fit).bind(inst, picks, *more, **named).arguments
+        fitted = fit_ica(
+            n_components=self.n_components,
+            method=self.method,
+            fit_params=recorded_options(self) | self._resources,
+            random_state=self.random_state,
+            noise_cov=self.noise_cov,
+            allow_ref_meg=self.allow_ref_meg,
+            **selection,
+        )
+        self.__dict__ = vars(fitted)
+        return self
 
 
 def _maxfilter_rank(info: Any, data: Data, memory: Memory) -> int | None:

@@ -7,7 +7,6 @@ import mne
 import numpy as np
 
 from .._core.types import Array
-from .._prepare.axes import Axes
 from .._result import ICAResult
 from ._rows import Rows
 
@@ -56,12 +55,6 @@ class Prewhitening:
 
     def undone(self, result: ICAResult) -> ICAResult:
         return _for_other_columns(result, self.inverse, self.matrix)
-
-    def in_units_of(self, axes: Axes) -> Self:
-        """A fit may have scaled up some channels for its PCA. MNE must too, or it gets other sources."""
-        units = np.where(axes.is_live, axes.scale / np.median(axes.scale[axes.is_live]), 1)[:, None]
-        stored = self.stored * units if self.stored.shape[1] == 1 else self.stored / units
-        return type(self)(stored, self.matrix / units, self.inverse * units.T)
 
 
 def _for_other_columns(result: ICAResult, there: Array, back: Array) -> ICAResult:
