@@ -11,7 +11,7 @@ import numpy as np
 from scipy import signal
 
 from fastica_jit import amari_distance, analysis, fastica, methods, whitening
-from fastica_jit.compare._programs import is_installed
+from fastica_jit.compare._programs import is_installed, tune_picard
 from fastica_jit.compare._table import duration, ratio
 from fastica_jit.compare._timing import seconds
 from testbed import densities, likelihood, recordings
@@ -59,6 +59,7 @@ def infomax():
         from picard import picard
         from picard.densities import Tanh
 
+        tune_picard()
         K, W, _ = picard(
             X.T,
             Tanh({"alpha": 1 if extended else 0.5}),

@@ -19,6 +19,7 @@ from numba.extending import overload, register_jitable
 from ._contrasts import NAMED
 from ._core.types import Array
 from ._kernels import jit
+from ._kernels.freshness import stamp
 from ._kernels.layout import PANEL, ROWS
 from ._kernels.nonlinearities import AnyFormula, any_formula
 from ._kernels.small import maps, single
@@ -39,6 +40,7 @@ __all__ = ["covariance", "fastica", "fixed_point_update", "orthogonalize", "whit
 MOST_COLUMNS = 512
 """The small matrices are decomposed by simple loops, whose time grows with the cube of this."""
 MOST_ITER = 10**6
+_jitable = register_jitable(fastmath=False)  # a caller's would remove the checks for NaN
 _FUNS = "logcosh", "exp", "cube", "skew"
 _FORMULAS = tuple(any_formula(NAMED[name]) for name in _FUNS)
 
@@ -71,7 +73,7 @@ class InputError(ValueError):
         return template.format(*values)
 
 
-@register_jitable
+@_jitable
 def fastica(
     X: Array,
     n_components: int = 0,
@@ -130,7 +132,7 @@ def fastica(
     return Fit(unmixing, mixing, frame.columns[MEAN, :p], converged, int(problem.spent[STEPS]))
 
 
-@register_jitable
+@_jitable
 def covariance(X: Array) -> tuple[Array, Array]:
     """The mean and covariance of the columns, accurate at any offset.
 
@@ -159,7 +161,7 @@ def covariance(X: Array) -> tuple[Array, Array]:
     return frame.columns[MEAN, :p], out
 
 
-@register_jitable
+@_jitable
 def whitening(X: Array, n_components: int = 0) -> Axes:
     """The principal axes, scaled so that ``(X - mean) @ matrix.T`` is white.
 
@@ -194,7 +196,7 @@ def whitening(X: Array, n_components: int = 0) -> Axes:
     return Axes(frame.columns[MEAN, :p], matrix, inverse, variances, rank)
 
 
-@register_jitable
+@_jitable
 def fixed_point_update(Z: Array, W: Array, fun: str = "logcosh") -> Array:
     """One FastICA update, E[g(Wz) z'] - E[g'(Wz)] W, before orthogonalisation.
 
@@ -233,7 +235,7 @@ def fixed_point_update(Z: Array, W: Array, fun: str = "logcosh") -> Array:
     return out
 
 
-@register_jitable
+@_jitable
 def orthogonalize(W: Array, algorithm: str = "symmetric") -> Array:
     """Make the rows orthonormal.
 
@@ -264,7 +266,7 @@ def orthogonalize(W: Array, algorithm: str = "symmetric") -> Array:
     return out
 
 
-@register_jitable
+@_jitable
 def _measured(X: Array) -> Frame:
     eps = _check_type(X)
     n, p = X.shape
@@ -278,7 +280,7 @@ def _measured(X: Array) -> Frame:
     return frame
 
 
-@register_jitable
+@_jitable
 def _count_axes(X: Array, frame: Frame, n_components: int, unordered: int) -> tuple[int, int]:
     """How many are kept, and the rank. Up to `unordered` of them need not be principal."""
     n, p = X.shape
@@ -296,7 +298,7 @@ def _count_axes(X: Array, frame: Frame, n_components: int, unordered: int) -> tu
     return k, rank
 
 
-@register_jitable
+@_jitable
 def _formula(fun: str) -> AnyFormula:
     for place in range(len(_FUNS)):
         if fun == _FUNS[place]:
@@ -304,14 +306,14 @@ def _formula(fun: str) -> AnyFormula:
     raise InputError("fun={!r} is unknown here. Use 'logcosh', 'exp', 'cube' or 'skew'.", fun)
 
 
-@register_jitable
+@_jitable
 def _is_deflation(algorithm: str) -> bool:
     if algorithm != "symmetric" and algorithm != "deflation":
         raise InputError("algorithm={!r} is unknown. Use 'symmetric' or 'deflation'.", algorithm)
     return algorithm == "deflation"
 
 
-@register_jitable
+@_jitable
 def _check_columns(count: int, name: str) -> None:
     if not 0 < count <= MOST_COLUMNS:
         template = (
@@ -320,7 +322,7 @@ def _check_columns(count: int, name: str) -> None:
         raise InputError(template, name, count, MOST_COLUMNS)
 
 
-@register_jitable
+@_jitable
 def _check_finite(values: Array, name: str) -> None:
     row, column = single.find_non_finite(values)
     if row >= 0:
@@ -348,4 +350,9 @@ def _check_type_once(array: Any) -> Callable[[Any], float]:
     if not (isinstance(array, types.Array) and array.ndim == 2 and isinstance(array.dtype, types.Float)):
         raise TypingError(_WRONG_TYPE.format(array))
     eps = float(np.finfo(array.dtype.name).eps)
-    return lambda array: eps
+
+    def compiled(array: Any) -> float:
+        stamp()  # every function here comes this way
+        return eps
+
+    return compiled

@@ -202,6 +202,69 @@ def test_after_a_fork():
     assert finish(start(script)) == "0\n"
 
 
+def test_a_fork_while_another_thread_fits_or_compiles(copied):
+    script = """
+        import os, signal, threading, time
+        def spin():
+            while True:
+                check()
+        threading.Thread(target=spin, daemon=True).start()
+        for pause in [1.0, 3.0] + [0.007] * 30:
+            time.sleep(pause)
+            if not (child := os.fork()):
+                signal.alarm(100)
+                check()
+                os._exit(0)
+            assert not os.waitpid(child, 0)[1]
+        os._exit(0)
+    """
+    finish(start(script, copied))
+
+
+def test_a_fit_in_a_thread_that_outlives_the_main_one():
+    script = """
+        import threading
+        def work():
+            threading.main_thread().join()
+            print(fastica_jit.fastica(X).converged, fastica_jit.fastica([X, X], workers=2).converged)
+        threading.Thread(target=work).start()
+    """
+    assert finish(start(script)) == "True True\n"
+
+
+def test_an_emptied_cache_file_is_written_again(copied):
+    finish(start("fastica_jit.covariance(X)", copied))
+    for pattern in "*.nbc", "*.nbi":
+        for path in copied.rglob(pattern):
+            path.write_bytes(b"")
+        finish(start("fastica_jit.covariance(X)", copied))
+        log = finish(start("fastica_jit.covariance(X)", copied, NUMBA_DEBUG_CACHE="1"))
+        assert "data loaded" in log and "saved" not in log
+
+
+def test_an_upgrade_reaches_a_user_s_cached_function(copied):
+    (copied / "mine.py").write_text(
+        "import numba\nfrom fastica_jit import nopython\n"
+        "@numba.njit(cache=True)\ndef orthogonal(W):\n    return nopython.orthogonalize(W)\n"
+    )
+    script = "import mine; print(mine.orthogonal(np.eye(2))[0, 0], len(mine.orthogonal.stats.cache_hits))"
+    assert [finish(start(script, copied)) for _ in range(2)] == ["1.0 0\n", "1.0 1\n"]
+    source = copied / "fastica_jit/_kernels/small/single.py"
+    source.write_text(source.read_text().replace("copy(rows, out)", "copy(rows, out); out[0, 0] = 7"))
+    assert [finish(start(script, copied)) for _ in range(2)] == ["7.0 0\n", "7.0 1\n"]
+
+
+def test_apple_s_processors_get_the_arm_layout():
+    """llvmlite reports no features there."""
+    script = """
+        import importlib, platform
+        from fastica_jit._kernels import layout
+        platform.machine = lambda: "arm64"
+        print(importlib.reload(layout).COLUMNS)
+    """
+    assert finish(start(script, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")) == "4\n"
+
+
 def test_processes_share_a_cold_cache_and_an_edit_renews_it(copied):
     for process in [start("check()", copied) for _ in range(3)]:
         finish(process)

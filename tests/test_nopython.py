@@ -233,3 +233,10 @@ def test_in_a_parallel_loop():
         assert np.array_equal(each(stack), [nopython.fastica(X).unmixing for X in stack])
     """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_compiled_code_with_fastmath_still_names_nan():
+    rows = mixture(n=500)[0]
+    rows[7, 2] = np.nan
+    with pytest.raises(ValueError, match="nan at row 7, column 2"):
+        numba.njit(fastmath=True)(lambda X: nopython.covariance(X))(rows)

@@ -1,6 +1,5 @@
 """`w_init` and `rng` for a batch: one for all problems, or one for each."""
 
-import functools
 import numbers
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from .._core import checks
 from .._core.types import Array, Seed
 from .._result.batch import BatchResult
+from .._runtime.cached import cached_property
 from .starts import Start
 
 
@@ -43,6 +43,6 @@ class BatchStarts:
             return self._w_init.unmixing if is_alike else None
         return np.asarray(self._w_init, np.float64)
 
-    @functools.cached_property
+    @cached_property
     def _seeds(self) -> Array:
         return self._generator.integers(2**63, size=self._count)

@@ -18,7 +18,6 @@ from .kinds import (
     is_table,
     is_tensor,
 )
-from .labelled import data_array_values
 from .stores import TensorStore, Transposed
 from .tables import wrapped
 from .tensors import is_short_float, to_host
@@ -35,6 +34,8 @@ def check_out(out: Data, X: Data, shape: tuple[int, int], dtype: np.dtype[Any]) 
         raise TypeError(
             "out cannot be a Dask array. Leave it out to get a lazy result, or pass the store itself."
         )
+    if not hasattr(out, "dtype") or is_frame(out):
+        raise TypeError(f"out cannot be a {type(out).__name__}. Pass an array, or leave it out.")
     kind, single = ("complex", np.complex64) if dtype.kind == "c" else ("float", np.float32)
     name = str(getattr(out.dtype, "name", out.dtype)).rpartition(".")[2]
     if not (name.startswith(kind) and name in SINGLE + WIDER):
@@ -62,8 +63,10 @@ def _stores(X: Data) -> list[Any]:
         return [store for part in X for store in _stores(part)]
     if isinstance(X, Transposed):
         return _stores(X.store)
-    if is_data_array(X) and (values := data_array_values(X)) is not X:
-        return _stores(values)
+    if is_data_array(X):
+        return _stores(X.variable._data)  # `data` would load a lazy one
+    if type(X).__module__.startswith("xarray.") and (inner := _inside(X)) is not None:
+        return _stores(inner)
     if is_dask_array(X) or is_dask_frame(X):
         leaves = (getattr(node, "value", node) for node in dict(X.dask).values())
         return [store for leaf in leaves if hasattr(leaf, "shape") for store in _stores(leaf)]
@@ -73,6 +76,11 @@ def _stores(X: Data) -> list[Any]:
         return [column.to_numpy() for column in wrapped(X).head(1).iter_columns()]  # all might be a copy
     has_view = is_tensor(X) and tensors.is_on_host(X) and not is_short_float(X)
     return [to_host(X) if has_view else X]
+
+
+def _inside(wrapper: Any) -> Any:
+    """xarray reads a file through a chain of lazy wrappers, the last of which opens it."""
+    return wrapper.get_array() if hasattr(wrapper, "get_array") else getattr(wrapper, "array", None)
 
 
 def _overlap(store: Any, other: Any) -> bool:

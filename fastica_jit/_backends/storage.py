@@ -7,7 +7,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import wait
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from .._core.types import Array, Data
 from .._kernels.layout import TILE, count_tiles
 from .._runtime.budget import READING
 from .._runtime.runtime import Runtime
-from .._runtime.threads import join
+from .._runtime.threads import join, submit
 from .arrays import ArrayRecording
 from .kinds import is_sparse
 from .stores import as_numpy, chunk_rows, dtype_of, eps_of
@@ -136,13 +136,15 @@ class StoredRecording(Recording):
         return reads
 
     def _loaded(self, reads: list[_Read]) -> Iterator[tuple[_Read, ArrayRecording]]:
-        with ThreadPoolExecutor(1, thread_name_prefix="fastica_jit_reader") as reader:
-            upcoming = reader.submit(self._load, reads[0])
+        upcoming = submit(functools.partial(self._load, reads[0]))
+        try:
             for read, following in itertools.pairwise(reads):
                 rows = upcoming.result()
-                upcoming = reader.submit(self._load, following)
+                upcoming = submit(functools.partial(self._load, following))
                 yield read, rows
             yield reads[-1], upcoming.result()
+        finally:
+            wait([upcoming])  # after an error, the caller may close the file
 
     def _load(self, read: _Read) -> ArrayRecording:
         name = f"X[{read.part}]" if len(self.parts) > 1 else "X"

@@ -24,18 +24,17 @@ class TableStore:
         for label, dtype in table.schema.items():
             if not (dtype.is_numeric() or dtype == nw.Boolean):
                 raise TypeError(f'Column "{label}" of {name} holds {dtype}, not numbers. Drop it.')
-        is_single = all(dtype == nw.Float32 for dtype in table.schema.dtypes())
-        return cls(table, np.dtype(np.float32 if is_single else np.float64))
+        kinds = {str(dtype) for dtype in table.schema.dtypes()}
+        is_short = kinds <= {"Float16", "Float32"}
+        return cls(table, np.result_type(np.float16, *map(str.lower, kinds)) if is_short else np.dtype(float))
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.table.shape
 
     def __getitem__(self, rows: slice) -> Array:
-        columns = self.table[rows].select(
-            nw.all().cast(nw.Float32 if self.dtype == np.float32 else nw.Float64)
-        )
-        return np.array([column.to_numpy() for column in columns.iter_columns()]).T
+        columns = self.table[rows].select(nw.all().cast(nw.Float64 if self.dtype == float else nw.Float32))
+        return np.array([column.to_numpy() for column in columns.iter_columns()], self.dtype).T
 
 
 def wrapped(X: Data) -> Any:

@@ -41,7 +41,9 @@ def to_host(tensor: Any) -> Array:
 
 
 def from_host(array: Array, beside: Any) -> Any:
-    """A NumPy array as a tensor of the kind and on the device of another."""
+    """A NumPy array as a tensor of the kind and on the device of another, as precise as that can be."""
+    if array.dtype.kind in "fc" and not has_float64(beside):
+        array = array.astype(np.complex64 if array.dtype.kind == "c" else np.float32, copy=False)
     return array_api_compat.array_namespace(beside).asarray(array, device=beside.device)
 
 

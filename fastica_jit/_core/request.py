@@ -6,7 +6,6 @@ blocks of rows, unless a kernel computes the same.
 
 from __future__ import annotations
 
-import functools
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -15,6 +14,7 @@ from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
+from .._runtime.cached import cached_property
 from .block import Block
 from .types import Array
 
@@ -64,7 +64,7 @@ class Projection:
     def arithmetic(self) -> type:
         return self.precision if self.benign else np.float64
 
-    @functools.cached_property
+    @cached_property
     def balanced(self) -> tuple[Array, Array]:
         """The matrix as a scale for each column and the rest, which keeps both within float32's range."""
         _, exponents = np.frexp(np.abs(self.matrix).max(axis=0, initial=0))

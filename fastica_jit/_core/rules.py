@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-rule = register_jitable(error_model="numpy")
+rule = register_jitable(error_model="numpy", fastmath=False)
 
 QUICK = 4
 """Plain steps are quick while each turn is so many times smaller than the last."""

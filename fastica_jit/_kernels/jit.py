@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import os
 import pickle
 import types
 from collections.abc import Callable
@@ -11,23 +12,29 @@ from typing import Annotated, Any, TypeAlias, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import config
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload, register_jitable
 
 from .._core.types import Array
 from .layout import FEATURES
 
 ENABLED = not config.DISABLE_JIT
-BAKED_IN = "_kernels/**/*.py", "_contrasts.py", "_core/*.py", "_runtime/*.py"
+BAKED_IN = "_kernels/**/*.py", "_contrasts.py", "_core/*.py", "_runtime/*.py", "nopython.py"
+
+if hasattr(os, "register_at_fork"):  # a child would wait for ever on a thread that was compiling
+    _lock = global_compiler_lock
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 Answer = TypeVar("Answer")
 Strided: TypeAlias = Annotated[Array, "read-only, any strides"]
 """Marks an argument for which one compiled kernel serves every memory layout."""
 
 
-_NESTED = {"_nrt": False, "error_model": "numpy"}
+_NESTED = {"_nrt": False, "error_model": "numpy", "fastmath": False}
+"""A function would otherwise inherit its caller's fastmath, under which checks for NaN vanish."""
 nested = register_jitable(**_NESTED)
 """For the functions that kernels call. They allocate nothing, and so count no references."""
-inner = register_jitable(**_NESTED, fastmath={"reassoc", "contract"})
+inner = register_jitable(**_NESTED | {"fastmath": {"reassoc", "contract"}})
 """The same for short loops that may sum in any order."""
 spliced = numba.njit(inline="always")
 """For those that only call others. Numba optimises all that a function calls anew for each caller."""
@@ -61,21 +68,29 @@ def _compile(function: types.FunctionType, arguments: tuple[Any, ...], allocates
     )
     # Numba names cache files after the function, stamps them with its own source file only, and
     # updates their index without a lock. A name per build leaves nothing stale and nothing to race for.
-    build = repr((_source_digest(), signature, numba.__version__, config.CPU_NAME, FEATURES))
+    build = repr((source_digest(), signature, numba.__version__, config.CPU_NAME, FEATURES))
     variant = types.FunctionType(function.__code__, function.__globals__)
     stamp = hashlib.sha256(build.encode()).hexdigest()[:16]
     variant.__qualname__ = f"{function.__name__}_{stamp}"
     options = _NESTED | {"_nrt": allocates, "nogil": True, "no_cfunc_wrapper": True}
-    jit = functools.partial(numba.njit, signature, **options)
     try:
-        return jit(cache=True)(variant)
-    except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
-        # No writable folder, a full disk or a damaged file costs only the cache.
-        return jit(cache=False)(variant)
+        return _cached(numba.njit(cache=True, **options)(variant), signature)
+    except (RuntimeError, OSError):  # no writable folder, or a full disk, costs only the cache
+        return numba.njit(signature, **options)(variant)
+
+
+def _cached(dispatcher: Any, signature: tuple[Any, ...]) -> Callable[..., Any]:
+    try:
+        dispatcher.compile(signature)
+    except (EOFError, pickle.UnpicklingError):
+        dispatcher.recompile()  # forgets the damaged file, which Numba would never rewrite
+        dispatcher.compile(signature)
+    dispatcher.disable_compile()
+    return dispatcher
 
 
 @functools.cache
-def _source_digest() -> str:
+def source_digest() -> str:
     """Of every file from which a kernel can take code or a constant. The import contract allows no others."""
     package = Path(__file__).parent.parent
     sources = [path for pattern in BAKED_IN for path in sorted(package.glob(pattern))]

@@ -7,6 +7,7 @@ count is free. Samples past the end of the data are zero.
 import ctypes
 import functools
 import math
+import platform
 
 import numpy as np
 from numba.core import config
@@ -24,7 +25,7 @@ if "+avx512f" in FEATURES:
     VECTOR_BYTES, COLUMNS = 64, 4
 elif "+avx" in FEATURES:
     VECTOR_BYTES, COLUMNS = 32, 2
-elif "+neon" in FEATURES:
+elif "+neon" in FEATURES or platform.machine().lower() in ("arm64", "aarch64"):  # macOS reports no features
     VECTOR_BYTES, COLUMNS = 16, 4
 else:
     VECTOR_BYTES, COLUMNS = 16, 2

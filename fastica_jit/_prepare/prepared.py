@@ -1,6 +1,5 @@
 """The value that the preparing phase hands to a solver."""
 
-import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -11,6 +10,7 @@ from .._core.recording import NO_ROWS, Recording
 from .._core.samples import Samples
 from .._core.types import Array
 from .._runtime.budget import KEEPING
+from .._runtime.cached import cached_property
 from .axes import Axes
 
 OPENING_ROWS = 256
@@ -30,7 +30,7 @@ class Prepared:
     n: int = 0
     """The rows that count, if the data has been screened."""
 
-    @functools.cached_property
+    @cached_property
     def samples(self) -> Samples:
         """Packed on first use. The memory budget has room for those of only one `Prepared` at a time."""
         return self.pack()
@@ -46,7 +46,7 @@ class Prepared:
     def pack(self) -> Samples:
         return self.recording.pack(self.axes.projection(self.precision))
 
-    @functools.cached_property
+    @cached_property
     def opening(self) -> Array:
         """The first few white rows: a glance that tells whether a closer look is needed."""
         return self.white(np.arange(min(OPENING_ROWS, self.recording.n_rows)))

@@ -1,9 +1,9 @@
 """The memory that a job may allocate."""
 
-import functools
 import numbers
 import re
 
+from .cached import cached_property
 from .machine import free_memory
 
 Memory = int | float | str | None
@@ -25,7 +25,7 @@ class Budget:
         self._reserved = 0
         self._reservations: dict[str, int] = {}
 
-    @functools.cached_property
+    @cached_property
     def total(self) -> int:
         return self.limit or int(SHARE_OF_FREE * free_memory())
 

@@ -1,12 +1,12 @@
 """One job's share of the machine, and how a pass is cut into tasks to suit it."""
 
-import functools
 import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from . import threads
 from .budget import TASKS, Budget, Memory
+from .cached import cached_property
 from .machine import usable_cores
 from .progress import Progress
 
@@ -58,7 +58,7 @@ class Runtime:
         """Tiles may move to another process; the progress bar and the free memory do not."""
         return Runtime, (self._workers, self.budget.limit)
 
-    @functools.cached_property
+    @cached_property
     def workers(self) -> int:
         return self._workers or usable_cores()
 

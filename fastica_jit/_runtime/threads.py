@@ -1,10 +1,11 @@
 """The one thread pool. Numba's own parallel layers kill forked children or abort on concurrent callers."""
 
+import concurrent.futures.process  # noqa: F401  joblib needs it, and it cannot load once the main thread ends
 import functools
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
 
 from .blas import limit_this_thread
@@ -26,9 +27,28 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # a child does not inherit the threads
 
 
+def submit(work: Callable[[], Answer]) -> Future[Answer]:
+    """Python shuts its pools when the main thread ends. A fit in another thread then starts its own."""
+    try:
+        return _pool().submit(work)
+    except RuntimeError:
+        future: Future[Answer] = Future()
+        threading.Thread(target=_fulfil, args=(future, work)).start()
+        return future
+
+
+def _fulfil(future: Future[Answer], work: Callable[[], Answer]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            limit_this_thread()
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+
 def interruptibly(work: Callable[[], Answer]) -> Answer:
     """One long library call. Ctrl-C returns at once, and leaves the call to end by itself."""
-    return _pool().submit(work).result()
+    return submit(work).result()
 
 
 def join(
@@ -52,7 +72,7 @@ def fold(
     The caller works too, so that it notices Ctrl-C after each task.
     """
     folding = _Fold(work, tasks, merge, most_unmerged)
-    helpers = [_pool().submit(folding.serve) for _ in range(min(workers, len(tasks)) - 1)]
+    helpers = [submit(folding.serve) for _ in range(min(workers, len(tasks)) - 1)]
     try:
         folding.serve()
     finally:

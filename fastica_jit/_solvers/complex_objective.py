@@ -1,13 +1,12 @@
 """Complex sources, circular or not, under the contrast G(|y|) (Novey and Adali, 2008)."""
 
-import functools
-
 import numpy as np
 
 from .._core.component_requests import ComplexScore
 from .._core.linalg import complex_products, phases, real_form, real_parts
 from .._core.samples import Samples
 from .._core.types import Array
+from .._runtime.cached import cached_property
 from .objective import Objective
 from .solution import Point
 from .subsamples import second_moments
@@ -38,7 +37,7 @@ class ComplexObjective(Objective):
         covariance, _ = complex_products(second_moments(samples))
         return real_form(covariance)
 
-    @functools.cached_property
+    @cached_property
     def _pseudo_covariance(self) -> Array:
         """E[z z^T], which is 0 for circular data."""
         _, pseudo_covariance = complex_products(second_moments(self.samples))
@@ -46,7 +45,7 @@ class ComplexObjective(Objective):
 
 
 class _ComplexPoint(Point):
-    @functools.cached_property
+    @cached_property
     def gy(self) -> Array:
         """Without the phase by which the update multiplies each component, since that turns nothing."""
         update = self.newton @ self.w.conj().T

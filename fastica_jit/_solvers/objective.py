@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
@@ -13,6 +12,7 @@ from .._core.component_requests import CoarseScore, Curvature, Score
 from .._core.contrast import Contrast
 from .._core.samples import Samples
 from .._core.types import Array
+from .._runtime.cached import cached_property
 from . import coarse
 from .solution import Point
 from .subsamples import rungs_of, second_moments
@@ -46,7 +46,7 @@ class Objective:
         """E[g'(y_i) y_j^2], by one pass. It is E[g'(y_i)] unless the two components are loud together."""
         return self.samples.reduce(Curvature(w, self.contrast)).slopes / self.samples.n
 
-    @functools.cached_property
+    @cached_property
     def ladder(self) -> list[Self]:
         """The same on growing subsamples. It is empty if the data is too short to gain from any."""
         return [replace(self, samples=rung) for rung in rungs_of(self.samples, self.covariance)]

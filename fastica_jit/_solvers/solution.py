@@ -12,6 +12,7 @@ import numpy as np
 from .._core.linalg import NEVER_ZERO
 from .._core.rules import found_by_chance, newton_update
 from .._core.types import Array
+from .._runtime.cached import cached_property
 
 LOSS_NOISE, COARSE_LOSS_NOISE = 2e-6, 5e-5
 """Smaller changes of a loss drown in the rounding to float32, and to 16 bits."""
@@ -37,7 +38,7 @@ class Point:
     def noise(self) -> float:
         return COARSE_LOSS_NOISE if self.is_coarse else LOSS_NOISE
 
-    @functools.cached_property
+    @cached_property
     def gy(self) -> Array:
         """E[g(y_i) y_j]."""
         return self.gz @ self.w.T
@@ -46,7 +47,7 @@ class Point:
     def newton(self) -> Array:
         return newton_update(self.gz, self.dg[:, None], self.w)
 
-    @functools.cached_property
+    @cached_property
     def pair_bends(self) -> Array:
         """The curvature in the plane of each two components, if they were independent. It is never 0."""
         half = np.abs(self.bend) / 2 + NEVER_ZERO
@@ -70,7 +71,7 @@ class Point:
         change = other.gz - self.gz - dg * (other.w - self.w)
         return change.astype(np.float32) @ (self.w + other.w).astype(np.float32).T / 2
 
-    @functools.cached_property
+    @cached_property
     def gaussian(self) -> Array:
         return look_gaussian(self.significance)
 

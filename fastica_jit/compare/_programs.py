@@ -1,14 +1,19 @@
 """The programs that can be compared. Each runs with its own defaults, unless a comment says otherwise."""
 
+import functools
 import importlib.util
+import timeit
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from .._api.fastica import fastica
 from .._core.types import Algorithm, Array
 
 OURS = "fastica_jit"
+TUNING_SHAPE = 16, 30_000
 
 
 class Job(NamedTuple):
@@ -69,9 +74,24 @@ def _by_picard(job: Job) -> Fit:
     """Ten times its own tolerance, which spares it steps that do not change the quality."""
     from picard import picard
 
+    tune_picard()
     with warnings.catch_warnings(record=True, action="always") as caught:
         whitening, w, _ = picard(job.X.T, n_components=job.n_components, tol=1e-6, random_state=job.seed)
     return Fit(w @ whitening, not any("did not converge" in str(each.message) for each in caught))
+
+
+@functools.cache
+def tune_picard() -> None:
+    """It uses numexpr if that is installed, which on some machines is the slower way. Time both."""
+    from picard import densities
+
+    tanh, y = densities.Tanh(), np.random.default_rng(0).laplace(size=TUNING_SHAPE)
+
+    def seconds_with(numexpr: Any) -> float:
+        densities.ne = numexpr
+        return min(timeit.repeat(lambda: (tanh.log_lik(y), tanh.score_and_der(y)), number=1, repeat=3))
+
+    densities.ne = min(densities.ne, None, key=seconds_with)
 
 
 def _estimator(kind: Any, job: Job, **options: Any) -> Any:
