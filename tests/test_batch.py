@@ -167,8 +167,6 @@ def changed(place, value):
         (changed((7, 704, 2), np.nan), {}, "Problem 7: X holds NaN at row 704, column 2"),
         (list(changed((7, 704, 2), np.inf)), {}, "Problem 7: X holds infinity at row 704, column 2"),
         (np.tile(changed((7, 704, 2), np.nan), (30, 1, 1)), {}, "Problem 7: X holds NaN"),
-        (changed(5, 1.0), {}, "Problem 5: Every column of X is constant"),
-        (untidy(), {"n_components": 4}, "Problem 1: .* rank 3"),
         (X[0], {}, r"\(problems, samples, channels\), but its shape is \(1000, 4\)"),
         (iter(X), {}, "but it is a"),
         ([], {}, "no problems"),
@@ -188,6 +186,56 @@ def changed(place, value):
 def test_bad_input_is_named(problems, options, words):
     with pytest.raises(ValueError, match=words):
         fastica_batch(problems, **options)
+
+
+BLANKS = {"constant": 7.0, "masked": np.ma.masked}
+
+
+@pytest.mark.parametrize("options", [{}, {"n_components": 3, "sign": "skew"}, {"w_init": np.eye(4)}], ids=str)
+@pytest.mark.parametrize("hold", [lambda stack: stack, list], ids=["stack", "list"])
+@pytest.mark.parametrize("index", [0, 5])
+@pytest.mark.parametrize("blank", BLANKS)
+def test_a_blank_problem_has_rank_0(blank, index, hold, options, tmp_path):
+    stack = np.ma.array(X, copy=True) if blank == "masked" else X.copy()
+    stack[index] = BLANKS[blank]
+    fastica_batch(hold(stack), **options).save(tmp_path / "batch.npz")
+    batch, whole = load(tmp_path / "batch.npz"), fastica_batch(X, **options)
+    assert (batch.rank[index], batch[index].n_components, batch.converged.all()) == (0, 0, True)
+    assert_allclose(np.delete(batch.unmixing, index, 0), np.delete(whole.unmixing, index, 0), atol=1e-9)
+    assert not batch.transform(X)[index].any() and batch.transform(list(X))[index].shape == (1000, 0)
+    assert "0 components" in repr(batch[index])
+    assert_array_equal(batch[index].remove(X[0], []), X[0])
+
+
+def test_a_batch_of_nothing_but_blanks():
+    batch = fastica_batch(np.ones((3, 100, 2)))
+    assert batch.unmixing.shape == (3, 0, 2) and not batch.rank.any()
+
+
+@pytest.mark.parametrize("start", ["none", "matrix", "result", "batch", "batch of lower ranks"])
+@pytest.mark.parametrize("n_components", [None, 4])
+def test_a_problem_of_lower_rank_gets_fewer_components(start, n_components):
+    stack, earlier = changed((2, slice(None), 0), 255.0), changed(0, 1.0)
+    earlier[4, :, 1] = 0
+    w_init = {
+        "matrix": lambda: np.eye(4),
+        "result": lambda: fastica(X[0]),
+        "batch": lambda: fastica_batch(X),
+        "batch of lower ranks": lambda: fastica_batch(earlier),
+    }.get(start, lambda: None)()
+    batch = fastica_batch(stack, n_components, w_init=w_init)
+    assert batch.rank.tolist() == [4, 4, 3, *[4] * 9] and batch[2].n_components == 3
+    assert min(map(recovery, np.delete(S, 2, 0), np.delete(batch.transform(stack), 2, 0))) > 0.98
+
+
+def test_screen_can_be_switched_off():
+    assert_as_single(fastica_batch(stack := untidy(), screen=False), stack, screen=False)
+
+
+def test_memory_covers_the_results():
+    with pytest.raises(MemoryError, match="results of 10,000,000 problems needs about"):
+        fastica_batch(np.broadcast_to(X[0], (10**7, 1000, 4)), memory="1 GB")
+    assert_as_single(fastica_batch(X, memory="20 MB"), X)
 
 
 def test_transform():

@@ -106,6 +106,7 @@ def test_a_device_without_float64_is_read_like_a_file(move, monkeypatch):
     for sources in result.transform(move(X)), result.transform(move(X), out):
         assert sources.device == out.device
         assert_allclose(to_host(sources), result.transform(X), atol=1e-6)
+    assert to_host(result.transform(move(X.astype(np.int32)))).dtype == np.float32
 
 
 def test_nan_is_located(move, forced):

@@ -201,3 +201,18 @@ def test_a_tolerance_beyond_float32():
     result = fastica(X, tol=1e-15)
     stepped = orthogonalize(update(result.whitening.transform(X), result.w))
     assert_allclose(np.abs(stepped @ result.w.T), np.eye(6), atol=1e-7)
+
+
+@pytest.mark.parametrize("algorithm", ["symmetric", "deflation"])
+def test_a_start_survives_a_change_of_rank(algorithm):
+    _, S, A = mixture(n=20_000)
+    fewer, full = S[:, 1:] @ A[:, 1:].T, S @ A.T
+    for before, after in (full, fewer), (fewer, full):
+        earlier = fastica(before, algorithm=algorithm)
+        later = fastica(after, algorithm=algorithm, w_init=earlier)
+        assert recovery(S[:, 6 - later.n_components :], later.transform(after)) > 0.99
+        shared = np.corrcoef(earlier.transform(before).T, later.transform(after).T)
+        olds, news = np.nonzero(shared[: earlier.n_components, earlier.n_components :] > 0.9)
+        assert len(olds) == 5 and news.tolist() == [0, 1, 2, 3, 4]
+    dead = full * [1, 1, 0, 1, 1, 1]
+    assert fastica(dead, algorithm=algorithm, w_init=fastica(full)).n_components == 5

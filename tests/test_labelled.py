@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 import scipy.sparse
 import xarray as xr
+import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastica_jit import analysis, fastica, fastica_batch, methods, plot
@@ -97,7 +98,7 @@ def test_xarray_keeps_its_coordinates_and_stays_lazy():
     assert (cleaned.name, cleaned.attrs) == ("eeg", {"unit": "V"})
     sources = result.transform(array.chunk(time=1000))
     assert sources.chunks and sources.dims == ("time", "component") and sources.time.equals(array.time)
-    assert result.inverse_transform(sources).dims == ("time", "channel")
+    assert result.inverse_transform(sources).dims == ("time", "sensor")
     assert_allclose(result.transform(xr.DataArray(X)), sources)
     with pytest.raises(ValueError, match="shares its storage"):
         result.transform(array, out=array.values)
@@ -137,3 +138,34 @@ def test_anndata_on_disk(store, tmp_path):
     with pytest.raises(TypeError, match=r"its \.X"):
         fastica(cells)
     cells.file.close()
+
+
+@pytest.mark.parametrize("chunks", [{}, None])
+@pytest.mark.parametrize("view", [lambda array: array, lambda array: array[::-1]], ids=["whole", "reversed"])
+def test_out_may_not_be_the_store_behind_an_xarray(view, chunks, tmp_path):
+    for name in "in", "other":
+        xr.Dataset({"v": (("time", "sensor"), X)}).to_zarr(tmp_path / name, consolidated=False)
+    data = view(xr.open_zarr(tmp_path / "in", consolidated=False, chunks=chunks).v)
+    same, other = (zarr.open(tmp_path / name, mode="r+")["v"] for name in ("in", "other"))
+    result = fastica(X)
+    with pytest.raises(ValueError, match="shares its storage"):
+        result.transform(data, out=same)
+    assert_allclose(result.transform(data, out=other)[:], result.transform(view(X)), atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", ["pandas", "polars"])
+def test_a_frame_is_no_out(kind):
+    with pytest.raises(TypeError, match="out cannot be a DataFrame"):
+        fastica(X).transform(X, out=KINDS[kind](X.copy(), NAMES))
+
+
+def test_a_fit_to_our_own_sources_has_two_dimensions_of_components():
+    data = data_array(X, NAMES)
+    sources = fastica(data).transform(data)
+    again = fastica(sources)
+    assert again.patterns(sources).dims == ("component", "component_")
+    assert again.inverse_transform(again.transform(sources)).dims == sources.dims
+
+
+def test_polars_float16_has_its_own_rounding():
+    assert fastica(pl.DataFrame(mixture(k=3, p=4)[0]).cast(pl.Float16)).n_components == 3

@@ -61,6 +61,9 @@ JOBS = {
     **{kind: fitting(fastica, kind, max_iter=40) for kind in ("on-off", "complex", "slow", "dask")},
     **{kind: fitting(fastica, kind, 4) for kind in ("wide", "large", "sparse")},
     "adaptive": fitting(fastica, "slow", 12, fun="adaptive", max_iter=70),
+    "batch": lambda: functools.partial(
+        fastica_jit.fastica_batch, data("glitched").reshape(200, 500, 16)[..., :4]
+    ),
     "own contrast": fitting(fastica, "long", fun=lambda y: (y**3, 3 * y**2)),
     "covariance": fitting(fastica_jit.covariance, "many"),
     "whitening": fitting(fastica_jit.whitening, "wide", 100),

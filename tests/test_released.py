@@ -1,4 +1,4 @@
-"""What version 0.1.0 stored opens, and gives the same output."""
+"""What earlier releases stored opens, and gives the same output."""
 
 import pickle
 from pathlib import Path
@@ -12,19 +12,40 @@ from fastica_jit import Exp, load
 from fastica_jit.analysis import expected_error
 
 STORED = Path(__file__).parent / "fixtures" / "0.1.0"
+FORMAT_2 = STORED.with_name("format_2")
 INPUTS, OUTPUTS = (dict(np.load(STORED / f"{name}.npz")) for name in ("inputs", "outputs"))
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 
-def stored(name):
-    pickled = STORED / f"{name}.pickle"
-    return pickle.loads(pickled.read_bytes()) if pickled.exists() else load(STORED / f"{name}.npz")
+def stored(name, folder=STORED):
+    pickled = folder / f"{name}.pickle"
+    return pickle.loads(pickled.read_bytes()) if pickled.exists() else load(folder / f"{name}.npz")
 
 
 @pytest.mark.parametrize("name", INPUTS)
 def test_the_same_output(name):
     assert_allclose(stored(name).transform(INPUTS[name]), OUTPUTS[name], atol=1e-9)
+
+
+def both_ways(batch, X):
+    return [batch.transform(X), [result.transform(rows) for result, rows in zip(batch, X)]]
+
+
+ANSWERS = {
+    "amica": lambda result, X: np.c_[result.transform(X), result.log_likelihood(X)],
+    "batch": both_ways,
+    "batch_as_pickle": both_ways,
+    "stability": lambda found, X: found.result.transform(X) * found.quality,
+    "profile": lambda found, X: [found.n_components],
+}
+
+
+@pytest.mark.parametrize("name", list(np.load(FORMAT_2 / "inputs.npz")))
+def test_the_same_output_from_format_2(name):
+    X, expected = (np.load(FORMAT_2 / f"{each}.npz")[name] for each in ("inputs", "outputs"))
+    answer = ANSWERS.get(name, lambda result, X: result.transform(X))
+    assert_allclose(answer(stored(name, FORMAT_2), X), expected, atol=1e-9)
 
 
 def test_newer_fields_have_their_defaults():

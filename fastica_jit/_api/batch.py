@@ -9,20 +9,24 @@ from typing import Any
 
 import numpy as np
 
+from .._backends.labelled import column_dimension, column_names
 from .._backends.opening import opened
 from .._backends.own_contrast import taking_numpy_too
 from .._backends.problems import naming_problem, problems_of
 from .._contrasts import Fun
+from .._core import checks
 from .._core.recording import Recording
 from .._core.types import Algorithm, Array, Components, Data, Seed, Sign
 from .._kernels.small.fit import FAILED
 from .._kernels.small.maps import EARLIER, WHITE
+from .._prepare.spread import NoVariance
 from .._result import ICAResult, listed
 from .._result.batch import BatchResult, joined
 from .._result.report import ALL_GAUSSIAN, warn
-from .._result.stacked import follow, make_tails_positive, whitening_at
+from .._result.stacked import blank_result, follow, make_tails_positive, whitening_at
+from .._runtime.budget import Budget, Memory
 from .._runtime.runtime import Runtime
-from .._small.attempt import MOST_NUMBERS
+from .._small.attempt import MOST_NUMBERS, MOST_STEPS
 from .._small.doubts import DONE
 from .._small.tried import Tried
 from .._solvers.driver import Driver
@@ -33,6 +37,8 @@ from .running import run, run_after
 
 LAYOUT = "ICA: {percentage:3.0f}% of the problems |{bar}| {elapsed}"
 MOST_NAMED = 50
+USUAL_STEPS = 100
+"""Each problem's history has room for as many steps as the slowest has made."""
 
 
 def fastica_batch(
@@ -41,12 +47,14 @@ def fastica_batch(
     *,
     algorithm: Algorithm = "symmetric",
     fun: Fun = "auto",
+    screen: bool = True,
     sign: Sign = "mixing",
     w_init: Any = None,
     tol: float | None = None,
     max_iter: int = 1000,
     rng: Seed = 0,
     workers: int | None = None,
+    memory: Memory = None,
     progress: bool | None = None,
 ) -> BatchResult:
     """`fastica` for each of many problems, such as sliding windows, bootstrap samples or restarts.
@@ -55,16 +63,16 @@ def fastica_batch(
     ----------
     X : array of shape (n_problems, n_samples, n_features), or list of 2-D arrays
         Those in a list may differ in length, but have the same columns. A view is not copied whole.
-    n_components, algorithm, fun, sign, tol, max_iter : optional
-        As for `fastica`, and the same for all problems.
+    n_components, algorithm, fun, screen, sign, tol, max_iter : optional
+        As for `fastica`, and the same for all problems. One whose rank is too low gets fewer components.
     w_init : optional
         A start for all, as for `fastica`; or one for each, as a `BatchResult` or an array of shape
         (n_problems, k, k).
     rng : int, Generator or None
         With a number, every problem gets the start that `fastica` draws from it. Otherwise each
         gets its own, as restarts need.
-    workers, progress : optional
-        As for `fastica`.
+    workers, memory, progress : optional
+        As for `fastica`. The results count towards `memory`.
 
     Returns
     -------
@@ -84,7 +92,7 @@ def fastica_batch(
     BatchResult(181 problems, 3 components of 3 columns, all converged)
     """
     problems = problems_of(X)
-    runtime = Runtime(workers, progress=progress)
+    runtime = Runtime(workers, memory, progress)
     runtime.progress.rows_per_pass, runtime.progress.layout = len(problems), LAYOUT
     new_plan = functools.partial(
         plan_fastica,
@@ -92,13 +100,16 @@ def fastica_batch(
         algorithm=algorithm,
         fun=taking_numpy_too(fun, problems[0]),
         whiten=True,
-        screen=True,
+        screen=screen,
         sign=sign,
         tol=Driver(tol, max_iter).tol,
         textbook=False,
+        may_fall_short=True,
     )
     starts = BatchStarts(w_init, rng, len(problems))
     with opened(problems[0], runtime.inner(), "X[0]") as first, closing(runtime.progress):
+        first.names, first.dimension = column_names(X) or first.names, column_dimension(X)
+        _reserve_results(len(problems), n_components, first, runtime.budget)
         batch = _Batch(problems, first, starts, new_plan, functools.partial(Driver, tol, max_iter), runtime)
         result = batch.fit()
     _caution(result)
@@ -132,7 +143,7 @@ class _Batch:
         results = {index: self._finish(index, tried, at) for _, index, tried, at in handed_over}
         results |= {index: self._finish(index) for index in untried}
         parts = [(chunk, tried.fits) for chunk, tried in attempts]
-        return joined(len(self.problems), parts, results, plan.method)
+        return joined(len(self.problems), parts, results, plan.method, self.first)
 
     def _plan(self, index: int, recording: Recording) -> Plan:
         return self.new_plan(recording, w_init=self.starts.w_init_of(index), rng=self.starts.seed_of(index))
@@ -152,7 +163,7 @@ class _Batch:
                 for at in done.tolist():
                     follow(self.starts.unmixing_of(chunk[at]), tried.fits, at)
             elif kind == WHITE and len(done):  # the others hardly hold a mixing matrix if this one does not
-                self._plan(chunk[done[0]], self.first).start.on(whitening_at(tried.fits, done[0], None))
+                self._plan(chunk[done[0]], self.first).start.on(whitening_at(tried.fits, done[0]))
             if plan.method.sign == "skew":
                 make_tails_positive(tried.fits, done, stack.rows, stack.lengths)
             self.runtime.progress.count(len(done))
@@ -164,10 +175,13 @@ class _Batch:
     def _finish(self, index: int, tried: Tried | None = None, at: int = 0) -> ICAResult:
         with self._opened(index) as recording:
             plan, driver = self._plan(index, recording), self.new_driver()
-            if tried is None:
-                result = run(plan, recording, driver).result
-            else:
-                result = run_after(tried, at, plan, recording, driver).result
+            try:
+                if tried is None:
+                    result = run(plan, recording, driver).result
+                else:
+                    result = run_after(tried, at, plan, recording, driver).result
+            except NoVariance:
+                result = blank_result(recording, plan.method)
         self.runtime.progress.count(1)
         return result
 
@@ -175,7 +189,17 @@ class _Batch:
     def _opened(self, index: int) -> Iterator[Recording]:
         with naming_problem(index), opened(self.problems[index], self.runtime.inner()) as recording:
             _check_columns(recording, self.first)
+            if not isinstance(self.problems, list | tuple):
+                recording.names, recording.dimension = self.first.names, self.first.dimension
             yield recording
+
+
+def _reserve_results(count: int, n_components: Components, first: Recording, budget: Budget) -> None:
+    """Five matrices, some vectors and a history for each: once as they are made, and once joined."""
+    p, wanted = first.width, checks.components(n_components, first.n_columns)
+    k = wanted if isinstance(wanted, int) else min(first.n_columns, first.n_rows)
+    n_values = 5 * k * p + 8 * p + (MOST_STEPS if budget.limit else USUAL_STEPS)
+    budget.reserve(2 * 8 * n_values * count, f"Holding the results of {count:,} problems", "result")
 
 
 def _check_columns(recording: Recording, first: Recording) -> None:

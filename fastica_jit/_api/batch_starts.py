@@ -35,12 +35,12 @@ class BatchStarts:
         """`Start.rows` for every problem, given the start of the first."""
         if self._w_init is None and not self._is_one_seed:
             return self._generator.standard_normal((self._count, k, p))
+        if isinstance(self._w_init, BatchResult):  # the zeros of a lower rank hand their problem over
+            is_alike = self._w_init.unmixing.shape[1:] == (k, p) and self._w_init.unmixing.dtype == float
+            return self._w_init.unmixing if is_alike else None
         rows = first.rows(k, p)
         if rows is None or not self._is_for_each:
             return rows if rows is None else np.broadcast_to(rows, (self._count, *rows.shape))
-        if isinstance(self._w_init, BatchResult):
-            is_alike = self._w_init.unmixing.shape[1:] == rows.shape and self._w_init.unmixing.dtype == float
-            return self._w_init.unmixing if is_alike else None
         return np.asarray(self._w_init, np.float64)
 
     @cached_property

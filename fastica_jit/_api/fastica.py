@@ -63,7 +63,7 @@ def fastica(
         "skew" its long tail, where a word embedding or a gene module has its meaning. That is for real data.
     w_init : array of shape (k, k), or ICAResult, optional
         A start in whitened space; or an earlier result on the same channels, whose order and signs
-        the components then keep.
+        the components then keep. Its rank may differ.
     tol : float, optional
         The fit ends when one more step would change no component's direction by more than this, as
         1 - |cos| of the angle. None means 1e-8, but also ends a fit that after 200 steps on all rows

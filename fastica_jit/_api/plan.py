@@ -53,7 +53,9 @@ def plan_fastica(
     textbook: bool,
     rng: Seed,
     sign: Sign = "mixing",
+    may_fall_short: bool = False,
 ) -> Plan:
+    """If it `may_fall_short`, too low a rank gives fewer components instead of an error."""
     contrast = checked_contrast(algorithm, fun)
     name = _name_of(fun)
     n_components = checks.components(n_components, recording.n_columns)
@@ -69,7 +71,8 @@ def plan_fastica(
             raise ValueError(
                 "textbook=True is the plain iteration with a fixed contrast, so not fun='adaptive'."
             )
-        preparation = _preparation(recording, n_components, whiten, False, np.float64, identity_axes)
+        unscreened = functools.partial(prepare, screen=False)
+        preparation = _preparation(recording, n_components, whiten, unscreened, np.float64, identity_axes)
         solver = Solver(contrast, AS_PUBLISHED[algorithm])
         return Plan(preparation, start, solver, replace(method, arrange=as_found))
 
@@ -81,7 +84,10 @@ def plan_fastica(
     if name in SECOND_LOOKS and not recording.is_complex:
         second_looks = (*SECOND_LOOKS[name], shared_peaks.unmix)
     precision = precision_for(tol, contrast)
-    preparation = _preparation(recording, n_components, whiten, screen, precision, corrected_identity_axes)
+    by_pca = functools.partial(prepare, screen=screen, may_fall_short=may_fall_short)
+    preparation = _preparation(recording, n_components, whiten, by_pca, precision, corrected_identity_axes)
+    if may_fall_short and isinstance(start, MatrixStart):
+        start = replace(start, may_be_cut=len(start.w_init) == (n_components or recording.n_columns))
     recipe = None
     if not isinstance(whiten, Whitening) and whiten and not recording.is_complex:
         recipe = recipe_for(n_components, contrast, tol, algorithm, second_looks, screen=screen)
@@ -140,7 +146,7 @@ def _preparation(
     recording: Recording,
     n_components: Components,
     whiten: bool | Whitening,
-    screen: bool,
+    by_pca: Callable[..., Prepared],
     precision: type,
     axes_if_white: Callable[[Recording], Axes],
 ) -> Callable[[Recording], Prepared]:
@@ -152,7 +158,7 @@ def _preparation(
             f"whiten={whiten!r}: pass True, False or a Whitening. Sources always have unit variance."
         )
     if whiten:
-        return functools.partial(prepare, n_components=n_components, screen=screen, precision=precision)
+        return functools.partial(by_pca, n_components=n_components, precision=precision)
     if n_components not in (None, recording.n_columns):
         raise ValueError(
             "With whiten=False there is no PCA, so n_components cannot reduce X. Select columns instead."

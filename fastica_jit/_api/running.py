@@ -49,13 +49,14 @@ def run_after(tried: Tried, index: int, plan: Plan, recording: Recording, driver
     if verdict == RESTART:
         return run_generally(plan, recording, driver)
     if plan.start.kind == WHITE:
-        plan.start.on(whitening_at(fits, index, None))  # refuses a mixing matrix
+        plan.start.on(whitening_at(fits, index))  # refuses a mixing matrix
     if verdict == RESUME:
-        prepared = Prepared(recording.centred(), whitening_at(fits, index, None), np.float32)
+        prepared = Prepared(recording.centred(), whitening_at(fits, index), np.float32)
         return _finished(prepared, tried.finish(index, prepared, driver), driver, plan)
     if isinstance(plan.start, EarlierStart):
         follow(plan.start.earlier.unmixing, fits, index)
-    result = result_at(fits, index, recording.names, method.name, method.algorithm, method.fun)
+    whitening = whitening_at(fits, index, recording.names, recording.dimension)
+    result = result_at(fits, index, whitening, method.name, method.algorithm, method.fun)
     return Finished(with_signs(result, recording, method.sign), NO_ROWS)
 
 

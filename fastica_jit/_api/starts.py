@@ -18,6 +18,8 @@ NEARLY_ORTHOGONAL = 0.1
 """A cosine that is above the sampling error of a few thousand rows."""
 ONE_IN_A_MILLION = 1e-6
 """How often a random start may be taken for a mixing matrix."""
+LEAST_NEW = 1e-6
+"""The sine between an earlier component and the span of the others, below which it has merged with them."""
 
 
 def checked_matrix(w_init: Any) -> Array:
@@ -69,6 +71,8 @@ _seeded = functools.lru_cache(maxsize=8)(_normals)
 @dataclass(frozen=True)
 class MatrixStart:
     w_init: Array
+    may_be_cut: bool = False
+    """Whether its first columns serve, where the rank is lower than it expects."""
     kind = WHITE
 
     def rows(self, k: int, p: int) -> Array | None:
@@ -77,6 +81,8 @@ class MatrixStart:
     def on(self, axes: Axes) -> Array:
         _check_is_no_mixing(self.w_init, axes)
         k, p = axes.matrix.shape
+        if self.may_be_cut and len(self.w_init) == self.w_init.shape[1] > k:
+            return start_in(self.w_init[:, :k], axes)
         if (shape := self.w_init.shape) != (k, k):
             raise ValueError(
                 f"w_init must have shape {(k, k)}, for {k} components in whitened space, not {shape}."
@@ -94,14 +100,18 @@ class EarlierStart:
         return _if_real((k, p), self.earlier.unmixing[self.earlier.extraction_order])
 
     def on(self, axes: Axes) -> Array:
-        unmixing = self.earlier.unmixing
-        if unmixing.shape != axes.matrix.shape:
-            raise ValueError(
-                f"w_init has unmixing of shape {unmixing.shape}, but this fit needs {axes.matrix.shape}."
-            )
-        w = unmixing[self.earlier.extraction_order] @ axes.inverse
-        checks.independent_rows("On this data, w_init", w)
-        return in_numbers_of(axes, w)
+        return start_in(self.earlier.unmixing[self.earlier.extraction_order] @ axes.inverse, axes)
+
+
+def start_in(w: Array, axes: Axes) -> Array:
+    """From any number of rows in white space: those that differ most, in order, and others to fill it."""
+    from scipy.linalg import qr  # slow to import
+
+    w = in_numbers_of(axes, w)
+    lengths = np.linalg.norm(w, axis=1, keepdims=True)
+    basis, triangle, pivots = qr((w / np.where(lengths > 0, lengths, 1)).conj().T, pivoting=True)
+    rank = np.count_nonzero(np.abs(triangle.diagonal()) > LEAST_NEW)
+    return np.vstack([w[np.sort(pivots[:rank])], basis[:, rank:].conj().T])
 
 
 def _if_real(shape: tuple[int, int], rows: Array) -> Array | None:

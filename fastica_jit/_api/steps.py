@@ -102,7 +102,7 @@ def whitening(
         axes, _ = principal_axes(recording, n_components)
     checks.rank_suffices(n_components, axes.rank, recording.n_rows)
     axes = axes.regularized(regularization) if regularization else axes
-    return Whitening.of(axes.zero_phase() if method == "zca" else axes, recording.names)
+    return Whitening.of(axes.zero_phase() if method == "zca" else axes, recording)
 
 
 def fixed_point_update(

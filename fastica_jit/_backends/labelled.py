@@ -24,8 +24,14 @@ def column_names(X: Data) -> tuple[Any, ...] | None:
     if is_frame(X) or is_dask_frame(X):
         return tuple(X.columns)
     if is_data_array(X):
-        return tuple(X[X.dims[1]].to_index()) if X.ndim == 2 and X.dims[1] in X.coords else None
+        return tuple(X[X.dims[-1]].to_index()) if X.ndim > 1 and X.dims[-1] in X.coords else None
     return tuple(tables.wrapped(X).columns) if is_table(X) else None
+
+
+def column_dimension(X: Data) -> str | None:
+    """What an xarray calls its columns; in a list, the first."""
+    X = X[0] if is_recordings(X) else X
+    return X.dims[-1] if is_data_array(X) and isinstance(X.dims[-1], str) else None
 
 
 def data_array_values(array: Any) -> Any:
@@ -44,9 +50,11 @@ def labelled_like(X: Data, values: Any, labels: Labels, dimension: str) -> Data:
         return values
     if labels is None:
         return type(X)(values, X.coords, X.dims, X.name, X.attrs)
-    rows, columns = X.dims
-    kept = X.coords.to_dataset().drop_dims(columns, errors="ignore").coords
-    return type(X)(values, kept, (rows, dimension)).assign_coords({dimension: _coordinate(labels)})
+    *rows, columns = X.dims
+    kept = X.coords.to_dataset().drop_dims(columns, errors="ignore")
+    while dimension in rows or dimension in kept.coords:  # a name cannot be there twice
+        dimension += "_"
+    return type(X)(values, kept.coords, (*rows, dimension)).assign_coords({dimension: _coordinate(labels)})
 
 
 def by_channel(X: Data, values: Array, labels: list[str]) -> Data:

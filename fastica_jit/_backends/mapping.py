@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.block import Block
-from .._core.labels import Labels, label_texts
+from .._core.labels import Labels, component_names, label_texts
 from .._core.recording import Recording, RowMap
 from .._core.types import Data
 from .._runtime.budget import Memory
@@ -15,7 +15,7 @@ from .._runtime.runtime import Runtime
 from .arrays import ArrayRecording
 from .containers import like
 from .kinds import is_recordings
-from .labelled import COMPONENT
+from .labelled import CHANNEL, COMPONENT
 from .opening import opened
 from .out import check_out, writable
 from .storage import StoredRecording
@@ -31,6 +31,15 @@ class Columns(NamedTuple):
     labels: Labels = None
     dimension: str = COMPONENT
     """What they are, for containers that name their dimensions."""
+
+    @classmethod
+    def of_sources(cls, k: int) -> "Columns":
+        return cls(k, component_names(k))
+
+    @classmethod
+    def of_channels(cls, p: int, labels: Labels, dimension: str | None) -> "Columns":
+        """To be given back, under the labels that a fit has noted."""
+        return cls(p, labels or range(p), dimension or CHANNEL)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from .containers import copy_size, values_of, values_of_each
 from .device import DeviceRecording
 from .frames import FrameStore
 from .kinds import is_dask_array, is_recordings, is_sparse, is_tensor
-from .labelled import column_names
+from .labelled import column_dimension, column_names
 from .sparse import SparseRecording
 from .storage import StoredRecording
 from .stores import as_store
@@ -62,7 +62,7 @@ def _recording_of(X: Data, runtime: Runtime, name: str) -> Recording:
         recording = StoredRecording([as_store(part) for part in values_of_each(X, name)], runtime)
     else:
         recording = _back_end(values_of(X, name), runtime)
-    recording.names = column_names(X)
+    recording.names, recording.dimension = column_names(X), column_dimension(X)
     n, p = recording.n_rows, recording.n_columns
     if not n or not p:
         raise ValueError(f"{name} is empty: it has {n:,} rows and {p:,} columns.")

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core.checks import NUMBER_KINDS
 from .._core.types import Data
+from .labelled import column_names
 
 
 def problems_of(X: Data) -> Any:
@@ -23,6 +24,11 @@ def problems_of(X: Data) -> Any:
     if not len(X):
         raise ValueError("X is empty: it has no problems.")
     return X
+
+
+def names_of_each(X: Data) -> tuple[tuple[Any, ...] | None, ...]:
+    """The column names of each problem."""
+    return tuple(map(column_names, X)) if isinstance(X, list | tuple) else (column_names(X),) * len(X)
 
 
 def is_plain(X: Any, ndim: int) -> bool:

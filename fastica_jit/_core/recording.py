@@ -36,6 +36,8 @@ class Recording(ABC):
 
     names: tuple[Any, ...] | None = None
     """Of the columns, if they have any."""
+    dimension: str | None = None
+    """Of the columns too, in an xarray."""
     omitted: Array = NO_ROWS
     seams: Array = NO_ROWS
     """In a list of recordings, the first row of each after the first."""

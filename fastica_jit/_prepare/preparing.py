@@ -28,9 +28,13 @@ BYTES_PER_DRAWN_ROW = 32
 
 
 def prepare(
-    recording: Recording, n_components: Components, screen: bool, precision: type = np.float32
+    recording: Recording,
+    n_components: Components,
+    screen: bool,
+    precision: type = np.float32,
+    may_fall_short: bool = False,
 ) -> Prepared:
-    """`prepare_up_to`, with an error if the data cannot support so many components."""
+    """`prepare_up_to`, with an error if the data has too few rows; or too low a rank, unless that may be."""
     n_components = checks.components(n_components, recording.n_columns)
     n, p = recording.n_rows, recording.n_columns
     if len(recording.seams):
@@ -40,7 +44,8 @@ def prepare(
     if isinstance(n_components, int):
         _reserve_for_solvers(recording, min(n_components, n))
     prepared = prepare_up_to(recording, n_components, screen, precision)
-    checks.rank_suffices(n_components, prepared.axes.rank, n)
+    if not may_fall_short:
+        checks.rank_suffices(n_components, prepared.axes.rank, n)
     checks.rows_suffice(len(prepared.axes.matrix), n, p)
     return prepared
 

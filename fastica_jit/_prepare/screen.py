@@ -14,9 +14,9 @@ from .._core.recording import NO_ROWS
 from .._core.types import Array
 from .explained import are_pauses, find_extremes
 from .prepared import Prepared
+from .spread import NoVariance
 from .tails import find_wild_rows
 from .trial import Trial, stretches
-from .whitening import NoVariance
 
 MOST_TIERS = 32
 """Setting the wildest rows aside may reveal lesser ones, tier by tier."""
@@ -73,7 +73,7 @@ def _remembering(whole: Prepared, prepare: Without) -> Without:
 
 def _leave_enough(without: Without, candidates: Array, data: Prepared) -> bool:
     """Whether there are any, and the `data` can be whitened without them."""
-    if not len(candidates) or data.n - len(candidates) < 2:
+    if not len(candidates):
         return False
     try:
         rest = without(np.union1d(data.outliers, candidates))

@@ -26,6 +26,10 @@ GREATEST_EXPONENT = 1020
 """Of a scale, so that it stays finite for subnormal columns."""
 
 
+class NoVariance(ValueError):
+    """There is nothing to whiten."""
+
+
 @dataclass(frozen=True)
 class Spread:
     n: int
@@ -62,7 +66,7 @@ def _measure(recording: Recording, survey: type[Survey], picks: Array | None) ->
             sums = recording.reduce(survey(shift, scale, picks))
             if sums is None or sums.n < 2:
                 count = 0 if sums is None else sums.n
-                raise ValueError(f"X has {count} usable sample(s) (rows). At least 2 are needed.")
+                raise NoVariance(f"X has {count} usable sample(s) (rows). At least 2 are needed.")
             offset = sums.total / sums.n
             is_whole = sums.products.ndim == 2
             products = sums.products / sums.n - (offset[:, None] * offset if is_whole else offset**2)

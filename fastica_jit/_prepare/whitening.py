@@ -13,7 +13,7 @@ from .._core.rules import ABOVE_ROUNDING
 from .._core.types import Array, Components
 from .axes import Axes, count_of
 from .rounding import MOST_ROUNDING
-from .spread import Spread, measure, measure_columns, projected_moments
+from .spread import NoVariance, Spread, measure, measure_columns, projected_moments
 from .subspace import SPARE_VECTORS, GramMatrix, krylov_subspace
 from .units import find_units
 
@@ -31,10 +31,6 @@ FEW_OF_MANY = 8
 """Iteration pays where the shorter side of the data is so many times the vectors that it carries."""
 BYTES_PER_WIDE_NUMBER = 72
 """For each value of wide data that is decomposed whole."""
-
-
-class NoVariance(ValueError):
-    """There is nothing to whiten."""
 
 
 class Factors(NamedTuple):

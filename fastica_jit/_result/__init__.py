@@ -1,12 +1,12 @@
 """What a fit returns. Pickles name this module, so these classes stay where they are."""
 
 import functools
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self, overload
 
 import numpy as np
 
-from .._backends.labelled import CHANNEL, by_channel, column_names
+from .._backends.labelled import by_channel, column_names
 from .._backends.mapping import Build, ColumnMap, Columns, check_columns, check_labels
 from .._backends.opening import opened
 from .._contrasts import BUILT_IN
@@ -14,6 +14,7 @@ from .._core import checks
 from .._core.contrast import Contrast
 from .._core.labels import component_names
 from .._core.linalg import real_form, real_pairs
+from .._core.recording import Recording
 from .._core.request import Projection, Removal
 from .._core.types import Algorithm, Array, Data
 from .._prepare.axes import Axes
@@ -43,6 +44,8 @@ class Whitening(Axes, Saveable):
         The rank of the data, rounding noise left out.
     columns : tuple or None
         The column names, if the data was a frame.
+    dimension : str or None
+        The name of the columns' dimension, if it was an xarray.
 
     Examples
     --------
@@ -53,12 +56,15 @@ class Whitening(Axes, Saveable):
     """
 
     columns: tuple[Any, ...] | None = None
+    dimension: str | None = None
 
     @classmethod
-    def of(cls, axes: Axes, columns: tuple[Any, ...] | None) -> Self:
-        if isinstance(axes, cls) and columns in (None, axes.columns):
-            return axes
-        return cls(**{field.name: getattr(axes, field.name) for field in fields(Axes)}, columns=columns)
+    def of(cls, axes: Axes, recording: Recording) -> Self:
+        """Under the recording's labels. One that has none leaves those of a reused whitening."""
+        whitening = axes if isinstance(axes, cls) else cls(**vars(axes))
+        names, dimension = recording.names or whitening.columns, recording.dimension or whitening.dimension
+        is_alike = (names, dimension) == (whitening.columns, whitening.dimension)
+        return whitening if is_alike else replace(whitening, columns=names, dimension=dimension)
 
     @property
     def channels(self) -> Columns:
@@ -258,7 +264,7 @@ class ICAResult(Saveable):
         """
         mixing = real_form(self.mixing)
         mix = functools.partial(Projection, np.zeros(mixing.shape[1]), mixing, offset=real_pairs(self.mean))
-        channels = Columns(len(self.mean), self.whitening.columns or range(len(self.mean)), CHANNEL)
+        channels = Columns.of_channels(len(self.mean), self.whitening.columns, self.whitening.dimension)
         return self._map(mix, self._sources, channels)(S, out, workers, memory, name="S")
 
     @overload
@@ -353,7 +359,7 @@ class ICAResult(Saveable):
 
     @property
     def _sources(self) -> Columns:
-        return Columns(self.n_components, self.component_names)
+        return Columns.of_sources(self.n_components)
 
     def _map(self, build: Build, taken: Columns, given: Columns) -> ColumnMap:
         return ColumnMap(build, taken, given, np.iscomplexobj(self.mean))

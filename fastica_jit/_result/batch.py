@@ -7,15 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from .._backends.labelled import COMPONENT, column_names, labelled_like
+from .._backends.mapping import check_labels
 from .._backends.problems import is_plain, naming_problem, problems_of
 from .._core.contrast import Contrast
 from .._core.fits import Fits
+from .._core.labels import component_names
+from .._core.recording import Recording
 from .._core.types import Algorithm, Array, Data
 from .._runtime.runtime import Runtime
 from . import ICAResult, listed
 from .archive import Saveable, storable
 from .report import Method
-from .stacked import result_at
+from .stacked import result_at, whitening_at
 
 storable(Fits)
 
@@ -24,7 +28,8 @@ storable(Fits)
 class BatchResult(Saveable, Sequence[ICAResult]):
     """The fits of b problems with p columns. ``batch[i]`` is the `ICAResult` of problem i.
 
-    k is the most components that any problem has. One of a lower rank has zeros for the rest.
+    k is the most components that any problem has. One of a lower rank has zeros for the rest, and one
+    that is constant or wholly masked has rank 0.
 
     Attributes
     ----------
@@ -53,6 +58,9 @@ class BatchResult(Saveable, Sequence[ICAResult]):
     method: str
     algorithm: Algorithm | None
     fun: Contrast | None
+    columns: tuple[Any, ...] | None = None
+    dimension: str | None = None
+    """The labels of a stack in an xarray, which all its problems have."""
 
     unmixing = property(operator.attrgetter("fits.unmixing"))
     mixing = property(operator.attrgetter("fits.mixing"))
@@ -72,7 +80,8 @@ class BatchResult(Saveable, Sequence[ICAResult]):
         place = self.general_at.searchsorted(index)
         if place < len(self.general) and self.general_at[place] == index:
             return self.general[place]
-        return result_at(self.fits, index, None, self.method, self.algorithm, self.fun)
+        whitening = whitening_at(self.fits, index, self.columns, self.dimension)
+        return result_at(self.fits, index, whitening, self.method, self.algorithm, self.fun)
 
     def transform(self, X: Data) -> Any:
         """The sources of each problem's rows.
@@ -83,8 +92,8 @@ class BatchResult(Saveable, Sequence[ICAResult]):
 
         Returns
         -------
-        S : ndarray of shape (b, n, k), or a list like X
-            float32 stays float32.
+        S : array of shape (b, n, k), or list
+            Of X's kind. float32 stays float32.
 
         Examples
         --------
@@ -99,6 +108,8 @@ class BatchResult(Saveable, Sequence[ICAResult]):
         if isinstance(problems, list | tuple):
             return [self._sources_of(index, problems) for index in range(len(self))]
         _, n, p = problems.shape
+        if names := column_names(X):
+            check_labels(names, self[0].whitening.channels, "X")
         like = self._sources_of(0, problems)  # checks the columns, and shows the type
         sources: Any = np.zeros_like(like, shape=(len(self), n, self.unmixing.shape[1]), order="C")
         is_done = np.zeros(len(self), bool)
@@ -110,7 +121,7 @@ class BatchResult(Saveable, Sequence[ICAResult]):
         for index in np.flatnonzero(~is_done).tolist():  # these have a mask, or an error to be named
             own = self._sources_of(index, problems)
             sources[index, :, : own.shape[1]] = own
-        return sources
+        return labelled_like(X, sources, component_names(sources.shape[2]), COMPONENT)
 
     def __repr__(self) -> str:
         _, k, p = self.unmixing.shape
@@ -127,9 +138,14 @@ class BatchResult(Saveable, Sequence[ICAResult]):
 
 
 def joined(
-    count: int, parts: list[tuple[Array, Fits]], results: dict[int, ICAResult], method: Method
+    count: int,
+    parts: list[tuple[Array, Fits]],
+    results: dict[int, ICAResult],
+    method: Method,
+    like: Recording,
 ) -> BatchResult:
     """From stacked fits, each with the numbers of its problems, and the `results` that replace some."""
+    parts = [(chunk, fits) for chunk, fits in parts if not all(index in results for index in chunk.tolist())]
     matrices = [fits.unmixing[0] for _, fits in parts] + [result.unmixing for result in results.values()]
     k, p = max(map(len, matrices)), matrices[0].shape[1]
     n_steps = max((fits.history.shape[1] for _, fits in parts), default=0)
@@ -150,6 +166,5 @@ def joined(
         whole.n_iter[index], rank[index], converged[index] = result.n_iter, result.rank, result.converged
     general_at = sorted(results)
     general = tuple(results[index] for index in general_at)
-    return BatchResult(
-        whole, rank, converged, general, np.array(general_at, int), method.name, method.algorithm, method.fun
-    )
+    description = method.name, method.algorithm, method.fun, like.names, like.dimension
+    return BatchResult(whole, rank, converged, general, np.array(general_at, int), *description)

@@ -36,10 +36,15 @@ def following(earlier: ICAResult, axes: Axes, mixing: Array) -> tuple[Array, Arr
 
 
 def continuing(earlier_unmixing: Array, mixing: Array) -> tuple[Array, Array]:
-    """Each component takes the place and the sign of the earlier one that it continues."""
-    overlap = unit_rows(earlier_unmixing @ mixing)
-    places, order = pair_up(overlap)
-    return order, phases(overlap[places, order]).conj()
+    """Each component takes the place and the sign of the earlier one that it continues.
+
+    The places of those that have gone are closed up, and new ones come last.
+    """
+    overlap = earlier_unmixing @ mixing
+    overlap = unit_rows(overlap[overlap.any(axis=1)])
+    places, old = pair_up(overlap)
+    new = np.delete(np.arange(mixing.shape[1]), old)
+    return np.r_[old, new], np.r_[phases(overlap[places, old]).conj(), leading_signs(mixing[:, new])]
 
 
 def with_signs(result: ICAResult, recording: Recording, sign: Sign) -> ICAResult:

@@ -80,7 +80,7 @@ def assemble(prepared: Prepared, solution: Solution, course: Course, method: Met
         mixing=mixing,
         mean=axes.mean.copy(),
         w=w,
-        whitening=Whitening.of(axes, recording.names),
+        whitening=Whitening.of(axes, recording),
         rank=int(axes.rank),
         converged=converged,
         n_iter=course.n_iter,

@@ -7,13 +7,17 @@ import numpy as np
 from .._core.contrast import Contrast
 from .._core.fits import Fits
 from .._core.linalg import phases
-from .._core.recording import NO_ROWS
+from .._core.recording import NO_ROWS, Recording
 from .._core.types import Algorithm, Array
+from .._prepare.axes import Axes
 from . import ICAResult, Whitening
 from .order import continuing
+from .report import Method
 
 
-def whitening_at(fits: Fits, index: int, columns: tuple[Any, ...] | None) -> Whitening:
+def whitening_at(
+    fits: Fits, index: int, columns: tuple[Any, ...] | None = None, dimension: str | None = None
+) -> Whitening:
     p = fits.mean.shape[1]
     return Whitening(
         mean=fits.mean[index].copy(),
@@ -24,19 +28,19 @@ def whitening_at(fits: Fits, index: int, columns: tuple[Any, ...] | None) -> Whi
         scale=np.full(p, fits.scale[index]),
         amplification=float(fits.amplification[index]),
         columns=columns,
+        dimension=dimension,
     )
 
 
 def result_at(
     fits: Fits,
     index: int,
-    columns: tuple[Any, ...] | None,
+    whitening: Whitening,
     method: str,
     algorithm: Algorithm | None,
     fun: Contrast | None,
 ) -> ICAResult:
     """For a fit that has converged on all its rows, at full rank."""
-    whitening = whitening_at(fits, index, columns)
     n_iter = int(fits.n_iter[index])
     return ICAResult(
         unmixing=fits.unmixing[index].copy(),
@@ -58,6 +62,14 @@ def result_at(
         fun=fun,
         stopped_by="tolerance",
     )
+
+
+def blank_result(recording: Recording, method: Method) -> ICAResult:
+    """For a problem in which nothing varies: it has rank 0, and no components."""
+    p = recording.n_columns
+    fits = Fits.of_zeros(1, 0, p, 0, complex if recording.is_complex else float)
+    axes = Axes(fits.mean[0], fits.unmixing[0], fits.mixing[0], fits.variances[0], 0, np.ones(p), 1.0)
+    return result_at(fits, 0, Whitening.of(axes, recording), method.name, method.algorithm, method.fun)
 
 
 def follow(earlier_unmixing: Array, fits: Fits, index: int) -> None:

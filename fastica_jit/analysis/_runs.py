@@ -96,7 +96,7 @@ class Runs:
             if tried.verdicts[index] == RESTART:  # the sample may lack the full rank
                 yield self._run(prepared, generator, driver)
                 continue
-            axes = whitening_at(tried.fits, index, None)
+            axes = whitening_at(tried.fits, index)
             drawn = Prepared(ArrayRecording(rows[index], runtime), axes, np.float32)
             solution = tried.finish(index, drawn, driver)
             yield replace(solution, w=unit_rows(solution.w @ axes.matrix))

@@ -12,15 +12,16 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import logit
 
-from .._backends.mapping import Columns
+from .._backends.mapping import ColumnMap, Columns
 from .._backends.opening import opened_real
 from .._core import checks
+from .._core.block import Block
 from .._core.labels import component_names
 from .._core.types import Array, Data
 from .._result.archive import Saveable
 from .._runtime.budget import Memory
 from .._runtime.runtime import Runtime
-from ._words import bits_of, count_words, look_up
+from ._words import bits_of, count_words, look_up, words_of
 
 MOST_SOURCES = 32
 FEWEST_FLIPS, FIRST_FLIPS, MOST_FLIPS = 1e-7, 0.01, 0.25
@@ -47,6 +48,7 @@ class BinaryICAResult(Saveable):
     probabilities: Array
     flip_probability: float
     columns: tuple[Any, ...] | None
+    dimension: str | None = None
 
     def transform(self, X: Data, out: Data = None) -> Data:
         """The most probable sources (n, k) for the rows X (n, p)."""
@@ -55,9 +57,16 @@ class BinaryICAResult(Saveable):
             X, self._likeliest_sources(), Columns(p, self.columns), Columns(k, component_names(k)), out
         )
 
-    def inverse_transform(self, S: Any) -> Array:
+    def inverse_transform(self, S: Data) -> Data:
         """The OR mixture (n, p) of sources (n, k)."""
-        return (np.asarray(S, bool) @ self.mixing.T.astype(bool)).astype(np.uint8)
+        p, k = self.mixing.shape
+        channels = Columns.of_channels(p, self.columns, self.dimension)
+        mix = ColumnMap(lambda _: self._mix, Columns.of_sources(k), channels, narrow_type=np.uint8)
+        return mix(S, name="S")
+
+    def _mix(self, block: Block) -> Any:
+        sources = bits_of(words_of(block), self.mixing.shape[1])
+        return block.put(sources.astype(bool) @ self.mixing.T.astype(bool))
 
     def _likeliest_sources(self) -> Array:
         """For each word, the likeliest sources whose OR it is; then the likeliest word before the flips."""
@@ -126,7 +135,9 @@ def binary_ica(
         fit = _select(counts / n, price, wanted)
     order = np.argsort(-fit.rates)
     mixing = bits_of(fit.columns[order], recording.width).T
-    return BinaryICAResult(mixing, -np.expm1(-fit.rates[order]), fit.flips, recording.names)
+    return BinaryICAResult(
+        mixing, -np.expm1(-fit.rates[order]), fit.flips, recording.names, recording.dimension
+    )
 
 
 class _Fit(NamedTuple):

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from .._backends.labelled import CHANNEL
 from .._backends.mapping import Columns
 from .._backends.opening import opened_real
 from .._core import checks
@@ -47,6 +46,7 @@ class BinaryRecoding(Saveable):
     marginal_entropy: float
     total_correlation: float
     columns: tuple[Any, ...] | None
+    dimension: str | None = None
 
     def transform(self, X: Data, out: Data = None) -> Data:
         """The codes (n, p) of the rows X (n, p)."""
@@ -56,7 +56,7 @@ class BinaryRecoding(Saveable):
     def inverse_transform(self, S: Data, out: Data = None) -> Data:
         """The rows (n, p) that have the codes S (n, p), exactly."""
         p = len(self.probabilities)
-        channels = Columns(p, self.columns or range(p), CHANNEL)
+        channels = Columns.of_channels(p, self.columns, self.dimension)
         return look_up(S, np.argsort(self.table), Columns(p, component_names(p)), channels, out)
 
 
@@ -118,7 +118,8 @@ def generalized_binary_ica(
     order = np.argsort(-means, kind="stable")
     table = np.empty(2**p, np.int64)
     table[words] = bits[codes][:, order] @ 2 ** np.arange(p)
-    return BinaryRecoding(table, means[order], entropy, max(0.0, entropy - _entropy(shares)), recording.names)
+    dependence = max(0.0, entropy - _entropy(shares))
+    return BinaryRecoding(table, means[order], entropy, dependence, recording.names, recording.dimension)
 
 
 def _entropy(shares: Array) -> float:

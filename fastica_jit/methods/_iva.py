@@ -1,5 +1,6 @@
 """Independent vector analysis (Kim, Eltoft and Lee, 2006; Hiroe, 2006)."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,11 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from .._backends.labelled import column_dimension, labelled_like
+from .._backends.mapping import Columns, check_labels
+from .._backends.problems import names_of_each
 from .._core import checks
+from .._core.labels import Labels, component_names
 from .._core.linalg import leading_signs, phases
 from .._core.types import Array, Data, Sign
 from .._result.archive import Saveable
@@ -18,7 +23,7 @@ from .._runtime.runtime import Runtime
 from .._solvers.densities import CHANCE_ERRORS
 from .._solvers.driver import Callback, Driver
 from ._auxiliary import DENSITIES, Density, SharedLoudness, auxiliary_steps
-from ._sets import SetAxes, Sets, principal_axes
+from ._sets import SetAxes, Sets, check_finite, masked_rows, principal_axes, sets_of
 from ._stack import LEAST_POWER, Stack
 
 ROUGH_TOL, ROUGH_STEPS = 1e-4, 50
@@ -52,14 +57,24 @@ class IVAResult(Saveable):
     converged: bool
     n_iter: int
     history: Array
+    columns: tuple[tuple[Any, ...] | None, ...] | None = None
+    """The column names of each set."""
+    dimension: str | None = None
 
-    def transform(self, X: Data) -> Array:
+    def transform(self, X: Data) -> Data:
         """The sources (d, n, k) of any samples (d, n, p) of the same sets."""
-        return (_matching(X, self.mixing, "X") - self.mean[:, None]) @ self.unmixing.mT
+        d, k, p = self.unmixing.shape
+        values, is_masked = _matching(X, self.columns or [None] * d, p, "X")
+        sources = (values - self.mean[:, None]) @ self.unmixing.mT
+        return _like(X, sources, is_masked, Columns.of_sources(k))
 
-    def inverse_transform(self, S: Data) -> Array:
+    def inverse_transform(self, S: Data) -> Data:
         """Mix sources (d, n, k) back into channels (d, n, p)."""
-        return _matching(S, self.unmixing, "S") @ self.mixing.mT + self.mean[:, None]
+        d, k, p = self.unmixing.shape
+        values, is_masked = _matching(S, [component_names(k)] * d, k, "S")
+        channels = values @ self.mixing.mT + self.mean[:, None]
+        names = self.columns[0] if self.columns and len(set(self.columns)) == 1 else None
+        return _like(S, channels, is_masked, Columns.of_channels(p, names, self.dimension))
 
     def __repr__(self) -> str:
         d, k, p = self.unmixing.shape
@@ -89,7 +104,8 @@ def iva(
     Parameters
     ----------
     X : array of shape (d, n, p), or a list of d arrays of shape (n, p)
-        Real or complex, with at most 1,000 channels. It is never changed.
+        Real or complex, with at most 1,000 channels. It is never changed. A sample that is masked in
+        any set is left out of all.
     n_components : int, optional
         At most 64; by default, the highest rank of any set. With fewer, the rest is taken for noise.
     model : {"laplace", "gauss"}
@@ -140,7 +156,9 @@ def iva(
         unmixing, mixing = _arranged(w, axes, sets, sign)
     if not converged and not driver.was_stopped:
         warn(f"IVA did not converge in {driver.n_iter} steps. Raise max_iter.")
-    return IVAResult(unmixing, mixing, axes.mean, converged, driver.n_iter, driver.course.history)
+    names = names_of_each(X)
+    labels = names if any(names) else None, column_dimension(X)
+    return IVAResult(unmixing, mixing, axes.mean, converged, driver.n_iter, driver.course.history, *labels)
 
 
 def _solve(stack: Stack, sets: Sets, axes: SetAxes, density: Density, driver: Driver) -> tuple[Array, bool]:
@@ -224,9 +242,24 @@ def _covariances_with_the_first(w: Array, axes: SetAxes, sets: Sets) -> Array:
     return covariances
 
 
-def _matching(X: Any, matrices: Array, name: str) -> Array:
-    """X as an array for as many sets as there are `matrices`, with a column for each of their rows."""
-    values, (d, width, _) = np.asarray(X), matrices.shape
-    if values.ndim != 3 or values.shape[::2] != (d, width):
-        raise ValueError(f"{name} must have the shape ({d}, samples, {width}), not {values.shape}.")
-    return values
+def _matching(X: Data, names: Sequence[Labels], width: int, name: str) -> tuple[Array, Array]:
+    """The values of as many sets as there are `names` for, and which of their rows are masked."""
+    sets = sets_of(X, name)
+    shapes = {each.shape for each in sets}
+    if len(sets) != len(names) or len(shapes) > 1 or min(shapes)[1] != width:
+        shape = (len(sets), *max(shapes))
+        raise ValueError(f"{name} must have the shape ({len(names)}, samples, {width}), not {shape}.")
+    for number, (own, expected) in enumerate(zip(names_of_each(X), names)):
+        if own:
+            check_labels(own, Columns(width, expected), f"{name}[{number}]")
+    values, is_masked = np.asarray(sets), masked_rows(sets)
+    if is_masked.any():
+        values = np.where(is_masked[..., None], 0, values)
+    check_finite(values, name, 0, np.arange(values.shape[1]))
+    return values, is_masked
+
+
+def _like(X: Data, values: Array, is_masked: Array, given: Columns) -> Data:
+    if is_masked.any():
+        return np.ma.array(values, mask=np.broadcast_to(is_masked[..., None], values.shape).copy())
+    return labelled_like(X, values, given.labels, given.dimension)

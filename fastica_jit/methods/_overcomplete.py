@@ -21,6 +21,7 @@ from .._core.block import Block
 from .._core.labels import component_names
 from .._core.linalg import leading_signs, phases, unit_rows
 from .._core.recording import NO_ROWS
+from .._core.request import Projection
 from .._core.types import Array, Data, Seed, Sign
 from .._prepare.axes import Axes
 from .._prepare.preparing import prepare_up_to
@@ -67,6 +68,7 @@ class OvercompleteResult(Saveable):
     columns: tuple[Any, ...] | None
     _recovery: "_Recovery" = field(repr=False)
     outliers: Array
+    dimension: str | None = None
 
     def transform(
         self, X: Data, out: Data = None, *, workers: int | None = None, memory: Memory = None
@@ -76,9 +78,12 @@ class OvercompleteResult(Saveable):
         channels, sources = Columns(p, self.columns), Columns(k, component_names(k))
         return ColumnMap(lambda _: self._recover, channels, sources, height=2**k)(X, out, workers, memory)
 
-    def inverse_transform(self, S: Any) -> Any:
+    def inverse_transform(self, S: Data) -> Data:
         """Sources (n, k) mixed back into channels (n, p)."""
-        return S @ self.mixing.T + self.mean
+        p, k = self.mixing.shape
+        mix = functools.partial(Projection, np.zeros(k), self.mixing, offset=self.mean)
+        channels = Columns.of_channels(p, self.columns, self.dimension)
+        return ColumnMap(mix, Columns.of_sources(k), channels)(S, name="S")
 
     @classmethod
     def _migrated(cls, state: dict[str, Any]) -> dict[str, Any]:
@@ -156,7 +161,8 @@ def overcomplete_ica(
     if not converged:
         warn(f"overcomplete_ica did not converge in {max_iter} steps. Raise max_iter.")
     mixing, recovery = _at_unit_variance(found.x, axes, rows - mean, sign)
-    return OvercompleteResult(mixing, mean, converged, recording.names, recovery, prepared.outliers)
+    names, dimension = recording.names, recording.dimension
+    return OvercompleteResult(mixing, mean, converged, names, recovery, prepared.outliers, dimension)
 
 
 def _fit_model(z: Array, k: int, generator: np.random.Generator, max_iter: int) -> Any:

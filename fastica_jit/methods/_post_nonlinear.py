@@ -65,6 +65,7 @@ class PostNonlinearResult(Saveable):
     undistorted: tuple[Array, ...]
     linear: ICAResult
     columns: tuple[Any, ...] | None
+    dimension: str | None = None
 
     def transform(
         self, X: Data, out: Data = None, *, workers: int | None = None, memory: Memory = None
@@ -76,9 +77,15 @@ class PostNonlinearResult(Saveable):
         )
         return separate(X, out, workers, memory)
 
-    def inverse_transform(self, S: Any) -> Array:
+    def inverse_transform(self, S: Data) -> Data:
         """Sources (n, p) mixed and distorted again."""
-        return _through(self.linear.inverse_transform(np.asarray(S)), self.undistorted, self.observed)
+        p, k = self.linear.mixing.shape
+        channels = Columns.of_channels(p, self.columns, self.dimension)
+        return ColumnMap(lambda _: self._mix, Columns.of_sources(k), channels)(S, name="S")
+
+    def _mix(self, block: Block) -> Any:
+        mixtures = block.to_host(block.rows) @ self.linear.mixing.T + self.linear.mean
+        return block.put(_through(mixtures, self.undistorted, self.observed))
 
     def _separate(self, block: Block) -> Any:
         mixtures = _through(block.to_host(block.rows), self.observed, self.undistorted)
@@ -151,7 +158,8 @@ def post_nonlinear_ica(
         heights = _fit_correction(gaussian, rough.unmixing, runtime)
         undistorted = tuple(_line(t, KNOTS, height) for t, height in zip(normal, heights))
         linear = report(*_separate(_through(rows, observed, undistorted), generator, runtime), POST_NONLINEAR)
-    return PostNonlinearResult(observed, undistorted, replace(linear, outliers=outliers), recording.names)
+    linear = replace(linear, outliers=outliers)
+    return PostNonlinearResult(observed, undistorted, linear, recording.names, recording.dimension)
 
 
 def _separate(

@@ -1,11 +1,13 @@
 """Several data sets of one shape: reading, checking and whitening them."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._backends.containers import values_of
 from .._backends.problems import problems_of
+from .._backends.stores import as_numpy
 from .._core import checks
 from .._core.recording import rounding_of
 from .._core.types import Array, Data
@@ -25,37 +27,59 @@ class Sets:
     """The user's data, checked, and read a few sets at a time."""
 
     def __init__(self, X: Data, runtime: Runtime) -> None:
-        self._sets, self._runtime = problems_of(X), runtime
-        shapes = {np.shape(each) for each in self._sets} if isinstance(X, list | tuple) else {X.shape[1:]}
+        self._sets, self.runtime = sets_of(X, "X"), runtime
+        is_list = isinstance(self._sets, list)
+        shapes = {each.shape for each in self._sets} if is_list else {self._sets.shape[1:]}
         if len(shapes) > 1 or len(min(shapes)) != 2:
             raise ValueError(f"All sets must have one shape (samples, channels), not {sorted(shapes)[:3]}.")
         n, p = shapes.pop()
         if not 0 < p < n:
             raise ValueError(f"X must be (sets, samples, channels), but has {n:,} samples of {p:,} channels.")
         checks.within_limit("iva", "channels", p, MOST_CHANNELS, "Reduce each set by PCA first.")
-        self.shape = len(self._sets), n, p
+        self._kept = np.flatnonzero(~masked_rows(self._sets).any(axis=0))
+        """A sample that is masked in one set is left out of all."""
+        self._has_all = len(self._kept) == n
+        if len(self._kept) <= p:
+            raise ValueError(f"Only {len(self._kept):,} samples of X are masked in no set. That is too few.")
+        self.shape = len(self._sets), len(self._kept), p
         n_bytes = BYTES_PER_LOADING * len(self._sets) * p * p + SCRATCH_PER_NUMBER * 2 * n * p
         runtime.budget.reserve(n_bytes, "Whitening the sets")
-        dtypes = {np.asarray(each[:1]).dtype for each in (self._sets if isinstance(X, list | tuple) else [X])}
-        if any(dtype.kind not in checks.NUMBER_KINDS for dtype in dtypes):
-            raise TypeError(f"X must hold numbers, not {' and '.join(map(str, dtypes))}.")
+        dtypes = {each.dtype for each in self._sets} if is_list else {self._sets.dtype}
         self.is_complex = any(dtype.kind == "c" for dtype in dtypes)
         self.eps = max(map(rounding_of, dtypes))
 
     def batches(self) -> Iterator[tuple[int, Array]]:
         """The number of the first set, and the sets in double precision."""
         d, n, p = self.shape
-        for some in self._runtime.batches(range(d), 2 * n * p):
-            sets = self._sets[some.start : some.stop]
-            if any(map(np.ma.is_masked, sets if isinstance(sets, list | tuple) else [sets])):
-                raise ValueError(
-                    "X has masked values, which iva cannot skip. Drop those samples in all sets."
-                )
-            values = np.asarray(sets, np.complex128 if self.is_complex else np.float64)
-            if not np.isfinite(values).all():
-                number, row, column = np.argwhere(~np.isfinite(values))[0]
-                raise ValueError(f"X[{some[number]}] holds NaN or infinity at row {row:,}, column {column}.")
+        for some in self.runtime.batches(range(d), 2 * n * p):
+            values = np.asarray(self._sets[some.start : some.stop], complex if self.is_complex else float)
+            values = values if self._has_all else values[:, self._kept]
+            check_finite(values, "X", some.start, self._kept)
             yield some.start, values
+
+
+def sets_of(X: Data, name: str) -> Any:
+    """A 3-D array of numbers, or a list of 2-D ones. They may be masked."""
+    sets = problems_of(X)
+    if isinstance(sets, list | tuple):
+        return [as_numpy(values_of(each, f"{name}[{number}]")[:]) for number, each in enumerate(sets)]
+    if sets.dtype.kind not in checks.NUMBER_KINDS:
+        raise TypeError(f"{name} must hold numbers, not {sets.dtype}.")
+    return sets
+
+
+def masked_rows(sets: Any) -> Array:
+    """(sets, samples), or just one row if there is no mask."""
+    if isinstance(sets, np.ndarray) and not np.ma.is_masked(sets):
+        return np.zeros((1, sets.shape[1]), bool)
+    return np.array([np.ma.getmaskarray(each).any(axis=1) for each in sets])
+
+
+def check_finite(sets: Array, name: str, first_set: int, rows: Array) -> None:
+    if not np.isfinite(sets).all():
+        number, row, column = np.argwhere(~np.isfinite(sets))[0]
+        where = f"row {rows[row]:,}, column {column}"
+        raise ValueError(f"{name}[{first_set + number}] holds NaN or infinity at {where}.")
 
 
 class SetAxes(NamedTuple):
@@ -85,8 +109,10 @@ class SetAxes(NamedTuple):
 
 def principal_axes(sets: Sets, n_components: int | None) -> SetAxes:
     """Of the standardised channels."""
-    if n_components is not None:
-        _check_count(checks.count("n_components", n_components))
+    d, n, p = sets.shape
+    wanted = None if n_components is None else _check_count(checks.count("n_components", n_components))
+    n_bytes = 4 * (1 + sets.is_complex) * d * n * min(p, (wanted or MOST_COMPONENTS) + SPARE_AXES)
+    sets.runtime.budget.require(n_bytes, "Holding the samples")  # before any reading
     pieces = [_moments(some, sets.eps) for _, some in sets.batches()]
     mean, scale, correlation, noise = map(np.concatenate, zip(*pieces))
     values, vectors = (each[..., ::-1] for each in np.linalg.eigh(correlation))
@@ -94,7 +120,7 @@ def principal_axes(sets: Sets, n_components: int | None) -> SetAxes:
     rank = int((~is_missing).sum(axis=1).max())
     if not rank:
         raise ValueError("X is constant in every set.")
-    checks.rank_suffices(n_components, rank, sets.shape[1])
+    checks.rank_suffices(n_components, rank, n)
     k = _check_count(n_components or rank)
     m = min(rank, k + SPARE_AXES)
     roots = np.sqrt(np.where(is_missing, 1, values))[:, None, :m]
