@@ -209,10 +209,10 @@ def test_a_fork_while_another_thread_fits_or_compiles(copied):
             while True:
                 check()
         threading.Thread(target=spin, daemon=True).start()
-        for pause in [1.0, 3.0] + [0.007] * 30:
+        for pause in [0.02, 0.1, 1.0] + [0.007] * 30:
             time.sleep(pause)
             if not (child := os.fork()):
-                signal.alarm(100)
+                signal.alarm(60)
                 check()
                 os._exit(0)
             assert not os.waitpid(child, 0)[1]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._runtime.forking import imported
 from .._runtime.threads import interruptibly
 from .types import Array
 
@@ -136,9 +137,7 @@ def phases(values: Array) -> Array:
 
 def pair_up(cosines: Array) -> tuple[Array, Array]:
     """Rows and columns, one to one, for the greatest sum of absolute cosines."""
-    from scipy.optimize import linear_sum_assignment  # slow to import, and seldom needed
-
-    return linear_sum_assignment(-np.abs(cosines))
+    return imported("scipy.optimize").linear_sum_assignment(-np.abs(cosines))
 
 
 def left_singular(matrix: Array) -> tuple[Array, Array]:

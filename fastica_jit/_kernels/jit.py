@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import os
 import pickle
 import types
 from collections.abc import Callable
@@ -12,18 +11,14 @@ from typing import Annotated, Any, TypeAlias, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import config
-from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload, register_jitable
 
 from .._core.types import Array
+from .._runtime.forking import no_fork
 from .layout import FEATURES
 
 ENABLED = not config.DISABLE_JIT
 BAKED_IN = "_kernels/**/*.py", "_contrasts.py", "_core/*.py", "_runtime/*.py", "nopython.py"
-
-if hasattr(os, "register_at_fork"):  # a child would wait for ever on a thread that was compiling
-    _lock = global_compiler_lock
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 Answer = TypeVar("Answer")
 Strided: TypeAlias = Annotated[Array, "read-only, any strides"]
@@ -61,6 +56,7 @@ def allocating_kernel(function: Callable[..., Answer]) -> Callable[..., Answer]:
     return kernel(function, allocates=True)
 
 
+@no_fork
 def _compile(function: types.FunctionType, arguments: tuple[Any, ...], allocates: bool) -> Callable[..., Any]:
     signature = tuple(
         numba.typeof(argument).copy(layout="A", readonly=True) if hint == Strided else numba.typeof(argument)

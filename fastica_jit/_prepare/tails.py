@@ -16,6 +16,7 @@ from .._core.recording import NO_ROWS
 from .._core.request import Projected, Projection, Request
 from .._core.row_requests import Extremes
 from .._core.types import Array
+from .._runtime.forking import imported
 from .prepared import Prepared
 
 CLEAR = 4.0
@@ -159,8 +160,7 @@ class _Beyond(Request[list[Array]]):
     limit: float
 
     def evaluate(self, block: Block) -> list[Array]:
-        from scipy import ndimage  # slow to import
-
+        ndimage = imported("scipy.ndimage")
         lengths = block.to_host(block.xp.sum(block.rows * block.rows, axis=1))
         is_wild = lengths > self.limit
         is_loud = lengths > 2 * block.rows.shape[1] + LOUD

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy import fft
 
 from .._core.component_requests import Histogram
 from .._core.grid import cell_edges
@@ -136,8 +137,8 @@ def _memory(prepared: Prepared, w: Array) -> Memory:
 def _sums_over_lags(series: Array) -> Array:
     """(2, components): those of rho^3 and of rho^4."""
     centred = np.ascontiguousarray((series - series.mean(axis=-1, keepdims=True)).real, np.float32)
-    spectrum = np.fft.rfft(centred, 2 << (series.shape[-1] - 1).bit_length())  # padded, so that no lag wraps
-    covariances = np.fft.irfft(spectrum * spectrum.conj())
+    spectrum = fft.rfft(centred, 2 << (series.shape[-1] - 1).bit_length())  # padded, so that no lag wraps
+    covariances = fft.irfft(spectrum * spectrum.conj())
     rho = covariances / (covariances[..., :1] + np.finfo(np.float32).tiny)
     squares = rho * rho
     return np.array([np.vecdot(squares, rho), np.vecdot(squares, squares)])

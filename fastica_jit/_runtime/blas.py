@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 from threadpoolctl import OpenBLASController, ThreadpoolController
 
+from .forking import imported, no_fork
+
 Counts = list[tuple[Any, int]]
 """Libraries, each with a number of threads."""
 
@@ -58,9 +60,9 @@ class _Libraries(NamedTuple):
 
 
 @functools.cache
+@no_fork
 def _libraries() -> _Libraries:
-    import scipy.linalg  # noqa: F401  SciPy has a BLAS of its own, which must be loaded to be found
-
+    imported("scipy.linalg")  # SciPy has a BLAS of its own, which must be loaded to be found
     found = ThreadpoolController().select(user_api="blas").lib_controllers
     per_thread = list(filter(_counts_per_thread, found))
     return _Libraries(per_thread, [library for library in found if library not in per_thread])

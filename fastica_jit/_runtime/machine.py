@@ -6,6 +6,8 @@ from pathlib import Path
 
 from numba.core import config
 
+from .forking import imported
+
 
 def usable_cores() -> int:
     """Bounded by the CPU affinity, a container's quota, and NUMBA_NUM_THREADS, which joblib sets."""
@@ -14,8 +16,7 @@ def usable_cores() -> int:
 
 def free_memory() -> int:
     """Bytes that can be allocated without swapping or being killed."""
-    import psutil  # like joblib, it is slow to import, and small fits never ask
-
+    psutil = imported("psutil")
     room = [psutil.virtual_memory().available]
     if psutil.LINUX:
         process = psutil.Process()
@@ -30,9 +31,7 @@ def free_memory() -> int:
 @functools.lru_cache(maxsize=1)
 def _cores_during(second: int) -> int:
     """Asking costs as much as a small pass, so the answer is kept for a moment."""
-    import joblib
-
-    return joblib.cpu_count()
+    return imported("joblib").cpu_count()
 
 
 @functools.cache

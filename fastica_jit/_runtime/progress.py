@@ -5,6 +5,8 @@ import threading
 import time
 from typing import Any
 
+from .forking import imported
+
 QUIET_SECONDS = 2.0
 LAYOUT = "ICA: {n:.2f} of at least {total} passes |{bar}| {elapsed}{postfix}"
 STEP_LAYOUT = "step {}, change {:.0e}"
@@ -32,8 +34,7 @@ class Progress:
         with self._lock:
             self._rows_read += n_rows
             if self._bar is None and self._bar_is_due():
-                from tqdm.auto import tqdm
-
+                tqdm = imported("tqdm.auto").tqdm
                 self._bar = tqdm(total=1, bar_format=self.layout, miniters=0, leave=False)
             if self._bar is not None:
                 if self.latest_step:

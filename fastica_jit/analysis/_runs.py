@@ -61,6 +61,7 @@ class Runs:
         white = np.ascontiguousarray(np.concatenate([block.rows for block in blocks]), np.float64)
         n, k = white.shape
         own = Prepared(ArrayRecording(white, runtime.limited_to(1)), Axes.of_white(k), prepared.precision)
+        _ = own.samples  # packed once, before the threads share them
         recipe = self.recipe if is_small(runtime, n, k) else None
         at_once = min(stack_size(n, k), MOST_IN_A_STACK) if recipe else 1
         groups = [drivers[first : first + at_once] for first in range(0, len(drivers), at_once)]
