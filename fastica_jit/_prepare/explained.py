@@ -46,18 +46,21 @@ def are_pauses(fills: Array, whole: Prepared) -> bool:
     return shares.mean() > OFTEN and shares.min() > OFTEN / len(w)
 
 
-def find_extremes(trial: Trial, whole: Prepared, mildest: Array) -> Array:
+def find_extremes(trial: Trial, whole: Prepared, mildest: Array, has_spikes: bool) -> Array:
     """The wild candidates that belong to a source: as its spikes, or as what its heavy tail is bound to have.
 
     A verdict that is not one on each row covers only the `mildest` candidates, since it may hide a glitch.
+    `has_spikes` says that other candidates have proved to be signal.
     """
     rest, w = trial.rest, trial.fit.w
     floor = trial.is_floor
     is_mixed = _is_mixed(w[trial.is_source & ~floor], rest.axes)
     takes_most = 2 * np.count_nonzero(stretches(rest, whole) ** 2 > 1 / 4) < len(whole.axes.matrix)
     rows = _WildRows.of(trial)
-    if takes_most and not is_mixed:  # the rest is the noise of the sensors, and these rows are the data
-        return np.union1d(mildest, rows.decide(rows.recur(), mildest))
+    recur = rows.recur()
+    are_garbage = len(trial.candidates) > RECURRING * w.shape[1] and recur.mean() < SLIGHT
+    if takes_most and not (is_mixed or are_garbage):  # the rest is the sensors' noise, and these are the data
+        return np.union1d(mildest, rows.decide(recur, mildest))
 
     tail = _tail_lengths(rest)
     has_heavy_tail = tail.max() > rows.ordinary
@@ -68,7 +71,8 @@ def find_extremes(trial: Trial, whole: Prepared, mildest: Array) -> Array:
     # Where the sources reach all channels and vary, what reaches one or never varies is taken for a fault.
     in_one_channel = is_mixed & rows.lie_in_one_channel()
     are_faults = in_one_channel | (is_mixed and not takes_most and rows.are_alike())
-    is_signal = (rows.recur() | rows.build_up()) & ~are_faults
+    is_signal = (recur | rows.build_up()) & ~are_faults
+    is_signal |= recur & (has_spikes or rank_falls)
     is_signal |= (from_silence | rank_falls | are_beyond_trial) & ~in_one_channel
     is_signal |= rows.lie_along(w) & (has_heavy_tail or len(trial.candidates) >= RECURRING)
     if has_heavy_tail and _surprise(rows.lengths[~is_signal & ~are_faults], tail) < IMPLAUSIBLE:

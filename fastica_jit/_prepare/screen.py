@@ -33,7 +33,8 @@ def screened(whole: Prepared, fills: Array, prepare: Without) -> Prepared:
     """The `whole` less its outliers."""
     without = _remembering(whole, prepare)
     if not _leave_enough(without, fills, whole):
-        return _without_glitches(without, NO_ROWS)
+        is_at_rest = 2 * len(fills) > whole.n > len(fills)  # then whatever moves would pass for wild
+        return whole if is_at_rest else _without_glitches(without, NO_ROWS)
     rest = _without_glitches(without, fills)
     whole = without(np.setdiff1d(rest.outliers, fills))
     if _is_negligible(rest, whole) or not Trial.on(rest, fills).loses_a_source(whole):
@@ -49,12 +50,14 @@ def _without_glitches(without: Without, fills: Array) -> Prepared:
     while len(tiers) < MOST_TIERS and _leave_enough(without, tier := find_wild_rows(rest), rest):
         tiers.append(tier)
         rest = without(np.union1d(rest.outliers, tier))
+    has_spikes = False
     while tiers:
         trial, whole = Trial.on(rest, np.setdiff1d(rest.outliers, fills)), without(fills)
-        signal = find_extremes(trial, whole, tiers[-1])
+        signal = find_extremes(trial, whole, tiers[-1], has_spikes)
         if not len(signal) and trial.loses_a_source(whole):
             break
         del trial
+        has_spikes |= len(signal) > 0
         returning = signal if len(signal) else tiers[-1]
         tiers = [left for tier in tiers if len(left := np.setdiff1d(tier, returning))]
         rest = without(functools.reduce(np.union1d, tiers, fills))

@@ -8,6 +8,7 @@ import numpy as np
 from .._core.linalg import NEVER_ZERO, autocorrelation, one_in_each, polar, squared_lengths, unit_rows
 from .._core.rules import found_by_chance
 from .._core.types import Array
+from .._solvers.densities import CHANCE_ERRORS
 from .._solvers.rough import rough_default, rough_few
 from .._solvers.solution import Solution
 from .prepared import Prepared
@@ -46,9 +47,8 @@ class Trial:
         sample = _rows_at(candidates[_sampled(len(candidates), rest)], rest)
         generator, k = np.random.default_rng(0), len(rest.axes.matrix)
         if k <= MOST_SOURCES:
-            return cls(
-                rest, rough_default(rest.samples, rest.axes.random_start(generator)), candidates, sample
-            )
+            start = rest.axes.random_start(generator)
+            return cls(rest, rough_default(rest.samples, start), candidates, sample)
         white = unit_rows(sample @ rest.axes.matrix.T + NEVER_ZERO)
         near = np.resize(white, (FEW_SOURCES, k)).conj() + generator.standard_normal((FEW_SOURCES, k)) / k
         return cls(rest, rough_few(rest.samples, polar(near)), candidates, sample)
@@ -60,12 +60,10 @@ class Trial:
     @property
     def is_source(self) -> Array:
         """Where nothing is non-Gaussian, spectra may still tell sources apart."""
-        gaussian = (
-            self.fit.significance < found_by_chance(self.fit.w.shape[1])
-            if self.is_partial
-            else self.fit.gaussian
-        )
-        is_coloured = gaussian.all() and autocorrelation(self.fit.w @ self.rest.opening.T).max() > COLOURED
+        fit, opening = self.fit, self.rest.opening
+        gaussian = fit.significance < found_by_chance(fit.w.shape[1]) if self.is_partial else fit.gaussian
+        least = max(COLOURED, CHANCE_ERRORS / (len(opening) + 1) ** 0.5)
+        is_coloured = gaussian.all() and autocorrelation(fit.w @ opening.T).max() > least
         return ~gaussian | is_coloured
 
     @property
@@ -88,10 +86,9 @@ class Trial:
         """Whether a fit of the `whole`, which is the rest with the candidates, would."""
         rest = self.rest
         share = len(self.candidates) / whole.n
-        may_be_source = (
-            (self.fit.significance > FEATURELESS * rest.n**0.5) & ~self.is_floor & (not self.is_partial)
-        )
-        is_at_stake = self.is_source | may_be_source
+        is_at_stake = self.is_source
+        if not self.is_partial:
+            is_at_stake |= (self.fit.significance > FEATURELESS * rest.n**0.5) & ~self.is_floor
         if not is_at_stake.any():
             return False
         w = self.fit.w[is_at_stake]

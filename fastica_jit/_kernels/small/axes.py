@@ -20,7 +20,7 @@ LEAST_VARIANCE = 1e-12
 MOST_SWEEPS = 30
 ORTHOGONAL = 1e-10
 """A cosine. It sets how principal the axes are; they are white to rounding in any case."""
-FEWEST_SAMPLED, LONGEST_STRIDE = 256, 7
+FEWEST_SAMPLED, LONGEST_STRIDE = 512, 7
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 """2^64 over the golden ratio, for Knuth's multiplicative hash."""
 
