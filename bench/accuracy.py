@@ -96,6 +96,12 @@ def untidy_data():
     def stuck(rng, X):
         X[1000 : 1000 + rng.integers(16, 1500), 0] = -9999
 
+    def filled(rng, X):
+        X[rng.random(X.shape) < 0.01] = -9999
+
+    def settling(rng, X):
+        X[:30] += 1000 * np.exp(-np.arange(30) / 3)[:, None] * rng.normal(size=X.shape[1])
+
     def rate(estimate, draw, shape, spoil, runs):
         rng, failures = np.random.default_rng(SEED), 0
         for _ in range(runs):
@@ -115,19 +121,19 @@ def untidy_data():
         ("spikes, and a glitch", spikes, 4000, 6, glitches(1), 2000),
         ("Laplace and uniform, with 100 glitches", _ordinary, 4000, 6, glitches(100), 500),
         ("Laplace and uniform, with 16 to 1,500 stuck rows", _ordinary, 4000, 6, stuck, 500),
+        ("Laplace and uniform, with -9999 in 1% of the cells", _ordinary, 4000, 6, filled, 500),
+        ("Laplace and uniform, with an amplifier that settles", _ordinary, 4000, 6, settling, 500),
+        ("Poisson counts of mean 0.05", _counts(0.05), 1000, 3, glitches(0), 2000),
         ("on for 10 to 30% of the time", on_off, 4000, 6, glitches(0), 500),
-        (
-            "Poisson counts of mean 2",
-            lambda rng, shape: 1.0 * rng.poisson(2, shape),
-            4000,
-            6,
-            glitches(0),
-            500,
-        ),
+        ("Poisson counts of mean 2", _counts(2), 4000, 6, glitches(0), 500),
     ]:
         rates = [rate(ESTIMATORS[each], draw, (n, k), spoil, runs) for each in ('`"auto"`', "scikit-learn")]
         rows.append([name, f"{k} x {n:,}", f"{runs:,}", *rates])
     return table(["Sources", "Sources x samples", "runs", "fastica_jit", "scikit-learn"], rows)
+
+
+def _counts(mean):
+    return lambda rng, shape: 1.0 * rng.poisson(mean, shape)
 
 
 def _ordinary(rng, shape):

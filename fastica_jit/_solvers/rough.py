@@ -18,7 +18,8 @@ from .stages import FROM_AFAR, Solver
 START_TOL, START_STEPS = 1e-4, 60
 TRIAL_TOL, TRIAL_STEPS = 1e-5, 100
 """A trial's directions are compared to within a few degrees."""
-FEW_STEPS = 30
+FEW_STEPS = 20
+"""By then most of them have found a source, and real ones would crawl on for hundreds."""
 
 
 def rough_fastica(samples: Samples, start: Array) -> Solution:
