@@ -20,6 +20,8 @@ MOST_JUDGED = 256
 """So many rows vote for all."""
 SLIGHT = 0.1
 """Whatever else is allowed for, a row on a line has no more than this share of its length beside it."""
+HEAVY_TAIL_ERROR = 0.02
+"""The share that a trial may put beside a source when chance correlates the sources' extremes: 8 degrees."""
 ALIKE = 0.98
 """Rows are alike if their mean has this share of their length."""
 ORDINARY_SIGNAL, CROSSTALK = 10.0, 0.005
@@ -74,7 +76,8 @@ def find_extremes(trial: Trial, whole: Prepared, mildest: Array, has_spikes: boo
     is_signal = (recur | rows.build_up()) & ~are_faults
     is_signal |= recur & (has_spikes or rank_falls)
     is_signal |= (from_silence | rank_falls | are_beyond_trial) & ~in_one_channel
-    is_signal |= rows.lie_along(w) & (has_heavy_tail or len(trial.candidates) >= RECURRING)
+    least_error = HEAVY_TAIL_ERROR * (has_heavy_tail & ~are_faults)
+    is_signal |= rows.lie_along(w, least_error) & (has_heavy_tail or len(trial.candidates) >= RECURRING)
     if has_heavy_tail and _surprise(rows.lengths[~is_signal & ~are_faults], tail) < IMPLAUSIBLE:
         is_signal |= ~are_faults
     return rows.decide(is_signal, mildest)
@@ -118,9 +121,9 @@ class _WildRows:
         """How much of each may lie beside its source: as much as a row of the rest holds."""
         return np.minimum(self.trial.rest.samples.reach, SLIGHT * self.lengths)
 
-    def lie_along(self, w: Array) -> Array:
+    def lie_along(self, w: Array, least_error: Array) -> Array:
         along = np.abs(self.white[:, : w.shape[1]] @ w.T).max(axis=1) ** 2
-        error = min(ALLOWANCE * self.trial.errors.sum(), SLIGHT)
+        error = np.clip(ALLOWANCE * self.trial.errors.sum(), least_error, SLIGHT)
         return (1 - error) * self.lengths - along < self.slack
 
     def rise_from(self, floor: Array) -> Array:
