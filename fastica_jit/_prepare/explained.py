@@ -32,8 +32,8 @@ ONE_BURST = 3
 """Rows are a single event if last - first < ONE_BURST * count."""
 TAIL_ROWS = 32
 """Enough to tell the weight of a tail to within a fifth."""
-IMPLAUSIBLE = 8.0
-"""In nats: once in 3,000 data sets."""
+IMPLAUSIBLE, IMPOSSIBLE = 8.0, 14.0
+"""In nats: once in 3,000 data sets, and once in a million."""
 NEAR, OFTEN = 0.2, 0.35
 """In standard deviations, and as a share of the time. A Laplace source is that near its mode for 0.25."""
 PAUSE_ROWS = 2048
@@ -76,7 +76,8 @@ def find_extremes(trial: Trial, whole: Prepared, mildest: Array, has_spikes: boo
     is_signal = (recur | rows.build_up()) & ~are_faults
     is_signal |= recur & (has_spikes or rank_falls)
     is_signal |= (from_silence | rank_falls | are_beyond_trial) & ~in_one_channel
-    least_error = HEAVY_TAIL_ERROR * (has_heavy_tail & ~are_faults)
+    may_be_peaks = has_heavy_tail and _surprise(rows.lengths[~is_signal & ~are_faults], tail) < IMPOSSIBLE
+    least_error = HEAVY_TAIL_ERROR * (may_be_peaks & ~are_faults)
     is_signal |= rows.lie_along(w, least_error) & (has_heavy_tail or len(trial.candidates) >= RECURRING)
     if has_heavy_tail and _surprise(rows.lengths[~is_signal & ~are_faults], tail) < IMPLAUSIBLE:
         is_signal |= ~are_faults
