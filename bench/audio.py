@@ -20,6 +20,7 @@ from .report import table
 FRAME, HOP = 4096, 1024
 SET_UPS = (2, 2), (2, 3), (2, 4), (3, 3), (3, 4)
 REVERBERATIONS = 0.2, 0.25, 0.3, 0.35
+N_PAIRS, LEAST_ANGLE, BEHIND = 40, 25, 2.0
 FIRST_SEED = 1000
 """The defaults were chosen on lower ones."""
 
@@ -39,13 +40,14 @@ def theirs(method, **options):
 
 
 AUXIVA, ILRMA = "`separate`", '`separate(method="ilrma")`'
+GAUSSIAN = "the same, Gaussian model"
 CONTESTANTS = {
     AUXIVA: (functools.partial(separate, rate=rooms.RATE), None),
     ILRMA: (functools.partial(separate, rate=rooms.RATE, method="ilrma"), None),
     "`fastica`, which assumes no delays": (lambda X, k: fastica(X, k).transform(X), None),
     "pyroomacoustics' AuxIVA": (theirs(bss.auxiva), AUXIVA),
     "the same, 30 iterations": (theirs(bss.auxiva, n_iter=30), AUXIVA),
-    "the same, Gaussian model": (theirs(bss.auxiva, n_iter=30, model="gauss"), AUXIVA),
+    GAUSSIAN: (theirs(bss.auxiva, n_iter=30, model="gauss"), AUXIVA),
     "pyroomacoustics' ILRMA": (theirs(bss.ilrma), ILRMA),
     "pyroomacoustics' FastMNMF2": (theirs(bss.fastmnmf2), AUXIVA),
 }
@@ -80,6 +82,21 @@ def audio():
     return table(["Method", "Speech: mean gain", "worst", "time", "our speed-up", "Music: mean gain"], rows)
 
 
+def audio_office():
+    pairs = [(a, b) for a, b in itertools.permutations(range(-90, 91, 5), 2) if abs(a - b) >= LEAST_ANGLE]
+    drawn = np.random.default_rng(FIRST_SEED).choice(pairs, N_PAIRS, replace=False)
+    recordings = [rooms.office(rooms.voices(2), pair) for pair in drawn]
+    names = AUXIVA, ILRMA, "pyroomacoustics' AuxIVA", GAUSSIAN, "pyroomacoustics' ILRMA"
+    gains = {name: measured(CONTESTANTS[name][0], recordings)[1] for name in names}
+    rows = [
+        [name, f"{own.mean():.1f} dB", f"{own.min():.1f} dB", np.sum(own < gains[GAUSSIAN] - BEHIND)]
+        for name, own in gains.items()
+    ]
+    return table(
+        ["Method", "Office: mean gain", "worst", f"pairs over {BEHIND:g} dB behind the Gaussian model"], rows
+    )
+
+
 def audio_hour():
     X = rooms.record(rooms.voices(2), 2, 0.3, FIRST_SEED)[0]
     hour = np.tile((1000 * X).astype(np.int16), (3600 * rooms.RATE // len(X), 1))
@@ -89,4 +106,4 @@ def audio_hour():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    report.main([audio, audio_hour], __doc__)
+    report.main([audio, audio_office, audio_hour], __doc__)

@@ -1,8 +1,9 @@
-"""Recorded voices in simulated rooms, and how well they have been separated."""
+"""Recorded voices in simulated rooms and in a measured one, and how well they have been separated."""
 
 import fast_bss_eval
 import numpy as np
 import pyroomacoustics
+from scipy import signal
 from scipy.io import wavfile
 
 from .recordings import data_path
@@ -55,6 +56,16 @@ def record(sounds, n_microphones, reverberation, seed):
     room.add_microphone_array(places.T)
     heard = room.simulate(return_premix=True)[..., :LENGTH].T
     return heard.sum(axis=2), heard[:, 0]
+
+
+def office(sounds, bearings):
+    """The same at the ears of a dummy head in a measured office. Bearings are -90, -85, ... 90 degrees."""
+    with np.load(data_path("rooms/surrey_office.npz")) as measured:
+        responses = measured["responses"][[measured["degrees"].tolist().index(each) for each in bearings]]
+    alone = np.array([sound / sound.std() for sound in sounds])
+    heard = signal.fftconvolve(alone[:, None], responses, axes=2)[..., :LENGTH].T
+    X = heard.sum(axis=2)
+    return X + 0.001 * X.std() * np.random.default_rng(0).standard_normal(X.shape), heard[:, 0]
 
 
 def gain(X, alone, separated):

@@ -7,9 +7,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal, sparse
 
-from fastica_jit import ConvergenceWarning, fastica
-from fastica_jit.audio import _filters, _frames
+from fastica_jit import ConvergenceWarning, audio, fastica
+from fastica_jit.audio import _microphones
 from fastica_jit.audio import separate as separate_at
+from fastica_jit.audio._frames import Frames
 from testbed import rooms
 from testbed.mixtures import recovery
 
@@ -107,13 +108,13 @@ def test_stretches_workers_and_files_do_not_matter(monkeypatch, tmp_path):
     expected = separate(X, 2, workers=1)
     assert_array_equal(separate(X, 2, workers=3), expected)
     assert_allclose(separate(sparse.csr_array(X), 2), expected, atol=1e-3)
-    monkeypatch.setattr(_frames, "NUMBERS_AT_ONCE", 40_000)
+    monkeypatch.setattr(_microphones, "NUMBERS_AT_ONCE", 40_000)
     with h5py.File(tmp_path / "x.h5", "w") as file:
         assert_allclose(separate(file.create_dataset("x", data=X), 2), expected, atol=1e-3)
 
 
 def test_a_long_recording_needs_little_beyond_its_result(monkeypatch, capsys):
-    monkeypatch.setattr(_filters, "MOST_FRAMES", 100)
+    monkeypatch.setattr(audio, "MOST_FRAMES", 100)
     X, heard = delayed(3_000_000)
     X = X.astype(np.float32)
     separate(X[:80_000])
@@ -124,6 +125,34 @@ def test_a_long_recording_needs_little_beyond_its_result(monkeypatch, capsys):
     finally:
         tracemalloc.stop()
     assert recovery(heard, Y) > 0.99 and "passes" in capsys.readouterr().err
+
+
+def test_a_long_recording_is_transformed_once_and_its_fitted_frames_once_more(monkeypatch):
+    transformed, analyse = [], Frames._analyse
+    monkeypatch.setattr(Frames, "_analyse", lambda self, x: transformed.append(x.size) or analyse(self, x))
+    monkeypatch.setattr(audio, "MOST_FRAMES", 100)
+    X = delayed(3_000_000)[0]
+    separate(X)
+    assert 1 < sum(transformed) / (2 * X.size) < 1.25
+
+
+@pytest.mark.parametrize("lag", [0, 1600])
+def test_the_sources_at_any_microphone(lag):
+    X, heard = delayed()
+    at_second = np.roll(
+        np.column_stack([0.8 * np.roll(heard[:, 0], 5), X[:, 1] - 0.8 * np.roll(heard[:, 0], 5)]), lag, 0
+    )
+    X = np.column_stack([X[:, 0], 5 * at_second.sum(axis=1) + 3, np.full(len(X), 7), 2 * X[:, 0]])
+    everywhere = separate(X, 2, microphone="all")
+    assert everywhere.shape == (len(X), 2, 4)
+    assert_allclose(everywhere.sum(axis=1), X, atol=1e-10)
+    assert_allclose(everywhere[..., 0], separate(X, 2), atol=1e-10)
+    assert_allclose(everywhere[..., 3], 2 * everywhere[..., 0], atol=1e-4)
+    for number in 1, -2:
+        assert_allclose(everywhere[..., number], separate(X, 2, microphone=number), atol=1e-10)
+    order = np.corrcoef(heard.T, everywhere[..., 0].T)[:2, 2:].argmax(axis=1)
+    errors = everywhere[:, order, 1] - 1.5 - 5 * at_second
+    assert (errors.std(axis=0) < 0.2 * 5 * at_second.std(axis=0)).all()
 
 
 def test_it_warns_if_it_is_cut_short():
@@ -147,6 +176,9 @@ GOOD = delayed(9000)[0]
         (1j * GOOD, {}, TypeError, "complex"),
         ([GOOD, GOOD], {}, TypeError, "list of recordings"),
         (GOOD, {"rate": 0}, ValueError, "rate"),
+        (GOOD, {"microphone": 2}, ValueError, "from 0 to 1"),
+        (GOOD, {"microphone": "each"}, ValueError, "microphone='each'"),
+        (GOOD, {"microphone": True}, ValueError, "microphone=True"),
         (GOOD, {"method": "fastica"}, ValueError, "unknown"),
         (GOOD, {"memory": 10_000}, MemoryError, "needs about"),
     ],

@@ -8,9 +8,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastica_jit import ConvergenceWarning, load
 from fastica_jit._kernels.sets.numbers import LANES
+from fastica_jit._kernels.sets.wiener import SLOTS
 from fastica_jit._runtime.runtime import Runtime
+from fastica_jit.audio._images import _corrections
 from fastica_jit.audio._low_rank import LowRank
-from fastica_jit.methods import _stack, iva
+from fastica_jit.methods import _auxiliary, _stack, iva
 from fastica_jit.methods._auxiliary import DENSITIES, SharedLoudness, auxiliary_steps
 from fastica_jit.methods._stack import LEAST_POWER, Stack
 from testbed.records import assert_equal_records
@@ -50,8 +52,7 @@ def stacked(Z):
 
 def whitened(Z, noise_share=1e-3):
     """A stack, and its samples and floor as NumPy sees them."""
-    stack = stacked(Z)
-    matrices, _ = stack.whiten(noise_share)
+    stack, matrices, *_ = stacked(Z).whitened(noise_share, Z.shape[2], Z.shape[2])
     return stack, Z @ matrices.mT, stack.gather(stack.floor)
 
 
@@ -77,9 +78,41 @@ def test_whitening_and_the_pseudo_inverse(size, is_complex):
 
 
 @each_kind
+@pytest.mark.parametrize("size", SIZES[2:], ids=str)
+def test_whitening_on_the_principal_axes_of_some_channels(size, is_complex):
+    d, n, _, k = size
+    rng = np.random.default_rng(d)
+    patterns = np.eye(k, k + 3) + 0.1 * normal(rng, is_complex, d, k, k + 3)
+    X = normal(rng, is_complex, d, n, k) @ patterns + 1e-3 * normal(rng, is_complex, d, n, k + 3)
+    stack, matrices, inverse, _ = stacked(X).whitened(1e-9, k, k + 2)
+    axes = np.linalg.svd(X[..., :-1], full_matrices=False)[2][:, :k].conj()
+    assert not matrices[..., -1].any()
+    assert_allclose(matrices[..., :-1] @ adjoint(axes) @ axes, matrices[..., :-1], atol=1e-5)
+    assert_allclose(X @ matrices.mT @ inverse.mT, X, atol=0.02)
+    powers = stack.powers(stack.spread(np.tile(np.eye(k), (d, 1, 1))), np.zeros(stack.n_blocks, int))
+    assert_allclose(powers.of_samples.sum(axis=(0, 1, 3)), d * n, rtol=1e-4)
+
+
+@pytest.mark.parametrize("size", [(9, 5, 1, 1), (17, 33, 3, 2), (70, 12, 4, 4)], ids=str)
+@pytest.mark.parametrize("rest_say", [0.0, 1.0])
+def test_the_corrections_by_masks(size, rest_say):
+    d, n, m, k = size
+    rng = np.random.default_rng(d)
+    Z, W = normal(rng, True, d, n, m), normal(rng, True, d, k + 1, m)
+    Y = np.pad(Z @ W.mT, ((0, -d % SLOTS), (0, 0), (0, 0)))
+    slots = np.fft.ifft(Y.reshape(-1, SLOTS, n, k + 1), axis=1)
+    claims = np.abs(slots) ** 4 * np.r_[np.ones(k), rest_say]
+    masked = claims / claims.sum(axis=3, keepdims=True) * slots.sum(axis=3, keepdims=True)
+    errors = (np.fft.fft(masked, axis=1).reshape(Y.shape) - Y)[:d, :, :k]
+    assert_allclose(_corrections(stacked(Z), W, rest_say), errors.mT @ Z.conj() / n, atol=1e-4)
+
+
+@each_kind
 @pytest.mark.parametrize("size", SIZES, ids=str)
-@pytest.mark.parametrize("numbers_per_task", [100, 10**6])
-def test_a_step_is_the_published_one(size, is_complex, numbers_per_task, monkeypatch):
+@pytest.mark.parametrize(("numbers_per_task", "relaxation"), [(100, 1.0), (10**6, 1.0), (10**6, 1.6)])
+def test_a_step_is_the_published_one(size, is_complex, numbers_per_task, relaxation, monkeypatch):
+    monkeypatch.setattr(_auxiliary, "PLAIN_STEPS", 0)
+    monkeypatch.setattr(_auxiliary, "RELAXATION", relaxation)
     monkeypatch.setattr(_stack, "NUMBERS_PER_TASK", numbers_per_task)
     d, n, m, k = size
     rng = np.random.default_rng(d)
@@ -94,11 +127,13 @@ def test_a_step_is_the_published_one(size, is_complex, numbers_per_task, monkeyp
         for i in band:
             for j, weight in enumerate(weights.T):
                 V = (Z[i].T * weight) @ Z[i].conj() / n + weight.mean() * floor[i]
-                column = np.linalg.solve(V, np.linalg.pinv(W[i])[:, j])
+                pattern, earlier = np.linalg.pinv(W[i])[:, j], W[i, j].conj()
+                best = np.linalg.solve(V, pattern)
+                column = earlier + relaxation * (best / np.vdot(pattern, best) - earlier)
                 W[i, j] = column.conj() / np.sqrt(np.vdot(column, V @ column).real)
     assert_allclose(step.w, W, atol=2e-5 * np.abs(W).max())
     cosines = np.abs(np.vecdot(W, before)) / np.linalg.norm(W, axis=2) / np.linalg.norm(before, axis=2)
-    assert_allclose(step.turns, (1 - cosines**2).mean(axis=0) / 2, atol=1e-5)
+    assert_allclose(step.turns * relaxation**2, (1 - cosines**2).mean(axis=0) / 2, atol=1e-5)
 
 
 @pytest.mark.parametrize("size", [(32, 19, 2, 1), (48, 70, 3, 3)], ids=str)
@@ -168,6 +203,49 @@ def test_fewer_sources_than_channels(k, p, wanted, noise):
         result = iva(X + noise * np.random.default_rng(0).standard_normal(X.shape), wanted)
         assert result.unmixing.shape == (4, wanted or k, p)
         assert_separated(result, A)
+
+
+def with_fault(fault, X, rng):
+    X = X.copy()
+    match fault:
+        case "silence":
+            return np.concatenate(
+                [0.03 * rng.standard_normal((len(X), 10 * X.shape[1], X.shape[2])), X], axis=1
+            )
+        case "dropout":
+            X[:, 1000:2000, 1] = 0
+        case "burst":
+            X[:, 1000:1040] += 1000 * rng.standard_normal(X[:, :40].shape)
+        case "glitch in one set":
+            X[1, 1000] += 1e6 * rng.standard_normal(X.shape[2])
+    return X
+
+
+@each_kind
+@pytest.mark.parametrize("model", DENSITIES)
+@pytest.mark.parametrize("fault", ["silence", "dropout", "burst", "glitch in one set"])
+def test_silences_dropouts_and_bursts_do_not_decide(fault, model, is_complex):
+    for seed in range(3):
+        X, A = related(6, 5000, 3, is_complex, seed=seed)
+        X = with_fault(fault, X, np.random.default_rng(seed))
+        result = iva(X, model=model)
+        assert_separated(result, A)
+        sources = result.transform(X)
+        assert_allclose([sources.mean(axis=1) + 1, sources.std(axis=1)], 1, atol=1e-6)
+
+
+def test_a_rare_and_loud_source_is_no_burst():
+    X, A = related(4, 20_000, 3)
+    S = X @ np.linalg.inv(A).mT
+    S[..., 0] *= np.where(np.arange(20_000) % 2000 < 50, 50, 0.02)
+    assert_separated(iva(S @ A.mT), A)
+
+
+def test_most_steps_on_long_sets_are_made_on_subsamples():
+    X, A = related(3, 300_000, 5)
+    steps = []
+    assert_separated(iva(X, callback=steps.append), A, 0.999)
+    assert steps[-1].n_passes < 30
 
 
 @each_kind

@@ -1,6 +1,9 @@
 """Separate sounds that were recorded in a room, where each reaches the microphones with delays and echoes."""
 
 import math
+import numbers
+from contextlib import closing
+from typing import Any, Literal
 
 import numpy as np
 import scipy.fft
@@ -10,13 +13,17 @@ from .._backends.opening import opened_real
 from .._core import checks
 from .._core.recording import Recording
 from .._core.types import Array, Data
-from .._prepare.spread import Spread, measure
+from .._prepare.spread import measure
 from .._result.report import warn
+from .._runtime.blas import serial_blas
 from .._runtime.budget import Memory
 from .._runtime.runtime import Runtime
 from .._solvers.driver import Driver
-from ._filters import fit_filters, stack_of
+from ..methods._weights import draw
+from ._filters import SPARE_AXES, Separation, Spectra, fit
 from ._frames import Frames
+from ._output import add_sources, fill_last_with_the_rest
+from ._survey import TICKS_PER_HOP, Survey
 
 __all__ = ["separate"]
 
@@ -25,10 +32,10 @@ MOST_MICROPHONES, MOST_BASES = 16, 64
 FRAME_SECONDS = 0.256
 """A frame must hold most of the room's echo."""
 SHORTEST_FRAME_SECONDS, SHORTEST_HOP = 0.016, 16
-HOPS_PER_MICROPHONE, FEWEST_HOPS = 12, 48
+HOPS_PER_AXIS, FEWEST_HOPS = 12, 48
 """Each bin's filter is estimated from one number per hop. A shorter clip gets shorter frames."""
-REPEATED = 1e-7
-"""A microphone adds nothing if those before it explain all but this share of its variance."""
+FEWEST_FRAMES, MOST_FRAMES = 24, 1024
+"""Bounds on those that are fitted. The most are two minutes, so the fit does not grow with the recording."""
 
 
 def separate(
@@ -36,10 +43,11 @@ def separate(
     n_sources: int | None = None,
     *,
     rate: float,
+    microphone: int | Literal["all"] | None = None,
     method: str = "auxiva",
     frame_seconds: float | None = None,
     n_bases: int = 4,
-    tol: float = 5e-5,
+    tol: float = 2e-4,
     max_iter: int = 200,
     workers: int | None = None,
     memory: Memory = None,
@@ -55,6 +63,8 @@ def separate(
         At most, and by default, the number of microphones. Spare microphones improve the separation.
     rate : float
         Samples per second.
+    microphone : int or "all", optional
+        The column at which the sources are to be heard. By default it is the first that is live.
     method : {"auxiva", "ilrma"}
         Independent vector analysis, which suits speech; or that with a low-rank spectrogram for each
         source, which suits music.
@@ -70,10 +80,11 @@ def separate(
 
     Returns
     -------
-    ndarray of shape (n_samples, n_sources)
-        Each source as the first microphone heard it, loudest first, in X's units; float32 if X is, and
-        otherwise float64. With as many sources as microphones they add up to that microphone.
-        Dead and repeated microphones do not count, and sources that there is then no room for are silent.
+    ndarray of shape (n_samples, n_sources), or (n_samples, n_sources, n_microphones) for "all"
+        Each source as that microphone heard it, in X's units; float32 if X is, and otherwise float64. They
+        are sorted by their loudness at the first live microphone. With as many sources as microphones they
+        add up to the one at which they are heard. Sources that dead or repeated ones leave no room for are
+        silent.
 
     Examples
     --------
@@ -84,6 +95,8 @@ def separate(
     >>> sources = separate(X, rate=16_000)
     >>> bool(np.corrcoef(sources[:, 0], S[:, 0])[0, 1] > 0.95), np.allclose(sources.sum(axis=1), X[:, 0])
     (True, True)
+    >>> separate(X, rate=16_000, microphone="all").shape
+    (80000, 2, 2)
     """
     checks.choice("method", method, METHODS)
     checks.within_limit("separate", "bases", checks.count("n_bases", n_bases), MOST_BASES, "Lower n_bases.")
@@ -93,32 +106,58 @@ def separate(
         raise TypeError("X is a list of recordings. Separate each, or join those that share a set-up.")
     runtime = Runtime(workers, memory, progress)
     driver = Driver(tol, max_iter, progress=runtime.progress)
-    with opened_real(X, runtime) as recording:
+    with opened_real(X, runtime) as recording, serial_blas(), closing(runtime.progress):
         n_sources = _checked_count(n_sources, recording)
-        hop = _hop_for(recording, rate, frame_seconds)
+        wanted = _checked_microphones(microphone, recording)
+        hop = _hop_for(recording, n_sources, rate, frame_seconds)
+        shape = len(wanted) or 1, n_sources, recording.n_rows
         dtype = np.dtype(np.float32 if recording.dtype == np.float32 else np.float64)
-        runtime.budget.reserve(recording.n_rows * n_sources * dtype.itemsize, "Holding the sources", "result")
+        runtime.budget.reserve(math.prod(shape) * dtype.itemsize, "Holding the sources", "result")
         spread = measure(recording)
         if spread.n < recording.n_rows:
             raise ValueError("X has masked samples. Fill them, with zeros if they are silent.")
-        useful = _useful_microphones(spread)
-        reference = useful[0] if len(useful) else 0
-        sources = np.zeros((n_sources, recording.n_rows), dtype)
-        n_found = min(n_sources, len(useful))
-        are_complete = n_found == len(useful)
-        if len(useful) > 1:
-            frames = Frames(recording, hop, useful, spread.mean[useful], spread.deviation[useful])
-            stack = stack_of(frames, len(useful), runtime)
-            bases = n_bases if method == "ilrma" else None
-            filters, is_settled = fit_filters(stack, n_found, rate / (2 * hop), bases, driver)
-            if not is_settled:
-                warn(f"The separation did not converge in {driver.n_iter} steps. Raise max_iter.")
-            _apply(filters[: n_found - are_complete], frames, spread.deviation[reference], sources)
-        n_sounding = max(n_found, 1)
-        sources[:n_sounding] += spread.mean[reference] / n_sounding
+        survey = Survey.of(recording, spread, hop, rate)
+        distinct = survey.microphones.columns
+        columns = np.array(wanted or distinct[:1].tolist() or [0])
+        n_found = min(n_sources, len(distinct))
+        are_complete = n_found == len(distinct)
+        images = np.zeros(shape, dtype)
+        sounding = images[:, : max(n_found, 1)]
+        sounding += survey.spread.mean[columns, None, None] / sounding.shape[1]
+        if len(distinct) > 1:
+            frames = Frames(survey.microphones)
+            separation = _fit(survey, frames, n_found, rate, n_bases if method == "ilrma" else None, driver)
+            add_sources(images[:, : n_found - are_complete], columns, survey, frames, separation)
         if are_complete:
-            _fill_last_with_the_rest(recording, reference, sources[:n_sounding])
-    return sources.T
+            fill_last_with_the_rest(sounding, columns, recording)
+    return images.T if isinstance(microphone, str) else images[0].T
+
+
+def _fit(
+    survey: Survey, frames: Frames, n_sources: int, rate: float, n_bases: int | None, driver: Driver
+) -> Separation:
+    n_sought = max(n_sources, 2)  # one alone would have no order to keep
+    n_used = max(n_sought, survey.n_reliable)
+    gains, shares = survey.weights(n_used)
+    stacks = frames.stacks(draw(shares, FEWEST_FRAMES, MOST_FRAMES), gains)
+    short, long = (Spectra.of(stack, n_used, n_sought, rate) for stack in stacks)
+    separation = fit(short, long, n_sought, n_bases, driver)
+    if not separation.is_settled:
+        warn(f"The separation did not converge in {driver.n_iter} steps. Raise max_iter.")
+    return separation
+
+
+def _checked_microphones(microphone: Any, recording: Recording) -> list[int]:
+    """The columns that were asked for."""
+    p = recording.n_columns
+    if microphone is None:
+        return []
+    if isinstance(microphone, str) and microphone == "all":
+        return list(range(p))
+    is_whole = isinstance(microphone, numbers.Integral) and not isinstance(microphone, bool)
+    if not (is_whole and -p <= microphone < p):
+        raise ValueError(f'microphone={microphone!r}: pass a column\'s number, from 0 to {p - 1}, or "all".')
+    return [int(microphone) % p]
 
 
 def _checked_count(n_sources: int | None, recording: Recording) -> int:
@@ -131,9 +170,9 @@ def _checked_count(n_sources: int | None, recording: Recording) -> int:
     return count
 
 
-def _hop_for(recording: Recording, rate: float, frame_seconds: float | None) -> int:
+def _hop_for(recording: Recording, n_sources: int, rate: float, frame_seconds: float | None) -> int:
     """Half a frame, in samples, at which the transform is quick."""
-    n_hops = max(FEWEST_HOPS, HOPS_PER_MICROPHONE * recording.n_columns)
+    n_hops = max(FEWEST_HOPS, HOPS_PER_AXIS * min(n_sources + SPARE_AXES, recording.n_columns))
     shortest = SHORTEST_FRAME_SECONDS
     if frame_seconds is None:
         frame_seconds = min(FRAME_SECONDS, max(shortest, 2 * recording.n_rows / n_hops / rate))
@@ -146,32 +185,5 @@ def _hop_for(recording: Recording, rate: float, frame_seconds: float | None) -> 
             f"X is too short: it has {recording.n_rows:,} samples, but frames of {shortest:g} s need "
             f"{needed:,} ({needed / rate:.2g} s). A good separation needs several seconds."
         )
-    return scipy.fft.next_fast_len(max(round(frame_seconds * rate / 2), SHORTEST_HOP), real=True)
-
-
-def _useful_microphones(spread: Spread) -> Array:
-    """Those that are neither dead nor a sum of earlier ones."""
-    unexplained, useful = spread.correlation.copy(), []
-    for number in range(len(unexplained)):
-        if (variance := unexplained[number, number]) > REPEATED:
-            useful.append(number)
-            unexplained -= np.outer(unexplained[number], unexplained[number]) / variance
-    return np.array(useful, int)
-
-
-def _apply(filters: Array, frames: Frames, level: float, sources: Array) -> None:
-    for first, spectra in frames.stretches():
-        images = filters[:, 0, None] * spectra[0]
-        for microphone in range(1, len(spectra)):
-            images += filters[:, microphone, None] * spectra[microphone]
-        waves = frames.synthesize(images)
-        target = sources[: len(waves), first * frames.hop :][:, : waves.shape[1]]
-        np.multiply(waves[:, : target.shape[1]], level, out=target)
-
-
-def _fill_last_with_the_rest(recording: Recording, reference: int, sources: Array) -> None:
-    """That saves a transform, and makes the sum exact."""
-    for rows in recording.runtime.batches(range(recording.n_rows), recording.n_columns):
-        heard = recording.take_stretch(rows.start, rows.stop)[:, reference]
-        span = slice(rows.start, rows.stop)
-        sources[-1, span] = heard - sources[:-1, span].sum(axis=0)
+    hop = max(frame_seconds * rate / 2, SHORTEST_HOP)
+    return TICKS_PER_HOP * scipy.fft.next_fast_len(round(hop / TICKS_PER_HOP), real=True)

@@ -1,22 +1,22 @@
-"""From the spectra of the microphones to a filter for each source and frequency."""
+"""From the spectra of the microphones to a filter for each source and frequency.
+
+Short frames come first. They are many, and each of their bins spans a voice's changes of pitch, so the
+sources soon fall into one order. Long frames start from there, and take out the echoes.
+"""
+
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from .._core.types import Array
 from .._kernels.sets.numbers import LANES, Numbers
-from .._runtime.runtime import Runtime
 from .._solvers.driver import Driver
 from ..methods._auxiliary import GAUSS, SharedLoudness, auxiliary_steps
 from ..methods._stack import Stack, times
-from ._frames import Frames
+from ._images import images_at, leaves_an_echo
 from ._low_rank import LowRank
+from ._order import put_in_one_order
 
-SILENCE = 1e-5
-"""Frames with less of the mean energy say nothing of the room, but would get the greatest weights."""
-RUMBLE = 1 / 64
-"""So large a share of the lowest bins does not count for that: silence may lie off the mean."""
-MOST_FRAMES = 1024
-"""Over two minutes of sound, so that the fit's time and memory do not grow with the recording."""
 NOISE_SHARE = 2e-6
 """White noise that the model adds, so that empty bins are not amplified."""
 AUDIBLE = 10.0
@@ -25,74 +25,73 @@ HIGHEST_LEADING = 8000.0
 """In Hz. Higher bins hold more noise than voice."""
 BAND_RANGE, N_BANDS = (200.0, 8750.0), 3
 """Bands divide that range evenly by pitch: three of them at 700 and 2,500 Hz."""
-ROUGH_TOL = 3e-4
-"""A turn by which the bins have agreed on an order of the sources."""
+ROUGH_TOL = 1e-3
+"""A turn by which the sources are apart."""
+SPARE_AXES = 1
+"""Principal axes beyond the sources, for a noise. With more, a voice's echo passes for another source."""
 
 
-def stack_of(frames: Frames, n_microphones: int, runtime: Runtime) -> Stack:
-    """Of the frames that are not silent, or of some from all over a long recording."""
-    energies = np.empty(frames.count)
-    for first, spectra in frames.stretches():
-        sound = spectra[..., int(RUMBLE * frames.hop) :]
-        energies[first : first + spectra.shape[1]] = np.vecdot(sound, sound).real.sum(axis=0)
-    chosen = np.flatnonzero(energies > SILENCE * energies.mean())
-    if len(chosen) > MOST_FRAMES:
-        chosen = chosen[np.linspace(0, len(chosen) - 1, MOST_FRAMES).astype(int)]
-    stack = Stack((frames.hop + 1, len(chosen), n_microphones), True, runtime)
-    for first, spectra in frames.stretches():
-        low, high = chosen.searchsorted([first, first + spectra.shape[1]])
-        is_whole = high - low == spectra.shape[1]
-        stack.fill((spectra if is_whole else spectra[:, chosen[low:high] - first]).T, first_sample=low)
-    return stack
+class Spectra(NamedTuple):
+    """The white frames of one length."""
+
+    stack: Stack
+    whitening: Array
+    """(bins, axes, microphones)."""
+    microphones: Array
+    """(bins, microphones, axes): each of them in white coordinates."""
+    bin_width: float
+    n_leading: int
+    """The bins up to the highest that holds a voice."""
+
+    @classmethod
+    def of(cls, frames: Stack, n_used: int, n_sources: int, rate: float) -> Self:
+        white = frames.whitened(NOISE_SHARE, min(n_sources + SPARE_AXES, n_used), n_used)
+        bin_width = rate / (2 * (frames.n_sets - 1))
+        highest = min(np.flatnonzero(white.powers > AUDIBLE)[-1], round(HIGHEST_LEADING / bin_width))
+        return cls(white.stack, white.matrix, white.inverse, bin_width, highest + 1)
+
+    def start(self, filters: Array) -> Numbers:
+        """From filters on the microphones, for any number of bins."""
+        nearest = np.linspace(0.5, len(filters) - 0.5, self.stack.n_sets).astype(int)
+        w = times(filters[nearest], self.microphones)
+        return self.stack.spread(w / np.linalg.norm(w, axis=2, keepdims=True))
+
+    def edges(self, n_bands: int) -> list[int]:
+        """In blocks of the stack."""
+        frequencies = np.geomspace(*BAND_RANGE, n_bands + 1)[1:-1]
+        return [max(1, round(each / self.bin_width / LANES)) for each in frequencies]
+
+    def bands(self) -> SharedLoudness:
+        """A voice's vowels and consonants are loud at different times. Bins above it are a band too."""
+        treble = max(1, round(self.n_leading / LANES))
+        last_edge = [treble] if treble < self.stack.n_blocks - 1 else []
+        return SharedLoudness(self.stack, GAUSS, self.edges(N_BANDS) + last_edge)
 
 
-def fit_filters(
-    stack: Stack, n_sources: int, bin_width: float, n_bases: int | None, driver: Driver
-) -> tuple[Array, bool]:
-    """Filters (sources, microphones, bins) that give each source at the first microphone, loudest first.
+class Separation(NamedTuple):
+    spectra: Spectra
+    w: Numbers
+    is_settled: bool
 
-    One loudness for all bins puts the sources in one order throughout. But a voice's vowels and consonants
-    are loud at different times, so the fit then goes on with a loudness for each band, or with `n_bases`.
-    """
-
-    def block_at(frequency: float) -> int:
-        return max(1, round(frequency / bin_width / LANES))
-
-    def band_edges(count: int) -> list[int]:
-        return [block_at(edge) for edge in np.geomspace(*BAND_RANGE, count + 1)[1:-1]]
-
-    whitening, powers = stack.whiten(NOISE_SHARE)
-    channels = stack.gather(stack.pseudo_inverse(stack.spread(whitening)))
-    w = stack.spread(channels[:, :n_sources] / np.linalg.norm(channels[:, :n_sources], axis=2, keepdims=True))
-    highest = np.flatnonzero(powers > AUDIBLE)[-1] * bin_width
-    treble = block_at(min(highest, HIGHEST_LEADING))
-    last_edge = [treble] if treble < stack.n_blocks - 1 else []
-
-    whole = SharedLoudness(stack, GAUSS, last_edge, is_led=True)
-    driver.run(auxiliary_steps(stack, whole, w), tol=max(ROUGH_TOL, driver.tol))
-    is_settled = False
-    if driver.may_go_on:
-        banded = SharedLoudness(stack, GAUSS, band_edges(N_BANDS) + last_edge)
-        model = banded if n_bases is None else LowRank(stack, w, band_edges(n_bases))
-        is_settled = not driver.run(auxiliary_steps(stack, model, w)).unsettled.any()
-    return _projected_back(stack, w, whitening, channels[:, :1]), is_settled
+    def filters(self, microphones: Array, n_sources: int) -> list[Array]:
+        """For each of these, filters (sources, microphones, bins). The loudest at microphone 0 lead."""
+        stack, whitening, rows, *_ = self.spectra
+        with_echo = leaves_an_echo(rows[:, :1], stack, self.w)
+        images = {i: images_at(rows[:, i, None], stack, self.w, with_echo) for i in {0, *microphones}}
+        loudest = np.argsort(-np.sum(np.abs(images[0]) ** 2, axis=(0, 2)), kind="stable")[:n_sources]
+        filters = (times(images[i][:, loudest], whitening) for i in microphones)
+        return [each.transpose(1, 2, 0).astype(np.complex64, order="C") for each in filters]
 
 
-def _projected_back(stack: Stack, w: Numbers, whitening: Array, reference: Array) -> Array:
-    """Each source times its share in the `reference`, which is a microphone in white coordinates."""
-    gains = times(reference, stack.gather(stack.pseudo_inverse(w))).mT
-    images = _without_cancellation(gains * stack.gather(w), reference)
-    order = np.argsort(-(np.abs(images) ** 2).sum(axis=(0, 2)), kind="stable")
-    return times(images, whitening).transpose(1, 2, 0)[order].astype(np.complex64, order="C")
-
-
-def _without_cancellation(images: Array, reference: Array) -> Array:
-    """Where a bin has nothing to separate, as under a steady tone, its sources may be huge and opposite.
-
-    They are drawn together there, which keeps their sum. Unrelated sources differ by less than the reference.
-    """
-    middle = images.mean(axis=1, keepdims=True)
-    spread, limit = (
-        np.linalg.norm(each, axis=(1, 2), keepdims=True) for each in (images - middle, reference)
-    )
-    return middle + (images - middle) * (limit / np.maximum(spread, limit))
+def fit(short: Spectra, long: Spectra, n_sources: int, n_bases: int | None, driver: Driver) -> Separation:
+    """With `n_bases`, the long frames have ILRMA's model."""
+    w = short.start(np.eye(n_sources, short.microphones.shape[1])[None])
+    steps = auxiliary_steps(short.stack, short.bands(), w)
+    driver.run(steps, tol=max(ROUGH_TOL, driver.tol), most_steps=driver.max_iter // 2)
+    put_in_one_order(short.stack, w, short.bin_width)
+    w = long.start(times(short.stack.gather(w), short.whitening))
+    if not driver.may_go_on:
+        return Separation(long, w, False)
+    model = long.bands() if n_bases is None else LowRank(long.stack, w, long.edges(n_bases))
+    solution = driver.run(auxiliary_steps(long.stack, model, w))
+    return Separation(long, w, not solution.unsettled.any())

@@ -13,7 +13,7 @@ from .._backends.mapping import Columns, check_labels
 from .._backends.problems import names_of_each
 from .._core import checks
 from .._core.labels import Labels, component_names
-from .._core.linalg import leading_signs, phases
+from .._core.linalg import leading_signs, one_in_each, phases
 from .._core.types import Array, Data, Sign
 from .._result.archive import Saveable
 from .._result.report import warn
@@ -22,12 +22,16 @@ from .._runtime.budget import Memory
 from .._runtime.runtime import Runtime
 from .._solvers.densities import CHANCE_ERRORS
 from .._solvers.driver import Callback, Driver
+from .._solvers.subsamples import FEWEST_ROWS, GROWTH, ROWS_PER_COLUMN
 from ._auxiliary import DENSITIES, Density, SharedLoudness, auxiliary_steps
-from ._sets import SetAxes, Sets, check_finite, masked_rows, principal_axes, sets_of
+from ._set_weights import weighed_samples
+from ._sets import SetAxes, Sets, check_finite, check_room, masked_rows, principal_axes, sets_of
 from ._stack import LEAST_POWER, Stack
 
 ROUGH_TOL, ROUGH_STEPS = 1e-4, 50
 """By then the sources are apart in each set, though perhaps in another order."""
+SUBSAMPLE_TOL = 1e-2
+"""Over the number of its samples: well within its own error."""
 LEAST_GAIN = 1e-6
 """Of the loss per set. Less may be rounding."""
 BYTES_PER_POOLED_VALUE = 64
@@ -142,51 +146,70 @@ def iva(
     driver = Driver(tol, max_iter, callback, runtime.progress)
     sets = Sets(X, runtime)
     checks.sign_suits(sign, sets.is_complex)
-    d, n, _ = sets.shape
-    runtime.progress.rows_per_pass = n
+    check_room(sets, n_components)
+    runtime.progress.rows_per_pass = sets.shape[1]
     with serial_blas(), closing(runtime.progress):
-        axes = principal_axes(sets, n_components)
-        m = axes.matrix.shape[1]
-        runtime.budget.reserve(BYTES_PER_POOLED_VALUE * n * m, "Comparing the sets", "order")
-        stack = Stack((d, n, m), sets.is_complex, runtime)
-        for span, white in axes.white(sets):
-            stack.fill(white, span.start)
-        stack.set_floor(axes.is_missing[..., None] * np.eye(m))
-        w, converged = _solve(stack, sets, axes, DENSITIES[model], driver)
-        unmixing, mixing = _arranged(w, axes, sets, sign)
+        weighed = weighed_samples(sets)
+        axes = principal_axes(weighed, n_components)
+        n_bytes = BYTES_PER_POOLED_VALUE * sets.shape[1] * axes.matrix.shape[1]
+        runtime.budget.reserve(n_bytes, "Comparing the sets", "order")
+        w, converged = _solve(weighed, axes, DENSITIES[model], driver)
+        unmixing, mixing, mean = _arranged(w, axes, sets, sign)
     if not converged and not driver.was_stopped:
         warn(f"IVA did not converge in {driver.n_iter} steps. Raise max_iter.")
     names = names_of_each(X)
     labels = names if any(names) else None, column_dimension(X)
-    return IVAResult(unmixing, mixing, axes.mean, converged, driver.n_iter, driver.course.history, *labels)
+    return IVAResult(unmixing, mixing, mean, converged, driver.n_iter, driver.course.history, *labels)
 
 
-def _solve(stack: Stack, sets: Sets, axes: SetAxes, density: Density, driver: Driver) -> tuple[Array, bool]:
-    """The filters for the white sets, and whether they have converged."""
-    model = SharedLoudness(stack, density)
+def _solve(sets: Sets, axes: SetAxes, density: Density, driver: Driver) -> tuple[Array, bool]:
+    """The filters for the white sets, and whether they have converged. Most steps are made on subsamples."""
 
-    def run(start: Array, **options: Any) -> tuple[Array, bool]:
+    def run(stack: Stack, start: Array, **options: Any) -> tuple[Array, bool]:
         if not driver.may_go_on:
             return start, False
         w = stack.spread(start)
-        solution = driver.run(auxiliary_steps(stack, model, w, driver.is_watched), **options)
+        steps = auxiliary_steps(stack, SharedLoudness(stack, density), w, driver.is_watched)
+        solution = driver.run(steps, **options)
         return stack.gather(w), not solution.unsettled.any()
 
-    # All axes at first: with fewer, each set might settle on other sources.
-    rough, _ = run(axes.start(), tol=max(ROUGH_TOL, driver.tol), most_steps=ROUGH_STEPS)
-    w, powers = _in_one_order(rough, sets, axes, density)
-    clearest = np.argsort(density.energy(powers).mean(axis=0))[: axes.n_components]
-    w = w[:, np.sort(clearest)]
-    while True:
-        found, is_settled = run(w)
-        if not is_settled:
-            return found, False
-        w, powers = _in_one_order(found, sets, axes, density)
-        if w is found:
-            break
-    if stack.n_channels > 1 and _are_steady(powers, stack.n_sets * (1 + sets.is_complex)):
+    ladder = _ladder(sets, axes.matrix.shape[1])
+    for rung in ladder:
+        stack = _white_stack(rung, axes)
+        if rung is ladder[0]:  # all axes at first: with fewer, each set might settle on other sources
+            w, _ = run(stack, axes.start(), tol=max(ROUGH_TOL, driver.tol), most_steps=ROUGH_STEPS)
+            w, powers = _in_one_order(w, rung, axes, density)
+            clearest = np.argsort(density.energy(powers).mean(axis=0))[: axes.n_components]
+            w = w[:, np.sort(clearest)]
+        tol = driver.tol if rung is sets else max(driver.tol, SUBSAMPLE_TOL / stack.n_samples)
+        most_steps = driver.max_iter if rung is sets else driver.max_iter // 4
+        while True:
+            found, is_settled = run(stack, w, tol=tol, most_steps=most_steps)
+            w, powers = _in_one_order(found, rung, axes, density) if is_settled else (found, powers)
+            if w is found:
+                break
+        del stack  # the budget has room for one
+    n_squares = sets.shape[0] * (1 + sets.is_complex)
+    if is_settled and w.shape[2] > 1 and _are_steady(powers, n_squares):
         warn("No component's loudness varies more than Gaussian noise's, so IVA cannot separate them.")
-    return w, True
+    return w, is_settled
+
+
+def _ladder(sets: Sets, n_axes: int) -> list[Sets]:
+    """Growing subsamples, and then all samples."""
+    ladder, n = [sets], sets.shape[1]
+    while n // GROWTH ** len(ladder) >= max(FEWEST_ROWS, ROWS_PER_COLUMN * n_axes):
+        ladder.insert(0, sets.only(one_in_each(GROWTH ** len(ladder), n)))
+    return ladder
+
+
+def _white_stack(sets: Sets, axes: SetAxes) -> Stack:
+    d, m, _ = axes.matrix.shape
+    stack = Stack((d, sets.shape[1], m), sets.is_complex, sets.runtime)
+    for span, white in axes.sources(sets, np.eye(m)[None].repeat(d, axis=0)):
+        stack.fill(white.mT, span.start)
+    stack.set_floor(axes.is_missing[..., None] * np.eye(m))
+    return stack
 
 
 def _are_steady(powers: Array, n_squares: int) -> bool:
@@ -202,44 +225,45 @@ def _in_one_order(w: Array, sets: Sets, axes: SetAxes, density: Density) -> tupl
     Steps cannot swap two sources that are apart already. Also gives their mean powers over the sets.
     """
     orders = np.empty(w.shape[:2], int)
-    loudness, powers, paired_powers = np.zeros((3, sets.shape[1], w.shape[1]))
-    for span, white in axes.white(sets):
-        sizes = np.abs(white @ w[span].mT)
-        powers += (sizes**2).sum(axis=0)
-        for order, size in zip(orders[span], sizes):
-            order[:] = linear_sum_assignment(loudness.T @ size, maximize=True)[1]
-            paired = size[:, order]
-            loudness += paired - paired.mean(axis=0)
-            paired_powers += paired**2
-    before, after = (each / len(w) + LEAST_POWER for each in (powers, paired_powers))
-    gain = (density.energy(before) - density.energy(after)).sum(axis=1).mean()
+    loudness, powers, paired_powers = np.zeros((3, w.shape[1], sets.shape[1]))
+    for span, sources in axes.sources(sets, w):
+        for order, sizes in zip(orders[span], np.abs(sources)):
+            squares = sizes**2
+            sizes -= sizes.mean(axis=1, keepdims=True)
+            order[:] = linear_sum_assignment(loudness @ sizes.T, maximize=True)[1]
+            powers += squares
+            for row, paired in enumerate(order):
+                loudness[row] += sizes[paired]
+                paired_powers[row] += squares[paired]
+    before, after = (each.T / len(w) + LEAST_POWER for each in (powers, paired_powers))
+    gain = (density.energy(before) - density.energy(after)).sum() / sets.shape[1]
     return (np.take_along_axis(w, orders[..., None], axis=1), after) if gain > LEAST_GAIN else (w, before)
 
 
-def _arranged(w: Array, axes: SetAxes, sets: Sets, sign: Sign) -> tuple[Array, Array]:
-    """The unmixing and the mixing, with their scales, order and signs."""
-    w = w / np.linalg.norm(w, axis=2, keepdims=True)
-    mixing = axes.inverse @ np.linalg.pinv(w)
-    order = np.argsort(-(np.abs(mixing / axes.scale[..., None]) ** 2).sum(axis=(0, 1)), kind="stable")
-    w, mixing = w[:, order], mixing[..., order]
+def _arranged(w: Array, axes: SetAxes, sets: Sets, sign: Sign) -> tuple[Array, Array, Array]:
+    """The unmixing, the mixing and the mean. Scales, order and signs go by all samples, at full weight."""
+    unmixing, mixing, mean = w @ axes.matrix, axes.inverse @ np.linalg.pinv(w), axes.mean.copy()
+    variances = np.sum(np.abs(w) ** 2 * axes.is_missing[:, None], axis=2)
+    leanings = np.ones(variances.shape)
+    for number, some in sets.batches():
+        span = slice(number, number + len(some))
+        centred = some - axes.mean[span, None]
+        offsets = np.ones(sets.shape[1]) @ centred / sets.shape[1]
+        sources = unmixing[span] @ centred.mT - unmixing[span] @ offsets[..., None]
+        if not number:
+            first = sources[0]
+        mean[span] += offsets
+        variances[span] += np.vecdot(sources, sources).real / sets.shape[1]
+        if not sets.is_complex:
+            leanings[span] = np.vecdot(sources, sources**2 if sign == "skew" else first)
+    deviations = np.sqrt(variances)
+    unmixing, mixing = unmixing / deviations[..., None], mixing * deviations[:, None]
     d, p, k = mixing.shape
     signs = leading_signs(mixing.transpose(1, 0, 2).reshape(p, d * k)).reshape(d, k)
-    if sign == "skew":
-        sources = (white @ w[span].mT for span, white in axes.white(sets))
-        signs = phases(np.concatenate([(each**3).sum(axis=1) for each in sources]))
-    elif not sets.is_complex:
-        signs = signs[0] * phases(_covariances_with_the_first(w, axes, sets))
-    return w @ axes.matrix * signs.conj()[..., None], mixing * signs[:, None]
-
-
-def _covariances_with_the_first(w: Array, axes: SetAxes, sets: Sets) -> Array:
-    covariances = np.empty(w.shape[:2])
-    for span, white in axes.white(sets):
-        sources = white @ w[span].mT
-        if not span.start:
-            first = sources[0]
-        covariances[span] = np.vecdot(sources.mT, first.T)
-    return covariances
+    if not sets.is_complex:
+        signs = phases(leanings) * (1 if sign == "skew" else signs[0])
+    order = np.argsort(-(np.abs(mixing / axes.scale[..., None]) ** 2).sum(axis=(0, 1)), kind="stable")
+    return (unmixing * signs.conj()[..., None])[:, order], (mixing * signs[:, None])[..., order], mean
 
 
 def _matching(X: Data, names: Sequence[Labels], width: int, name: str) -> tuple[Array, Array]:

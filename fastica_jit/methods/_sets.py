@@ -1,7 +1,8 @@
 """Several data sets of one shape: reading, checking and whitening them."""
 
+import copy
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -38,7 +39,7 @@ class Sets:
         checks.within_limit("iva", "channels", p, MOST_CHANNELS, "Reduce each set by PCA first.")
         self._kept = np.flatnonzero(~masked_rows(self._sets).any(axis=0))
         """A sample that is masked in one set is left out of all."""
-        self._has_all = len(self._kept) == n
+        self._centres = self._gains = np.empty(0)
         if len(self._kept) <= p:
             raise ValueError(f"Only {len(self._kept):,} samples of X are masked in no set. That is too few.")
         self.shape = len(self._sets), len(self._kept), p
@@ -52,10 +53,27 @@ class Sets:
         """The number of the first set, and the sets in double precision."""
         d, n, p = self.shape
         for some in self.runtime.batches(range(d), 2 * n * p):
-            values = np.asarray(self._sets[some.start : some.stop], complex if self.is_complex else float)
-            values = values if self._has_all else values[:, self._kept]
+            values = np.asarray(self._sets[some.start : some.stop])
+            values = values if values.shape[1] == n else values[:, self._kept]
+            values = values.astype(complex if self.is_complex else float, copy=False)
             check_finite(values, "X", some.start, self._kept)
+            if len(self._gains):
+                centres = self._centres[some.start : some.stop]
+                values = centres + (values - centres) * self._gains[:, None]
             yield some.start, values
+
+    def only(self, index: Array) -> Self:
+        """Some of the samples."""
+        some = copy.copy(self)
+        some._kept, some.shape = self._kept[index], (self.shape[0], len(index), self.shape[2])
+        some._gains = self._gains[index] if len(self._gains) else self._gains
+        return some
+
+    def turned_down(self, centres: Array, gains: Array) -> Self:
+        """With each sample's distance from the `centres` (sets, 1, channels) multiplied by its gain."""
+        other = copy.copy(self)
+        other._centres, other._gains = centres, gains
+        return other
 
 
 def sets_of(X: Data, name: str) -> Any:
@@ -92,11 +110,11 @@ class SetAxes(NamedTuple):
     is_missing: Array
     n_components: int
 
-    def white(self, sets: Sets) -> Iterator[tuple[slice, Array]]:
-        """The numbers of a few sets, and their white samples."""
+    def sources(self, sets: Sets, w: Array) -> Iterator[tuple[slice, Array]]:
+        """The numbers of a few sets, and their white samples times w, as (sets, sources, samples)."""
         for first, some in sets.batches():
             span = slice(first, first + len(some))
-            yield span, (some - self.mean[span, None]) @ self.matrix[span].mT
+            yield span, w[span] @ self.matrix[span] @ (some - self.mean[span, None]).mT
 
     def start(self) -> Array:
         """The sphered channels, which are alike in neighbouring frequency bins; or else the axes."""
@@ -107,12 +125,16 @@ class SetAxes(NamedTuple):
         return standardised / np.linalg.norm(standardised, axis=1, keepdims=True)
 
 
-def principal_axes(sets: Sets, n_components: int | None) -> SetAxes:
-    """Of the standardised channels."""
+def check_room(sets: Sets, n_components: int | None) -> None:
+    """Before any reading."""
     d, n, p = sets.shape
     wanted = None if n_components is None else _check_count(checks.count("n_components", n_components))
     n_bytes = 4 * (1 + sets.is_complex) * d * n * min(p, (wanted or MOST_COMPONENTS) + SPARE_AXES)
-    sets.runtime.budget.require(n_bytes, "Holding the samples")  # before any reading
+    sets.runtime.budget.require(n_bytes, "Holding the samples")
+
+
+def principal_axes(sets: Sets, n_components: int | None) -> SetAxes:
+    """Of the standardised channels."""
     pieces = [_moments(some, sets.eps) for _, some in sets.batches()]
     mean, scale, correlation, noise = map(np.concatenate, zip(*pieces))
     values, vectors = (each[..., ::-1] for each in np.linalg.eigh(correlation))
@@ -120,7 +142,7 @@ def principal_axes(sets: Sets, n_components: int | None) -> SetAxes:
     rank = int((~is_missing).sum(axis=1).max())
     if not rank:
         raise ValueError("X is constant in every set.")
-    checks.rank_suffices(n_components, rank, n)
+    checks.rank_suffices(n_components, rank, sets.shape[1])
     k = _check_count(n_components or rank)
     m = min(rank, k + SPARE_AXES)
     roots = np.sqrt(np.where(is_missing, 1, values))[:, None, :m]

@@ -19,6 +19,8 @@ LEAST_POWER = 1e-4
 """As a share of a source's mean. It bounds the weight of silence, and with it the rounding in float32."""
 TONES = 0.01
 """The share of the sets that may be far louder than the rest, as the bins of a hum are."""
+SUBSPACE_STEPS = 2
+"""Where that is too few, the axes on both sides of the cut are about equally strong."""
 MOST_TASKS = 8
 """Each needs a copy of what it shares with the others."""
 NUMBERS_PER_TASK = 400_000
@@ -31,6 +33,16 @@ class Powers(NamedTuple):
     """(groups, length, sources, LANES): |w z|^2, summed over the blocks of each group."""
     of_floor: Array
     """(sources, lanes): w floor w*."""
+
+
+class White(NamedTuple):
+    stack: "Stack"
+    matrix: Array
+    """(sets, axes, channels)."""
+    inverse: Array
+    """(sets, channels, axes): the best estimate of each channel from the white samples."""
+    powers: Array
+    """Of each set, over that of the noise."""
 
 
 class _Task(NamedTuple):
@@ -49,11 +61,13 @@ class Stack:
     With few sets, a vector holds `fold` consecutive samples of each, and matrices repeat as often.
     """
 
-    def __init__(self, shape: tuple[int, ...], is_complex: bool, runtime: Runtime) -> None:
+    def __init__(
+        self, shape: tuple[int, ...], is_complex: bool, runtime: Runtime, name: str = "stack"
+    ) -> None:
         if not jit.ENABLED:
             raise RuntimeError("Independent vector analysis needs compiled code. Unset NUMBA_DISABLE_JIT.")
         self.n_sets, self.n_samples, self.n_channels = shape
-        self.runtime = runtime
+        self.runtime, self._name = runtime, name
         self._kind: type[Numbers] = Complexes if is_complex else Reals
         self._n_parts = 1 + is_complex
         self.width = min(LANES, 1 << (self.n_sets - 1).bit_length())
@@ -74,7 +88,7 @@ class Stack:
         m = self.n_channels
         matrices = 8 * self._n_parts * self.n_lanes * m * m * (m * len(self._sample_spans) + MATRICES_HELD)
         powers = 4 * math.prod(sizes[1:]) * POWERS_HELD * len(self.block_spans)
-        runtime.budget.reserve(4 * size + matrices + powers, "Holding the samples", "stack")
+        runtime.budget.reserve(4 * size + matrices + powers, "Holding the samples", name)
         self.z = self.zeros(*sizes, dtype=np.float32)
         self.floor = self.zeros(m, m, self.n_lanes)
 
@@ -87,30 +101,31 @@ class Stack:
         self.floor = self.spread(noise)
         self.floor.values[0] += LEAST_POWER * np.eye(self.n_channels)[..., None]
 
-    def whiten(self, noise_share: float) -> tuple[Array, Array]:
-        """With white noise of that share of the usual power. Gives the matrices, and each power over that."""
-        m = self.n_channels
-        weights = np.full((1, self.length, 1, LANES), 1 / self.n_samples)
-        products, add_products = self._products(weights, np.zeros(self.n_blocks, np.intp))
-        self._run(add_products)
-        covariance = self._kind(self._joined(products).values[:, 0].copy())
-        powers = covariance.values[0].trace()[: self.n_sets] / m
+    def whitened(self, noise_share: float, n_axes: int, n_used: int) -> White:
+        """On the principal axes of the first `n_used` channels, with noise of that share of the usual power.
+
+        With as many axes as channels, this stack itself becomes the white one.
+        """
+        m, covariance = self.n_channels, self._covariance()
+        powers = covariance[:, :n_used, :n_used].trace(axis1=1, axis2=2).real / n_used
         ordinary = np.minimum(powers, np.quantile(powers, 1 - TONES)).mean()
         noise = noise_share * max(ordinary, LEAST_POWER * powers.mean())
-        covariance.values[0] += noise * np.eye(m)[..., None]
-        whitening = self.zeros(m, m, self.n_lanes)
-        algebra.inverse_root(self.n_blocks, covariance, self._room(), whitening)
-        self._run(lambda task: passes.apply_lower(self.z, task.span, whitening, self._filter_room(m)))
-        matrices = self.gather(whitening)
-        self.set_floor(noise * times(matrices, matrices.mT.conj()))
-        return matrices, powers / noise
+        covariance += noise * np.eye(m)
+        matrix = np.zeros_like(covariance[:, :n_axes])
+        matrix[..., :n_used] = self._principal_whitening(covariance[:, :n_used, :n_used], n_axes)
+        shape = self.n_sets, self.n_samples, n_axes
+        white = self if n_axes == m else Stack(shape, self._n_parts == 2, self.runtime, f"white {self._name}")
+        w = self.spread(matrix)
+        self._run(lambda task: passes.apply(self.z, task.span, w, self._filter_room(n_axes), white.z))
+        white.set_floor(noise * times(matrix, matrix.mT.conj()))
+        return White(white, matrix, times(covariance, matrix.mT.conj()), powers / noise)
 
     def powers(self, w: Numbers, groups: Array) -> Powers:
         powers, add_powers = self._powers(w, groups)
         self._run(add_powers)
         return powers()
 
-    def improve(self, w: Numbers, weights: Array, groups: Array) -> tuple[Array, Powers]:
+    def improve(self, w: Numbers, weights: Array, groups: Array, relaxation: float) -> tuple[Array, Powers]:
         """One sweep over the rows of w, in place. Gives their turns (sources, sets), and the new powers."""
         products, add_products = self._products(weights, groups)
         powers, add_powers = self._powers(w, groups)
@@ -118,12 +133,12 @@ class Stack:
         if self.fold == 1 and len(self._sample_spans) == 1:
 
             def project(task: _Task) -> None:
-                algebra.project(*task.span[:2], products[0], w, self._room(), turns)
+                algebra.project(*task.span[:2], products[0], w, relaxation, self._room(), turns)
 
             self._run(add_products, project, add_powers)  # no task waits for another
         else:
             self._run(add_products)
-            algebra.project(0, self.n_blocks, self._joined(products), w, self._room(), turns)
+            algebra.project(0, self.n_blocks, self._joined(products), w, relaxation, self._room(), turns)
             self._run(add_powers)
         return turns[:, : self.n_sets], powers()
 
@@ -151,6 +166,34 @@ class Stack:
         values = empty_aligned((self._n_parts, *shape), dtype)
         values.fill(0)
         return self._kind(values)
+
+    def _covariance(self) -> Array:
+        weights = np.full((1, self.length, 1, LANES), 1 / self.n_samples)
+        products, add_products = self._products(weights, np.zeros(self.n_blocks, np.intp))
+        self._run(add_products)
+        planes = self._joined(products).values[:, 0]
+        rows, columns = np.triu_indices(self.n_channels, 1)
+        for plane, sign in zip(planes, (1, -1)):
+            plane[rows, columns] = sign * plane[columns, rows]
+        return self.gather(self._kind(planes))
+
+    def _principal_whitening(self, covariance: Array, n_axes: int) -> Array:
+        """By subspace iteration from the first channels. LAPACK would take longer than the whole fit."""
+        matrix = self._inverse_root(covariance[:, :n_axes, :n_axes])
+        if n_axes == covariance.shape[1]:
+            return matrix
+        rows = times(matrix, covariance[:, :n_axes])
+        for _ in range(SUBSPACE_STEPS):
+            rows = times(self._inverse_root(times(rows, rows.mT.conj())), rows)  # keeps the condition low
+            products = times(rows, covariance)
+            root = self._inverse_root(times(products, rows.mT.conj()))
+            matrix, rows = times(root, rows), times(root, products)
+        return matrix
+
+    def _inverse_root(self, matrices: Array) -> Array:
+        root = self.zeros(*matrices.shape[1:], self.n_lanes)
+        algebra.inverse_root(self.n_blocks, self.spread(matrices), self._room(), root)
+        return self.gather(root)
 
     def _products(self, weights: Array, groups: Array) -> tuple[list[Numbers], _Work]:
         """Room for each stretch of samples, and the work that fills it."""

@@ -19,36 +19,54 @@ class Room(NamedTuple):
 
 
 @kernel
-def project(first: int, end: int, products: Numbers, w: Numbers, room: Room, turns: Array) -> None:
-    """Iterative projection (Ono, 2011): give each row of w in turn its best value, all others held.
+def project(
+    first: int, end: int, products: Numbers, w: Numbers, relaxation: float, room: Room, turns: Array
+) -> None:
+    """Iterative projection (Ono, 2011): move each row of w in turn, all others held, to lower its loss.
 
-    That minimises w[j] products[j] w[j]* - log det(w w*). `turns` gets (1 - cos^2) / 2 for each row, and
-    `products` is overwritten.
+    That is w[j] products[j] w[j]* - log det(w w*). A `relaxation` of 1 goes to its minimum, and any under 2
+    lowers it. `turns` gets (1 - cos^2) / (2 relaxation^2) for each row, and `products` is overwritten.
     """
     for block in range(first, end):
-        _project(block * LANES, products, w, room, turns)
+        _project(block * LANES, products, w, relaxation, room, turns)
 
 
 @routine
 def _project(
-    emit: Emitter, first_set: Value, products: Numbers, w: Numbers, room: Room, turns: Buffer
+    emit: Emitter,
+    first_set: Value,
+    products: Numbers,
+    w: Numbers,
+    relaxation: Value,
+    room: Room,
+    turns: Buffer,
 ) -> None:
     filters = View(w, first_set=first_set)
     n_sources, n_channels = filters.shape
-    pattern, earlier = View(room.vectors, 0), View(room.vectors, 1)
+    pattern, moved = View(room.vectors, 0), View(room.vectors, 1)
     with emit.loop(n_sources) as source:
         _pattern(emit, filters, source, room)
-        weighted = View(products, source, first_set=first_set)
-        _factorize(emit, weighted, n_channels)
-        _solve_lower(emit, weighted, n_channels, pattern)
-        scale = 1 / _squared_length(emit, pattern, n_channels).call("sqrt")
-        _solve_upper(emit, weighted, n_channels, pattern)
+        factor = View(products, source, first_set=first_set)
+        _factorize(emit, factor, n_channels)
+
+        # With v = L* w[j]* and u = L^-1 pattern, the loss is |v|^2 while u* v = 1, and least at u / |u|^2.
+        _solve_lower(emit, factor, n_channels, pattern)
+        to_best = (1 / _squared_length(emit, pattern, n_channels)) * relaxation
+        with emit.loop(n_channels) as i:
+            moved[i] = filters[source, i].conjugate()
+        _times_upper(emit, factor, n_channels, moved)
+        with emit.loop(n_channels) as i:
+            moved[i] = moved[i].scaled(1 - relaxation) + pattern[i].scaled(to_best)
+        scale = 1 / _squared_length(emit, moved, n_channels).call("sqrt")
+        _solve_upper(emit, factor, n_channels, moved)
+
+        earlier = pattern
         with emit.loop(n_channels) as i:
             earlier[i] = filters[source, i]
-            filters[source, i] = pattern[i].conjugate().scaled(scale)
-        overlap = summed(emit, n_channels, pattern.zero, lambda i: earlier[i] * pattern[i]).square
-        lengths = _squared_length(emit, earlier, n_channels) * _squared_length(emit, pattern, n_channels)
-        turns.store((1 - overlap / lengths) * 0.5, source, first_set)
+            filters[source, i] = moved[i].conjugate().scaled(scale)
+        overlap = summed(emit, n_channels, moved.zero, lambda i: earlier[i] * moved[i]).square
+        lengths = _squared_length(emit, earlier, n_channels) * _squared_length(emit, moved, n_channels)
+        turns.store((1 - overlap / lengths) * (0.5 / (relaxation * relaxation)), source, first_set)
 
 
 @kernel
@@ -151,6 +169,13 @@ def _solve_upper(emit: Emitter, factor: View, size: Value, x: View) -> None:
         i = size - 1 - n_done
         known = summed(emit, n_done, x.zero, lambda c: factor[i + 1 + c, i].conjugate() * x[i + 1 + c])
         x[i] = (x[i] - known).scaled(factor[i, i].real)
+
+
+def _times_upper(emit: Emitter, factor: View, size: Value, x: View) -> None:
+    """x = L* x."""
+    with emit.loop(size) as i:
+        later = summed(emit, size - 1 - i, x.zero, lambda c: factor[i + 1 + c, i].conjugate() * x[i + 1 + c])
+        x[i] = x[i].scaled(1 / factor[i, i].real) + later
 
 
 def _set_to_unit_vector(emit: Emitter, x: View, size: Value, axis: Value) -> None:

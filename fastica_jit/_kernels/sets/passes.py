@@ -7,7 +7,7 @@ shape (groups, samples, sources, LANES).
 from collections.abc import Iterator
 
 from ..._core.types import Array
-from ..ir import Buffer, Emitter, Value, routine
+from ..ir import Buffer, Emitter, Value, Variable, routine
 from ..jit import Strided, kernel
 from ..layout import VECTOR_BYTES
 from ..products import block_of
@@ -86,41 +86,65 @@ def add_powers(z: Numbers, span: Span, groups: Array, w: Numbers, room: Numbers,
 def _add_powers(
     emit: Emitter, z: Numbers, block: Value, first: Value, w: Numbers, room: Numbers, powers: Buffer
 ) -> None:
-    samples, filters = View(z, block), _rounded(emit, w, block, room)
+    samples, filters = View(z, block), rounded(emit, w, block, room)
     for times in _abreast(emit, powers.shape[0]):
         with emit.loop(powers.shape[1]) as source:
-            outputs = _outputs(emit, filters, source, samples, [first + t for t in times])
+            outputs = outputs_of(emit, filters, source, samples, [first + t for t in times])
             earlier = [powers.load(t, source, 0, lanes=LANES) for t in times]
             for t, before, output in zip(times, earlier, outputs):
                 powers.store(before + output.square, t, source, 0)
 
 
 @kernel
-def apply_lower(z: Numbers, span: Span, w: Numbers, room: Numbers) -> None:
-    """z = w z in place, for lower triangles w."""
-    for block in range(span[0], span[1]):
-        _apply_lower(z, block, span[2], span[3], w, room)
+def weigh(powers: Array, floors: Array, width: int, is_rooted: bool, scale: float) -> None:
+    """powers = scale / (floors + their sum over each `width` lanes), or over the root of that.
+
+    They are those of one group, and `floors` has a number for each source.
+    """
+    _weigh(powers, floors, width, int(is_rooted), scale)
 
 
 @routine
-def _apply_lower(
-    emit: Emitter, z: Numbers, block: Value, first: Value, end: Value, w: Numbers, room: Numbers
+def _weigh(
+    emit: Emitter, powers: Buffer, floors: Buffer, width: Value, is_rooted: Value, scale: Value
 ) -> None:
-    samples, filters = View(z, block), _rounded(emit, w, block, room)
-    n_channels = samples.shape[1]
-    with emit.loop(end - first) as t, emit.loop(n_channels) as n_done:
-        channel = n_channels - 1 - n_done  # later rows need the earlier channels as they were
-        (samples[first + t, channel],) = _outputs(emit, filters, channel, samples, [first + t])
+    with emit.loop(powers.shape[0]) as t, emit.loop(powers.shape[1]) as source:
+        total = Variable(powers.load(t, source, 0, lanes=LANES))
+        for span in 1, 2, 4, 8:
+            with (width / (2 * span)).min(1).if_equal(1):
+                total.add(total.pick(lane ^ span for lane in range(LANES)))
+        total.set(total + floors.load(source))
+        with is_rooted.if_equal(1):
+            total.set(total.call("sqrt"))
+        powers.store(total.like(scale) / total, t, source, 0)
 
 
-def _rounded(emit: Emitter, w: Numbers, block: Value, room: Numbers) -> View:
-    exact, rounded = View(w, first_set=block * LANES), View(room)
+@kernel
+def apply(z: Numbers, span: Span, w: Numbers, room: Numbers, out: Numbers) -> None:
+    """out = w z. That may be z itself if w is a lower triangle."""
+    for block in range(span[0], span[1]):
+        _apply(z, block, span[2], span[3], w, room, out)
+
+
+@routine
+def _apply(
+    emit: Emitter, z: Numbers, block: Value, first: Value, end: Value, w: Numbers, room: Numbers, out: Numbers
+) -> None:
+    samples, filters, outputs = View(z, block), rounded(emit, w, block, room), View(out, block)
+    n_rows = filters.shape[0]
+    with emit.loop(end - first) as t, emit.loop(n_rows) as n_done:
+        row = n_rows - 1 - n_done  # later rows need the earlier channels as they were
+        (outputs[first + t, row],) = outputs_of(emit, filters, row, samples, [first + t])
+
+
+def rounded(emit: Emitter, w: Numbers, block: Value, room: Numbers) -> View:
+    exact, copy = View(w, first_set=block * LANES), View(room)
     with emit.loop(exact.shape[0]) as row, emit.loop(exact.shape[1]) as column:
-        rounded[row, column] = exact[row, column]
-    return rounded
+        copy[row, column] = exact[row, column]
+    return copy
 
 
-def _outputs(emit: Emitter, filters: View, row: Value, samples: View, times: list[Value]) -> list[Total]:
+def outputs_of(emit: Emitter, filters: View, row: Value, samples: View, times: list[Value]) -> list[Total]:
     outputs = [Total(samples.zero) for _ in times]
     with emit.loop(samples.shape[1]) as channel:
         weight = filters[row, channel]

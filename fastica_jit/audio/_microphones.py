@@ -1,0 +1,66 @@
+"""Reading the microphones of a recording, a stretch at a time and in step with each other."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .._core.recording import Recording
+from .._core.types import Array
+from .._prepare.spread import Spread
+
+NUMBERS_AT_ONCE = 2**21
+"""Samples of all microphones. A clip that has no more is transformed only once."""
+BYTES_PER_NUMBER = 64
+"""As read, centred and framed; its spectra, and the sources' spectra and frames."""
+SHARE_OF_ROOM = 0.25
+
+
+@dataclass(frozen=True)
+class Microphones:
+    """Some `columns`, less their mean, over their scale, and delayed so that they are in step."""
+
+    recording: Recording
+    hop: int
+    columns: Array
+    mean: Array
+    scale: Array
+    delays: Array
+
+    @classmethod
+    def varying(cls, recording: Recording, hop: int, spread: Spread) -> Self:
+        (columns,) = spread.deviation.nonzero()
+        return cls(recording, hop, columns, spread.mean[columns], spread.deviation[columns], 0 * columns)
+
+    @property
+    def n_hops(self) -> int:
+        return -(-(self.recording.n_rows + int(self.delays.max(initial=0))) // self.hop)
+
+    def only(self, chosen: Array) -> Self:
+        fields = self.columns, self.mean, self.scale, self.delays
+        return type(self)(self.recording, self.hop, *(field[chosen] for field in fields))
+
+    def spans(self, hops: range | None = None) -> Iterator[tuple[int, int]]:
+        """As many hops at a time as there is room for."""
+        budget, per_hop = self.recording.runtime.budget, self.hop * self.recording.n_columns
+        affordable = min(NUMBERS_AT_ONCE, SHARE_OF_ROOM * budget.planned_room / BYTES_PER_NUMBER)
+        step = min(self.n_hops, max(1, int(affordable) // per_hop))
+        budget.reserve(BYTES_PER_NUMBER * (step + 2) * per_hop, "Transforming the sound", "frames")
+        hops = hops or range(self.n_hops)
+        return ((first, min(first + step, hops.stop)) for first in hops[::step])
+
+    def read(self, first: int, end: int) -> Array:
+        """The samples (microphones, hops * hop) of these hops. They are 0 outside the recording."""
+        recording, start, stop = self.recording, first * self.hop, end * self.hop
+        samples = np.zeros((len(self.columns), stop - start), np.float32)
+        for delay in set(self.delays.tolist()):
+            low, high = max(start - delay, 0), min(stop - delay, recording.n_rows)
+            if low >= high:
+                continue
+            rows = recording.take_stretch(low, high)
+            for i in np.flatnonzero(self.delays == delay):
+                centred = rows[:, self.columns[i]] - self.mean[i]
+                np.divide(centred, self.scale[i], out=samples[i, low + delay - start : high + delay - start])
+        recording.runtime.progress.count(stop - start)
+        return samples
