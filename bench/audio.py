@@ -12,6 +12,7 @@ from fastica_jit import fastica
 from fastica_jit.audio import separate
 from fastica_jit.compare._table import duration, ratio
 from fastica_jit.compare._timing import seconds
+from fastica_jit.methods import iva
 from testbed import rooms
 
 from . import report
@@ -104,6 +105,15 @@ def audio_hour():
     return f"An hour of stereo at 16 kHz takes {duration(took)}."
 
 
+def iva_long():
+    rng = np.random.default_rng(FIRST_SEED)
+    loudness = rng.exponential(size=(500_000, 9)) ** 0.5
+    X = (rng.standard_normal((4, 500_000, 9)) * loudness) @ rng.standard_normal((4, 9, 9))
+    iva(X[:, :5000])
+    took, _ = seconds(functools.partial(iva, X), most=2)
+    return f"Four mixtures of 500,000 x 9 take {duration(took)}."
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    report.main([audio, audio_office, audio_hour], __doc__)
+    report.main([audio, audio_office, audio_hour, iva_long], __doc__)

@@ -155,6 +155,7 @@ def test_dead_microphones_in_front(kind, rng):
     dead += (kind == "hum") * 100 * np.sin(0.02 * np.arange(LENGTH)[:, None] + [0, 1])
     dead *= 1 + (kind == "crackle") * 300 * (rng.random(dead.shape) < 3e-4)
     assert recovery(separate(X), separate(np.hstack([dead, X]))) > 0.999
+    assert recovery(separate(X), separate(np.hstack([dead, X]), n_sources=None)[:, :2]) > 0.98
     only_one = separate(np.column_stack([dead[:, 0], X[:, 0]]))
     assert kind == "crackle" or np.corrcoef(only_one[:, 0], X[:, 0])[0, 1] > 0.98
 
@@ -166,11 +167,11 @@ def test_a_spare_microphone_that_drops_out_is_done_without():
     )
 
 
-@pytest.mark.parametrize("lags", [(0, 0.02, 0), (0, 0.1, 0.3), (0.5, 0, 0.1)], ids=str)
+@pytest.mark.parametrize("lags", [(0, 0.02, 0), (0, 0.1, 0.3), (0.5, 0, 0.1), (0, 1.9, 0)], ids=str)
 def test_channels_that_start_apart(lags):
     X, alone = room(3)
     shifts = [round(lag * RATE) for lag in lags]
-    X = np.column_stack([np.pad(channel, (shift, RATE - shift)) for channel, shift in zip(X.T, shifts)])
+    X = np.column_stack([np.pad(channel, (shift, 2 * RATE - shift)) for channel, shift in zip(X.T, shifts)])
     assert recovery(alone, separate(X)[shifts[0] :][:LENGTH]) > 0.96
 
 

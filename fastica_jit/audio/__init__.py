@@ -23,7 +23,7 @@ from ..methods._weights import draw
 from ._filters import SPARE_AXES, Separation, Spectra, fit
 from ._frames import Frames
 from ._output import add_sources, fill_last_with_the_rest
-from ._survey import TICKS_PER_HOP, Survey
+from ._soundcheck import TICKS_PER_HOP, Soundcheck
 
 __all__ = ["separate"]
 
@@ -116,31 +116,33 @@ def separate(
         spread = measure(recording)
         if spread.n < recording.n_rows:
             raise ValueError("X has masked samples. Fill them, with zeros if they are silent.")
-        survey = Survey.of(recording, spread, hop, rate)
-        distinct = survey.microphones.columns
+        soundcheck = Soundcheck.of(recording, spread, hop, rate)
+        distinct = soundcheck.microphones.columns
         columns = np.array(wanted or distinct[:1].tolist() or [0])
         n_found = min(n_sources, len(distinct))
         are_complete = n_found == len(distinct)
         images = np.zeros(shape, dtype)
         sounding = images[:, : max(n_found, 1)]
-        sounding += survey.spread.mean[columns, None, None] / sounding.shape[1]
+        sounding += soundcheck.spread.mean[columns, None, None] / sounding.shape[1]
         if len(distinct) > 1:
-            frames = Frames(survey.microphones)
-            separation = _fit(survey, frames, n_found, rate, n_bases if method == "ilrma" else None, driver)
-            add_sources(images[:, : n_found - are_complete], columns, survey, frames, separation)
+            frames = Frames(soundcheck.microphones, soundcheck.amplitudes)
+            separation = _fit(
+                soundcheck, frames, n_found, rate, n_bases if method == "ilrma" else None, driver
+            )
+            add_sources(images[:, : n_found - are_complete], columns, soundcheck, frames, separation)
         if are_complete:
             fill_last_with_the_rest(sounding, columns, recording)
     return images.T if isinstance(microphone, str) else images[0].T
 
 
 def _fit(
-    survey: Survey, frames: Frames, n_sources: int, rate: float, n_bases: int | None, driver: Driver
+    soundcheck: Soundcheck, frames: Frames, n_sources: int, rate: float, n_bases: int | None, driver: Driver
 ) -> Separation:
     n_sought = max(n_sources, 2)  # one alone would have no order to keep
-    n_used = max(n_sought, survey.n_reliable)
-    gains, shares = survey.weights(n_used)
-    stacks = frames.stacks(draw(shares, FEWEST_FRAMES, MOST_FRAMES), gains)
-    short, long = (Spectra.of(stack, n_used, n_sought, rate) for stack in stacks)
+    n_used = max(n_sought, soundcheck.n_reliable)
+    gains, shares = soundcheck.weights(n_used)
+    chosen = draw(shares, FEWEST_FRAMES, MOST_FRAMES)
+    short, long = (Spectra.of(stack, n_used, n_sought, rate) for stack in frames.stacks(chosen, gains))
     separation = fit(short, long, n_sought, n_bases, driver)
     if not separation.is_settled:
         warn(f"The separation did not converge in {driver.n_iter} steps. Raise max_iter.")

@@ -1,7 +1,7 @@
 """From the spectra of the microphones to a filter for each source and frequency.
 
-Short frames come first. They are many, and each of their bins spans a voice's changes of pitch, so the
-sources soon fall into one order. Long frames start from there, and take out the echoes.
+Short frames come first. They follow a voice's loudness more closely, and each of their bins spans more of its
+changes of pitch, so the sources soon fall into one order. Long frames then take out the echoes.
 """
 
 from typing import NamedTuple, Self
@@ -21,7 +21,7 @@ NOISE_SHARE = 2e-6
 """White noise that the model adds, so that empty bins are not amplified."""
 AUDIBLE = 10.0
 """A bin holds sound if it has so many times the power of that noise."""
-HIGHEST_LEADING = 8000.0
+HIGHEST_VOICE = 8000.0
 """In Hz. Higher bins hold more noise than voice."""
 BAND_RANGE, N_BANDS = (200.0, 8750.0), 3
 """Bands divide that range evenly by pitch: three of them at 700 and 2,500 Hz."""
@@ -40,30 +40,32 @@ class Spectra(NamedTuple):
     microphones: Array
     """(bins, microphones, axes): each of them in white coordinates."""
     bin_width: float
-    n_leading: int
+    n_voiced: int
     """The bins up to the highest that holds a voice."""
 
     @classmethod
     def of(cls, frames: Stack, n_used: int, n_sources: int, rate: float) -> Self:
         white = frames.whitened(NOISE_SHARE, min(n_sources + SPARE_AXES, n_used), n_used)
         bin_width = rate / (2 * (frames.n_sets - 1))
-        highest = min(np.flatnonzero(white.powers > AUDIBLE)[-1], round(HIGHEST_LEADING / bin_width))
+        highest = min(np.flatnonzero(white.powers > AUDIBLE)[-1], round(HIGHEST_VOICE / bin_width))
         return cls(white.stack, white.matrix, white.inverse, bin_width, highest + 1)
 
     def start(self, filters: Array) -> Numbers:
         """From filters on the microphones, for any number of bins."""
         nearest = np.linspace(0.5, len(filters) - 0.5, self.stack.n_sets).astype(int)
-        w = times(filters[nearest], self.microphones)
-        return self.stack.spread(w / np.linalg.norm(w, axis=2, keepdims=True))
+        w = self.stack.spread(times(filters.T.take(nearest, axis=2).T, self.microphones))
+        w.values[:] /= np.sqrt(np.einsum("psal,psal->sl", w.values, w.values))[:, None]
+        return w
 
     def edges(self, n_bands: int) -> list[int]:
         """In blocks of the stack."""
-        frequencies = np.geomspace(*BAND_RANGE, n_bands + 1)[1:-1]
+        lowest, highest = BAND_RANGE
+        frequencies = (lowest * (highest / lowest) ** (i / n_bands) for i in range(1, n_bands))
         return [max(1, round(each / self.bin_width / LANES)) for each in frequencies]
 
     def bands(self) -> SharedLoudness:
         """A voice's vowels and consonants are loud at different times. Bins above it are a band too."""
-        treble = max(1, round(self.n_leading / LANES))
+        treble = max(1, round(self.n_voiced / LANES))
         last_edge = [treble] if treble < self.stack.n_blocks - 1 else []
         return SharedLoudness(self.stack, GAUSS, self.edges(N_BANDS) + last_edge)
 

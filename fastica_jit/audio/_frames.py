@@ -19,13 +19,14 @@ CACHED_NUMBERS = 2**17
 
 
 class Frames:
-    def __init__(self, microphones: Microphones) -> None:
+    def __init__(self, microphones: Microphones, amplitudes: Array) -> None:
+        """Of each microphone over its amplitude."""
         self.microphones, self._hop = microphones, microphones.hop
         self._runtime, self._spans = microphones.recording.runtime, list(microphones.spans())
         self._step = max(2, CACHED_NUMBERS // (2 * self._hop * len(microphones.columns)))
-        self._windows = {length: _window(length) for length in (self._hop, 2 * self._hop)}
-        self._spectra: Array | None = None
-        """Those of a clip that is only one span, which then serve the output too."""
+        factors = (1 / amplitudes).astype(np.float32)[:, None, None]
+        self._analysis = {length: _window(length) * factors for length in (self._hop, 2 * self._hop)}
+        self._synthesis = _window(2 * self._hop)
 
     def stacks(self, chosen: Array, gains: Array) -> tuple[Stack, Stack]:
         """The spectra of the middle halves of the `chosen` frames, and of those themselves.
@@ -39,23 +40,16 @@ class Frames:
         gains = np.hstack([padded[chosen], padded[chosen + 1]])
 
         def fill(frames: Array, first: int, some: slice) -> None:
-            picks, is_plain = chosen[some] - first, gains[some].min() == 1
-            picked = frames[:, picks]
-            if not is_plain:
+            picked = frames[:, chosen[some] - first]
+            if gains[some].min() < 1:
                 picked *= gains[some].repeat(2 * hop // gains.shape[1], axis=1)
-            spectra = (
-                self._spectra[:, picks] if is_plain and self._spectra is not None else self._analyse(picked)
-            )
-            long.fill(spectra.T, first_sample=some.start)
+            long.fill(self._analyse(picked).T, first_sample=some.start)
             short.fill(self._analyse(picked[..., hop // 2 : -hop // 2]).T, first_sample=some.start)
 
         for first, end in self._spans:
             low, high = chosen.searchsorted([first, end + 1])
             if low < high:
-                frames = self._read(first, end)
-                if len(self._spans) == 1:
-                    self._keep_spectra(frames)
-                self._in_groups(functools.partial(fill, frames, first), low, high)
+                self._in_groups(functools.partial(fill, self._read(first, end), first), low, high)
         return short, long
 
     def each_stretch(self, work: Callable[[int, Array], None]) -> None:
@@ -65,26 +59,16 @@ class Frames:
         """
 
         def serve(frames: Array, first: int, some: slice) -> None:
-            part = frames[:, some.start - first : some.stop - first + 1]
-            work(some.start, self._analyse(part) if self._spectra is None else part)
+            work(some.start, self._analyse(frames[:, some.start - first : some.stop - first + 1]))
 
         for first, end in self._spans:
-            frames = self._read(first, end) if self._spectra is None else self._spectra
-            self._in_groups(functools.partial(serve, frames, first), first, end)
+            self._in_groups(functools.partial(serve, self._read(first, end), first), first, end)
 
     def synthesize(self, spectra: Array) -> Array:
         """The samples (sources, hops * hop) between the middles of the first and the last frame."""
         frames = scipy.fft.irfft(spectra)
-        frames *= self._windows[2 * self._hop]
+        frames *= self._synthesis
         return (frames[:, :-1, self._hop :] + frames[:, 1:, : self._hop]).reshape(len(frames), -1)
-
-    def _keep_spectra(self, frames: Array) -> None:
-        spectra = self._spectra = np.empty((*frames.shape[:2], self._hop + 1), np.complex64)
-
-        def keep(some: slice) -> None:
-            spectra[:, some] = self._analyse(frames[:, some])
-
-        self._in_groups(keep, 0, frames.shape[1])
 
     def _in_groups(self, work: Callable[[slice], None], low: int, high: int) -> None:
         groups = [slice(start, min(start + self._step, high)) for start in range(low, high, self._step)]
@@ -96,7 +80,7 @@ class Frames:
         return sliding_window_view(samples, 2 * self._hop, axis=1)[:, :: self._hop]
 
     def _analyse(self, frames: Array) -> Array:
-        return scipy.fft.rfft(frames * self._windows[frames.shape[-1]])
+        return scipy.fft.rfft(frames * self._analysis[frames.shape[-1]])
 
 
 def _window(length: int) -> Array:

@@ -57,7 +57,7 @@ def _corrections(stack: Stack, outputs: Array, rest_say: float) -> Array:
 
     def add(span: tuple[int, int]) -> None:
         filters, slots = (stack.zeros(*shape, LANES, dtype=np.float32) for shape in ((k, m), (k,)))
-        wiener.add_corrections(*span, stack.z, w, rest_say, wiener.Room(filters, slots, twiddles), sums)
+        wiener.add_corrections(*span, stack.z, w, rest_say, wiener.Workspace(filters, slots, twiddles), sums)
 
     stack.runtime.each(add, stack.block_spans)
     return stack.gather(sums) / stack.n_samples

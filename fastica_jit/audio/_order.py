@@ -19,7 +19,8 @@ NEAR_OCTAVES = 0.5
 
 It must fade quickly: a voice's hisses and its vowels are loud at different times.
 """
-MOST_ROUNDS = 12
+MOST_ROUNDS, FEW = 12, 0.01
+"""It ends sooner once a round swaps no more than that share of the bins."""
 
 
 def put_in_one_order(stack: Stack, w: Numbers, bin_width: float) -> None:
@@ -39,16 +40,16 @@ def put_in_one_order(stack: Stack, w: Numbers, bin_width: float) -> None:
         if gains.max() > 0:
             low, high = np.unravel_index(gains.argmax(), gains.shape)
             (bins,) = np.nonzero((low <= bands) & (bands < high))
-            pairs = np.broadcast_to(pairs[low, high], (len(bins), 2))
+            pairs, is_last = np.broadcast_to(pairs[low, high], (len(bins), 2)), False
         else:
             expected = np.tensordot(say, totals, 1)
             gains, pairs = _best_swaps(shares @ expected[bands].mT - with_itself)
             (bins,) = np.nonzero(gains > 0)
-            pairs = pairs[bins]
-        if not len(bins):
-            break
+            pairs, is_last = pairs[bins], len(bins) <= FEW * n_bins
         for each in shares, order, with_itself, with_itself.mT:
             each[bins[:, None], pairs] = each[bins[:, None], pairs[:, ::-1]]
+        if is_last:
+            break
     filters = w.values[..., :n_bins]
     filters[:] = np.take_along_axis(filters, order.T[None, :, None], axis=1)
 

@@ -6,13 +6,13 @@ from .._core.recording import Recording
 from .._core.types import Array
 from ._filters import Separation
 from ._frames import Frames
-from ._survey import Survey
+from ._soundcheck import Soundcheck
 
 
 def add_sources(
-    images: Array, columns: Array, survey: Survey, frames: Frames, separation: Separation
+    images: Array, columns: Array, soundcheck: Soundcheck, frames: Frames, separation: Separation
 ) -> None:
-    microphones, blends = survey.microphones, _blends(columns, survey)
+    microphones, blends = soundcheck.microphones, _blends(columns, soundcheck)
     needed = np.flatnonzero(blends.any(axis=0))
     each_filters = separation.filters(needed, images.shape[1])
 
@@ -38,10 +38,16 @@ def fill_last_with_the_rest(images: Array, columns: Array, recording: Recording)
             sources[-1, span] = heard[:, column] - sources[:-1, span].sum(axis=0)
 
 
-def _blends(columns: Array, survey: Survey) -> Array:
+def _blends(columns: Array, soundcheck: Soundcheck) -> Array:
     """Each of the `columns` as a sum of the scaled microphones. Only a repeated one takes several."""
-    own, spread = survey.microphones.columns, survey.spread
+    own, spread = soundcheck.microphones.columns, soundcheck.spread
     among, across = (spread.correlation[np.ix_(own, others)] for others in (own, columns))
     is_itself = columns[:, None] == own
     blends = np.where(is_itself.any(axis=1, keepdims=True), is_itself, np.linalg.solve(among, across).T)
-    return blends * spread.deviation[columns, None] * (survey.microphones.scale / spread.deviation[own])
+    return (
+        blends
+        * spread.deviation[columns, None]
+        * soundcheck.amplitudes
+        * soundcheck.microphones.scale
+        / spread.deviation[own]
+    )

@@ -109,7 +109,7 @@ def iva(
     ----------
     X : array of shape (d, n, p), or a list of d arrays of shape (n, p)
         Real or complex, with at most 1,000 channels. It is never changed. A sample that is masked in
-        any set is left out of all.
+        any set is left out of all. So are silences and dropouts, and rare bursts are turned down.
     n_components : int, optional
         At most 64; by default, the highest rank of any set. With fewer, the rest is taken for noise.
     model : {"laplace", "gauss"}

@@ -23,7 +23,7 @@ SUBSPACE_STEPS = 2
 """Where that is too few, the axes on both sides of the cut are about equally strong."""
 MOST_TASKS = 8
 """Each needs a copy of what it shares with the others."""
-NUMBERS_PER_TASK = 400_000
+NUMBERS_PER_TASK = 200_000
 MATRICES_HELD, POWERS_HELD = 12, 8
 """At most: for each set beside the weighted products, and for each task (two for each of four bands)."""
 
@@ -108,7 +108,7 @@ class Stack:
         """
         m, covariance = self.n_channels, self._covariance()
         powers = covariance[:, :n_used, :n_used].trace(axis1=1, axis2=2).real / n_used
-        ordinary = np.minimum(powers, np.quantile(powers, 1 - TONES)).mean()
+        ordinary = np.minimum(powers, np.sort(powers)[int((1 - TONES) * (len(powers) - 1))]).mean()
         noise = noise_share * max(ordinary, LEAST_POWER * powers.mean())
         covariance += noise * np.eye(m)
         matrix = np.zeros_like(covariance[:, :n_axes])
@@ -159,8 +159,11 @@ class Stack:
 
     def gather(self, numbers: Numbers) -> Array:
         """The way back. The sets stay the fastest axis in memory."""
-        real, *imag = numbers.values[..., : self.n_sets]
-        return (real + 1j * imag[0] if imag else real.copy()).transpose(2, 0, 1)
+        planes = numbers.values[..., : self.n_sets]
+        joined = np.empty(planes.shape[1:], complex if self._kind is Complexes else float)
+        for part, plane in zip((joined.real, joined.imag), planes):
+            part[:] = plane
+        return joined.transpose(2, 0, 1)
 
     def zeros(self, *shape: int, dtype: Any = np.float64) -> Numbers:
         values = empty_aligned((self._n_parts, *shape), dtype)
@@ -171,11 +174,8 @@ class Stack:
         weights = np.full((1, self.length, 1, LANES), 1 / self.n_samples)
         products, add_products = self._products(weights, np.zeros(self.n_blocks, np.intp))
         self._run(add_products)
-        planes = self._joined(products).values[:, 0]
-        rows, columns = np.triu_indices(self.n_channels, 1)
-        for plane, sign in zip(planes, (1, -1)):
-            plane[rows, columns] = sign * plane[columns, rows]
-        return self.gather(self._kind(planes))
+        lower = self.gather(self._kind(self._joined(products).values[:, 0]))
+        return lower + lower.mT.conj() * ~np.eye(self.n_channels, dtype=bool)
 
     def _principal_whitening(self, covariance: Array, n_axes: int) -> Array:
         """By subspace iteration from the first channels. LAPACK would take longer than the whole fit."""
@@ -184,7 +184,6 @@ class Stack:
             return matrix
         rows = times(matrix, covariance[:, :n_axes])
         for _ in range(SUBSPACE_STEPS):
-            rows = times(self._inverse_root(times(rows, rows.mT.conj())), rows)  # keeps the condition low
             products = times(rows, covariance)
             root = self._inverse_root(times(products, rows.mT.conj()))
             matrix, rows = times(root, rows), times(root, products)
@@ -250,7 +249,8 @@ class Stack:
 
 def times(left: Array, right: Array) -> Array:
     """left @ right for a long stack of tiny matrices, on which that takes ten times as long."""
-    return functools.reduce(np.add, (left[:, :, i, None] * right[:, None, i] for i in range(left.shape[2])))
+    terms = (left[..., i, None] * right[:, None, i] for i in range(left.shape[2]))
+    return functools.reduce(operator.iadd, terms)
 
 
 def _cut(count: int, n_spans: int) -> list[tuple[int, int]]:

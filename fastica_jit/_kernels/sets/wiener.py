@@ -29,7 +29,7 @@ def twiddles() -> Array:
     return np.array([factors.real, factors.imag, 1 - 2 * is_second], np.float32)
 
 
-class Room(NamedTuple):
+class Workspace(NamedTuple):
     filters: Numbers
     """One block's, in the samples' precision."""
     slots: Numbers
@@ -39,32 +39,32 @@ class Room(NamedTuple):
 
 @kernel
 def add_corrections(
-    first: int, end: int, z: Numbers, w: Numbers, rest_say: float, room: Room, out: Numbers
+    first: int, end: int, z: Numbers, w: Numbers, rest_say: float, workspace: Workspace, out: Numbers
 ) -> None:
     """out[j] += the sum of (mask[j] x - y[j]) z*, where y = w z and x = sum(y), for complex samples.
 
     The last row of w is the rest. It has no row in `out`, and its claim is multiplied by `rest_say`.
     """
     for block in range(first, end):
-        _add_corrections(z, block, w, rest_say, room, out)
+        _add_corrections(z, block, w, rest_say, workspace, out)
 
 
 @routine
 def _add_corrections(
-    emit: Emitter, z: Numbers, block: Value, w: Numbers, rest_say: Value, room: Room, out: Numbers
+    emit: Emitter, z: Numbers, block: Value, w: Numbers, rest_say: Value, workspace: Workspace, out: Numbers
 ) -> None:
-    samples, filters = View(z, block), rounded(emit, w, block, room.filters)
-    slots, sums = View(room.slots), View(out, first_set=block * LANES)
+    samples, filters = View(z, block), rounded(emit, w, block, workspace.filters)
+    slots, sums = View(workspace.slots), View(out, first_set=block * LANES)
     n_sources, n_channels = sums.shape
     with emit.loop(samples.shape[0]) as t:
         with emit.loop(n_sources + 1) as j:
             (output,) = outputs_of(emit, filters, j, samples, [t])
-            slots[j] = _to_slots(output, room.twiddles)
+            slots[j] = _to_slots(output, workspace.twiddles)
         heard = summed(emit, n_sources + 1, samples.zero, lambda j: slots[j])
         claims = summed(emit, n_sources, Number(samples.zero.real), lambda j: Number(_claim(slots[j])))
         per_claim = heard.scaled(1 / (claims.real + _claim(slots[n_sources]) * rest_say))
         with emit.loop(n_sources) as j:
-            error = _to_bins(per_claim.scaled(_claim(slots[j])) - slots[j], room.twiddles)
+            error = _to_bins(per_claim.scaled(_claim(slots[j])) - slots[j], workspace.twiddles)
             with emit.loop(n_channels) as i:
                 sums[j, i] = sums[j, i] + (error * samples[t, i].conjugate()).to_float(64)
 

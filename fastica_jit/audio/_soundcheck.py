@@ -32,45 +32,49 @@ NEAR_INSTANTS = 16
 """Sound travels 11 m in that time, so all sources have their peaks that near to the highest."""
 
 
-class Survey(NamedTuple):
+class Soundcheck(NamedTuple):
     microphones: Microphones
     """Those that are neither constant nor repeated. The first live one leads, and dead ones come last."""
     spread: Spread
     """Of all columns, without garbage."""
     levels: Array
     """(hops, ticks, live microphones): energies over the usual ones."""
+    amplitudes: Array
+    """The usual ones, in the microphones' scale, which a burst may have decided."""
     n_reliable: int
     """The first, and the other live ones that do not drop out."""
 
     @classmethod
     def of(cls, recording: Recording, spread: Spread, hop: int, rate: float) -> Self:
-        """One pass over the energies, and one more if there is garbage or a delay."""
+        """One pass over the energies, and one more if there is a delay."""
         microphones = Microphones.varying(recording, hop, spread)
         n_ticks = _ticks_per_hop(hop)
         n_bytes = BYTES_PER_TICK * n_ticks * microphones.n_hops * len(microphones.columns)
         recording.runtime.budget.reserve(n_bytes, "Finding the silences", "ticks")
         ticks = _energies(microphones, rate, n_ticks)
-        if len(garbage := _garbage(ticks, microphones)):
+        usual_ticks = usual(ticks)
+        if len(garbage := _garbage(ticks / usual_ticks, microphones)):
             spread = measure(recording.without(garbage))
             microphones = replace(microphones, mean=spread.mean[microphones.columns])
         is_distinct = _are_distinct(spread.correlation)[microphones.columns]
-        microphones, ticks = microphones.only(is_distinct), ticks[..., is_distinct]
+        microphones, ticks = microphones.only(np.flatnonzero(is_distinct)), ticks[..., is_distinct]
         if len(microphones.columns) < 2:
-            return cls(microphones, spread, ticks, len(microphones.columns))
+            return cls(microphones, spread, ticks, np.ones(1), 1)
 
         lags, is_related = _lags(microphones, rate, ticks)
         if lags.any():
             microphones = replace(microphones, delays=lags.max() - lags)
             ticks = _energies(microphones, rate, n_ticks)
-        usual_ticks = usual(ticks)
-        microphones = replace(microphones, scale=microphones.scale * np.sqrt(usual_ticks * n_ticks / hop))
+        usual_ticks = usual_ticks[is_distinct]
         is_live = are_live(ticks.sum(axis=1)) | is_related
         levels = ticks / usual_ticks
         drops_out = _drop_out(levels, is_live)
         drops_out[is_live.argmax()] = False
         order = np.lexsort([drops_out, ~is_live])
         live = order[: is_live.sum()]
-        return cls(microphones.only(order), spread, levels[..., live], int(np.sum(~drops_out[live])))
+        amplitudes = np.sqrt(usual_ticks[order] * n_ticks / hop)
+        n_reliable = int(np.sum(~drops_out[live]))
+        return cls(microphones.only(order), spread, levels[..., live], amplitudes, n_reliable)
 
     def weights(self, n_used: int) -> Weights:
         """Gains (hops, ticks), and the share of each frame, which covers two hops."""
@@ -86,10 +90,10 @@ def _ticks_per_hop(hop: int) -> int:
     return count
 
 
-def _garbage(ticks: Array, microphones: Microphones) -> Array:
-    """The rows of those ticks."""
-    length = microphones.hop // ticks.shape[1]
-    starts = length * np.flatnonzero((ticks > GARBAGE * usual(ticks)).any(axis=2))
+def _garbage(levels: Array, microphones: Microphones) -> Array:
+    """The rows of the ticks that have it."""
+    length = microphones.hop // levels.shape[1]
+    starts = length * np.flatnonzero((levels > GARBAGE).any(axis=2))
     rows = starts[:, None] + np.arange(length)
     return rows[rows < microphones.recording.n_rows]
 
@@ -115,11 +119,12 @@ def _energies(microphones: Microphones, rate: float, per_hop: int, hops: range |
     lag = int(np.clip(rate / (2 * VOICE_HERTZ), 1, hop))
     for first, end in microphones.spans(hops):
         samples = microphones.read(first - 1, end)
-        differences = samples[:, hop:] - samples[:, hop - lag : -lag]
-        whole_parts = differences.reshape(len(samples), end - first, hop)[..., : hop - hop % per_hop]
-        parts = whole_parts.reshape(len(samples), end - first, per_hop, hop // per_hop)
-        energies.append(np.einsum("mhpt,mhpt->hpm", parts, parts))
-    return np.concatenate(energies, dtype=float)
+        energies.append(np.empty((end - first, per_hop, len(samples))))
+        for i, own in enumerate(samples):
+            differences = (own[hop:] - own[hop - lag : -lag]).reshape(-1, hop)
+            parts = differences[:, : hop - hop % per_hop].reshape(end - first, per_hop, -1)
+            energies[-1][..., i] = np.einsum("hpt,hpt->hp", parts, parts)
+    return np.concatenate(energies)
 
 
 def _lags(microphones: Microphones, rate: float, ticks: Array) -> tuple[Array, Array]:
