@@ -7,7 +7,7 @@ import warnings
 import mne
 import numpy as np
 
-from fastica_jit.compare._programs import is_installed, tune_picard
+from fastica_jit.compare._programs import is_installed
 from fastica_jit.compare._table import duration, ratio
 from fastica_jit.compare._timing import seconds
 from fastica_jit.mne import fit_ica
@@ -61,15 +61,9 @@ def eeg():
     }
     fits["MNE's FastICA"] = functools.partial(by_mne, "fastica", None)
     fits["MNE's extended Infomax"] = functools.partial(by_mne, "infomax", {"extended": True})
-    if is_installed("picard"):
-        tune_picard()
-        fits["Picard's extended Infomax"] = functools.partial(
-            by_mne, "picard", {"extended": True, "ortho": False}
-        )
     rivals = {
         "MNE's FastICA": "`fastica`",
         "MNE's extended Infomax": "`infomax`",
-        "Picard's extended Infomax": "`infomax`",
         "jamica's AMICA": "`amica`",
     }
     rows, shares = {}, []
