@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from .._core.linalg import squared_lengths
 from .._core.types import Array
 from .._kernels.sets.numbers import LANES, Numbers
 from .._solvers.driver import Driver
@@ -80,7 +81,7 @@ class Separation(NamedTuple):
         stack, whitening, rows, *_ = self.spectra
         with_echo = leaves_an_echo(rows[:, :1], stack, self.w)
         images = {i: images_at(rows[:, i, None], stack, self.w, with_echo) for i in {0, *microphones}}
-        loudest = np.argsort(-np.sum(np.abs(images[0]) ** 2, axis=(0, 2)), kind="stable")[:n_sources]
+        loudest = np.argsort(-squared_lengths(images[0]).sum(axis=0), kind="stable")[:n_sources]
         filters = (times(images[i][:, loudest], whitening) for i in microphones)
         return [each.transpose(1, 2, 0).astype(np.complex64, order="C") for each in filters]
 

@@ -5,7 +5,7 @@ Filters have the shape (bins, sources, axes), and a microphone is one such row, 
 
 import numpy as np
 
-from .._core.linalg import NEVER_ZERO
+from .._core.linalg import NEVER_ZERO, squared_lengths
 from .._core.types import Array
 from .._kernels.sets import wiener
 from .._kernels.sets.numbers import LANES, Numbers
@@ -27,7 +27,7 @@ def leaves_an_echo(microphone: Array, stack: Stack, w: Numbers) -> bool:
     powers = stack.powers(stack.spread(rest), np.arange(stack.n_blocks)).of_samples
     power = powers.mean(axis=1).sum()
     steady_power = np.sum(np.sqrt(powers).mean(axis=1) ** 2)
-    return power < MOST_ECHO * np.sum(np.abs(microphone) ** 2) and steady_power < STEADY_NOISE * power
+    return power < MOST_ECHO * squared_lengths(microphone).sum() and steady_power < STEADY_NOISE * power
 
 
 def images_at(microphone: Array, stack: Stack, w: Numbers, with_echo: bool) -> Array:
@@ -41,7 +41,7 @@ def images_at(microphone: Array, stack: Stack, w: Numbers, with_echo: bool) -> A
     for _ in range(1 + with_echo):
         rest = microphone / size - images.sum(axis=1, keepdims=True)
         corrections = _corrections(stack, np.concatenate([images, rest], axis=1), float(not with_echo))
-        power = np.sum(np.abs(corrections) ** 2, axis=(1, 2), keepdims=True)
+        power = squared_lengths(corrections).sum(axis=1)[:, None, None]
         images += corrections * (power / (power + MASK_ERROR))
     return images * size
 

@@ -13,7 +13,7 @@ from .._backends.mapping import Columns, check_labels
 from .._backends.problems import names_of_each
 from .._core import checks
 from .._core.labels import Labels, component_names
-from .._core.linalg import leading_signs, one_in_each, phases
+from .._core.linalg import leading_signs, one_in_each, phases, squared_lengths
 from .._core.types import Array, Data, Sign
 from .._result.archive import Saveable
 from .._result.report import warn
@@ -243,7 +243,7 @@ def _in_one_order(w: Array, sets: Sets, axes: SetAxes, density: Density) -> tupl
 def _arranged(w: Array, axes: SetAxes, sets: Sets, sign: Sign) -> tuple[Array, Array, Array]:
     """The unmixing, the mixing and the mean. Scales, order and signs go by all samples, at full weight."""
     unmixing, mixing, mean = w @ axes.matrix, axes.inverse @ np.linalg.pinv(w), axes.mean.copy()
-    variances = np.sum(np.abs(w) ** 2 * axes.is_missing[:, None], axis=2)
+    variances = squared_lengths(w * axes.is_missing[:, None])
     leanings = np.ones(variances.shape)
     for number, some in sets.batches():
         span = slice(number, number + len(some))

@@ -73,9 +73,9 @@ def _measure(sets: Sets) -> _Steps:
         centres.append(centre)
         steps = np.abs(np.diff(values, axis=1, prepend=values[:, 1:2]))
         steps /= size
-        for number, squares in enumerate(
-            np.square(np.minimum(steps, MOST_SIZES, out=steps), out=steps), first
-        ):
+        np.minimum(steps, MOST_SIZES, out=steps)
+        steps **= 2
+        for number, squares in enumerate(steps, first):
             by_channel += squares
             by_half[number % 2] += squares @ np.ones(p)
     return _Steps(by_channel, by_half, np.concatenate(centres))
