@@ -11,7 +11,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_info
 
-from fastica_jit._kernels.layout import VECTOR_BYTES
+from fastica_jit._compiler.target import VECTOR_BYTES
 from fastica_jit._runtime.machine import usable_cores
 
 ROOT = Path(__file__).parent.parent

@@ -1,8 +1,8 @@
 """FastICA and its steps for use inside ``@numba.njit`` and ``prange``. They can be called outside too.
 
-They take 2-D arrays of float32 or float64 in any layout, run on one thread, and give float64. They check
-their input and escape false solutions. They do not screen for glitches, look for sources that the contrast
-is blind to, weigh columns by their units, or tell which components are Gaussian: `fastica_batch` does.
+They take 2-D arrays of float32 or float64 in any layout, run on one thread, and give float64. The solver is
+that of `fastica_jit.fastica`. They do not screen for glitches, weigh columns by their units, or tell which
+components are Gaussian: `fastica_batch` does.
 
 Numba may drop an exception that is raised inside ``prange``. Catch it in a compiled helper instead.
 """
@@ -16,33 +16,19 @@ from numba import types
 from numba.core.errors import TypingError
 from numba.extending import overload, register_jitable
 
-from ._contrasts import NAMED
+from ._api import unchecked
+from ._compiler import jit
 from ._core.types import Array
-from ._kernels import jit
-from ._kernels.freshness import stamp
-from ._kernels.layout import PANEL, ROWS
-from ._kernels.nonlinearities import AnyFormula, any_formula
-from ._kernels.small import maps, single
-from ._kernels.small.room import (
-    MEAN,
-    STEPS,
-    Frame,
-    new_frame,
-    new_problem,
-    new_search,
-    new_tiles,
-    padded,
-)
-from ._kernels.small.solver import Goal
+from ._solvers.deflation import Deflation
+from ._solvers.symmetric import Symmetric
 
 __all__ = ["covariance", "fastica", "fixed_point_update", "orthogonalize", "whitening"]
 
 MOST_COLUMNS = 512
-"""The small matrices are decomposed by simple loops, whose time grows with the cube of this."""
-MOST_ITER = 10**6
+"""More are rather rows, and would take long on one thread."""
 _jitable = register_jitable(fastmath=False)  # a caller's would remove the checks for NaN
 _FUNS = "logcosh", "exp", "cube", "skew"
-_FORMULAS = tuple(any_formula(NAMED[name]) for name in _FUNS)
+"""In the order of BUILT_IN."""
 
 
 class Fit(NamedTuple):
@@ -78,7 +64,7 @@ def fastica(
     X: Array,
     n_components: int = 0,
     algorithm: str = "symmetric",
-    fun: str = "logcosh",
+    fun: str = "auto",
     tol: float = 1e-8,
     max_iter: int = 1000,
     seed: int = 0,
@@ -91,11 +77,11 @@ def fastica(
     n_components : int
         0 keeps the rank.
     algorithm : {"symmetric", "deflation"}
-    fun : {"logcosh", "exp", "cube", "skew"}
+    fun : {"auto", "logcosh", "exp", "cube", "skew"}
     tol : float
         As for `fastica_jit.fastica`. The passes are in float32, so a weak component may not meet 1e-10.
     max_iter : int
-        For all components together, and a million at most.
+        As for `fastica_jit.fastica`.
     seed : int
         For the start. It does not touch the state of ``np.random``.
 
@@ -118,18 +104,17 @@ def fastica(
     >>> strongest_pattern(sources @ [[3.0, 2.0], [0.0, 1.0]]).round(1)
     array([3., 2.])
     """
-    goal = Goal(_formula(fun), _is_deflation(algorithm), 1.0 * tol, False)
+    kind, deflates = 0 if fun == "auto" else _kind_of(fun), _is_deflation(algorithm)
     if not 0 <= tol < math.inf:
         raise InputError("tol must be a finite number, zero or more, not {}.", tol)
-    if not 1 <= max_iter <= MOST_ITER:
-        raise InputError("max_iter must be from 1 to {:,}, not {}.", MOST_ITER, max_iter)
-    frame = _measured(X)
-    n, p = X.shape
-    k, _ = _count_axes(X, frame, n_components, n_components if n_components else p)
-    problem, history = new_problem(n, k), np.empty(max_iter)
-    unmixing, mixing = np.empty((k, p)), np.empty((p, k))
-    converged = single.separate(X, goal, int(seed), frame, problem, new_search(k), history, unmixing, mixing)
-    return Fit(unmixing, mixing, frame.columns[MEAN, :p], converged, int(problem.spent[STEPS]))
+    if max_iter < 1:
+        raise InputError("max_iter must be at least 1, not {}.", max_iter)
+    mean, matrix, inverse, _, _, scale, amplification = _axes(X, n_components)
+    options = mean, matrix, inverse, scale, amplification, kind, fun == "auto", tol, max_iter, seed
+    unmixing, mixing, converged, n_iter = (
+        unchecked.fit(X, Deflation(), *options) if deflates else unchecked.fit(X, Symmetric(), *options)
+    )
+    return Fit(unmixing, mixing, mean, converged, n_iter)
 
 
 @_jitable
@@ -152,13 +137,11 @@ def covariance(X: Array) -> tuple[Array, Array]:
     >>> covariance(np.array([[0.0, 1.0], [2.0, 5.0]]))[1].round(12).tolist()
     [[1.0, 2.0], [2.0, 4.0]]
     """
-    frame = _measured(X)
-    p = X.shape[1]
-    out = np.empty((p, p))
-    single.write_covariance(frame, out)
-    if single.find_non_finite(out)[0] >= 0:
+    mean, deviation, correlation = _measured(X)
+    out = unchecked.covariance(deviation, correlation)
+    if unchecked.find_non_finite(out)[0] >= 0:
         raise InputError("The covariance of X overflows float64. Scale X down; whitening takes it as it is.")
-    return frame.columns[MEAN, :p], out
+    return mean, out
 
 
 @_jitable
@@ -188,12 +171,8 @@ def whitening(X: Array, n_components: int = 0) -> Axes:
     >>> ((X - white.mean) @ white.matrix.T).var(axis=0).round(9)
     array([1., 1.])
     """
-    frame = _measured(X)
-    p = X.shape[1]
-    k, rank = _count_axes(X, frame, n_components, 0)
-    matrix, inverse, variances = np.empty((k, p)), np.empty((p, k)), np.empty(k)
-    maps.write_axes(frame, matrix, inverse, variances)
-    return Axes(frame.columns[MEAN, :p], matrix, inverse, variances, rank)
+    mean, matrix, inverse, variances, rank, _, _ = _axes(X, n_components)
+    return Axes(mean, matrix, inverse, variances, rank)
 
 
 @_jitable
@@ -224,11 +203,8 @@ def fixed_point_update(Z: Array, W: Array, fun: str = "logcosh") -> Array:
     if not Z.size or not W.size or Z.shape[1] != k:
         template = "Z of shape ({}, {}) and W of shape ({}, {}) must have the same columns, and not be empty."
         raise InputError(template, Z.shape[0], Z.shape[1], m, k)
-    w = np.empty((m, k), Z.dtype)
-    tiles, sums = new_tiles(2, max(k, PANEL), Z.dtype), padded(3, m + ROWS, max(m, k))
-    out = np.empty((m, k))
-    single.update(Z, W, _formula(fun), w, tiles, np.zeros(1, np.int64), sums, out)
-    if single.find_non_finite(out)[0] >= 0:
+    out = unchecked.update(Z, unchecked.copied(W), _kind_of(fun))
+    if unchecked.find_non_finite(out)[0] >= 0:
         _check_finite(Z, "Z")
         _check_finite(W, "W")
         raise InputError("The update overflows. Is Z white, and are the rows of W of unit length?")
@@ -259,51 +235,55 @@ def orthogonalize(W: Array, algorithm: str = "symmetric") -> Array:
     _check_type(W)
     m, k = W.shape
     _check_columns(k, "W")
-    in_order, out = _is_deflation(algorithm), np.empty((m, k))
-    if not (0 < m <= k and single.make_orthonormal(W, in_order, padded(3, k, k), out)):
+    in_order, w = _is_deflation(algorithm), unchecked.copied(W)
+    if not (0 < m <= k and unchecked.are_independent(w)):
         _check_finite(W, "W")
         raise InputError("W is singular or empty: it must have rows, and they must be linearly independent.")
-    return out
+    return unchecked.orthogonalized(w, in_order)
 
 
 @_jitable
-def _measured(X: Array) -> Frame:
+def _measured(X: Array) -> tuple[Array, Array, Array]:
+    """The mean, the deviations and the correlation."""
     eps = _check_type(X)
     n, p = X.shape
     _check_columns(p, "X")
     if n < 2:
         raise InputError("X has {} sample(s) (rows). At least 2 are needed.", n)
-    frame = new_frame(p)
-    if not single.find_spread(X, eps, frame):
+    mean, deviation, correlation, is_finite = unchecked.spread(X, eps)
+    if not is_finite:
         _check_finite(X, "X")
         raise InputError("X holds values so large or so small that their squares cannot be summed. Scale it.")
-    return frame
+    return mean, deviation, correlation
 
 
 @_jitable
-def _count_axes(X: Array, frame: Frame, n_components: int, unordered: int) -> tuple[int, int]:
-    """How many are kept, and the rank. Up to `unordered` of them need not be principal."""
+def _axes(X: Array, n_components: int) -> tuple[Any, ...]:
+    """The fields of `_prepare.axes.Axes`."""
+    mean, deviation, correlation = _measured(X)
     n, p = X.shape
     if n_components < 0 or n_components % 1:
         raise InputError("n_components={}: pass a positive whole number, or 0 for the rank.", n_components)
-    rank = min(single.find_axes(frame, _check_type(X), unordered), n - 1)
-    if not rank:
+    if not unchecked.any_varies(deviation):
         raise InputError("Every column of X is constant: there is no variance to analyse.")
+    axes = unchecked.principal_axes(n, mean, deviation, correlation, _check_type(X), int(n_components))
+    k, rank = len(axes[1]), axes[4]
     if n_components > rank:
         raise InputError("n_components={0}, but X has rank {1}. Ask for {1} or fewer.", n_components, rank)
-    k = int(n_components) if n_components else rank
     if p > n and n < 2 * k:
         template = "X has {:,} rows and {:,} columns: too few samples. Rows must be samples: pass X.T."
         raise InputError(template, n, p)
-    return k, rank
+    return axes
 
 
 @_jitable
-def _formula(fun: str) -> AnyFormula:
-    for place in range(len(_FUNS)):
-        if fun == _FUNS[place]:
-            return _FORMULAS[place]
-    raise InputError("fun={!r} is unknown here. Use 'logcosh', 'exp', 'cube' or 'skew'.", fun)
+def _kind_of(fun: str) -> int:
+    for kind in range(len(_FUNS)):
+        if fun == _FUNS[kind]:
+            return kind
+    raise InputError(
+        "fun={!r} is unknown here. Use 'logcosh', 'exp', 'cube' or 'skew'; or 'auto' in a fit.", fun
+    )
 
 
 @_jitable
@@ -324,7 +304,7 @@ def _check_columns(count: int, name: str) -> None:
 
 @_jitable
 def _check_finite(values: Array, name: str) -> None:
-    row, column = single.find_non_finite(values)
+    row, column = unchecked.find_non_finite(values)
     if row >= 0:
         raise InputError("{} holds {} at row {:,}, column {:,}.", name, values[row, column], row, column)
 
@@ -350,9 +330,4 @@ def _check_type_once(array: Any) -> Callable[[Any], float]:
     if not (isinstance(array, types.Array) and array.ndim == 2 and isinstance(array.dtype, types.Float)):
         raise TypingError(_WRONG_TYPE.format(array))
     eps = float(np.finfo(array.dtype.name).eps)
-
-    def compiled(array: Any) -> float:
-        stamp()  # every function here comes this way
-        return eps
-
-    return compiled
+    return lambda array: eps

@@ -14,24 +14,23 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._api.plan import Plan, method_for, second_looks_for, solver_for, with_fun_args
+from ._api.plan import Pca, Plan, method_for, solver_for, with_fun_args
 from ._api.running import run
 from ._api.starts import MatrixStart, RandomStart, Start, checked_matrix, in_numbers_of
 from ._backends.mapping import ColumnMap, Columns
 from ._backends.opening import InOneUnit, opened_real
 from ._contrasts import Fun
 from ._core import checks
-from ._core.linalg import polar, unit_rows
+from ._core.linalg import polar
 from ._core.request import Projection
 from ._core.types import Algorithm, Array
-from ._kernels.small.maps import WHITE
 from ._prepare.axes import Axes
 from ._prepare.preparing import precision_for, prepare_up_to
 from ._result import ICAResult
 from ._result.report import ALL_GAUSSIAN
 from ._runtime.runtime import Runtime
-from ._small.attempt import recipe_for
 from ._solvers.driver import Driver
+from ._solvers.stages import GIVEN
 
 __all__ = ["FastICA", "fastica"]
 
@@ -187,9 +186,9 @@ class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             screen=screen,
             precision=precision_for(driver.tol, solver.contrast),
         )
-        looks = second_looks_for(fun)
-        recipe = recipe_for(count, solver.contrast, driver.tol, algorithm, looks, screen=screen)
-        plan = Plan(prepare, self._start(), solver, method_for(algorithm, solver.contrast), recipe)
+        plan = Plan(
+            prepare, self._start(), solver, method_for(algorithm, solver.contrast), Pca(count, screen)
+        )
         with opened_real(InOneUnit(X), runtime) as recording:
             result = run(plan, recording, driver).result
         if wanted and result.n_components < wanted:
@@ -227,16 +226,20 @@ class _GivenStart:
     w_init: Array
     is_white: bool
     """Without whitening, it is in X's own coordinates."""
-    kind = WHITE
+    kind = GIVEN
 
     def rows(self, k: int, p: int) -> Array | None:
         return MatrixStart(self.w_init).rows(k, p) if self.is_white else None
 
     def on(self, axes: Axes) -> Array:
         rank = len(axes.matrix)
-        start = self.w_init[:, :rank] if self.is_white else self.w_init @ polar(axes.inverse)
+        start = (
+            self.w_init[:, :rank]
+            if self.is_white
+            else self.w_init @ polar(axes.inverse / np.abs(axes.inverse).max())
+        )
         _, pivots = scipy.linalg.qr(start.T, mode="r", pivoting=True)
-        return polar(unit_rows(in_numbers_of(axes, start[np.sort(pivots[:rank])])))
+        return in_numbers_of(axes, start[np.sort(pivots[:rank])])
 
 
 def _checked_call(fun: Callable[..., Any], arguments: dict[str, Any], y: Array) -> Any:

@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 from fastica_jit import amari_distance, fastica
 from fastica_jit._runtime.runtime import Runtime
 from fastica_jit._solvers.scores import fit_scores
-from fastica_jit.methods._rows import as_samples
+from fastica_jit.methods._models.rows import as_samples
 from testbed import densities, recordings
 from testbed.mixtures import assert_same_fit, mixing, mixture, recovery, sources
 
@@ -83,7 +83,7 @@ def test_every_fitted_score_is_that_of_a_density_that_fits(seed, kind, blur):
     y = rng.standard_t(2, 3000) if kind == "heavy" else NEARLY_BLIND[kind](rng, 3000)
     y = stats.zscore(y + blur * rng.standard_normal(3000))[None]
     table, grid = (
-        fit_scores(as_samples(y.T, Runtime()), np.eye(1)).table,
+        fit_scores(as_samples(y.T, Runtime()), np.eye(1)),
         np.linspace(-200, 200, 400_001)[None],
     )
     assert (table.terms(np, np.array([[-1e6, -200, 200, 1e6]]))[0] * [-1, -1, 1, 1] > 0).all()

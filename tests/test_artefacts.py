@@ -8,7 +8,7 @@ from fastica_jit.analysis import correlate, match
 from testbed.mixtures import mixture
 from testbed.recordings import eeglab
 
-pytestmark = pytest.mark.usefixtures("either_path")
+pytestmark = pytest.mark.usefixtures("compiled_or_not")
 
 
 @pytest.mark.parametrize("k", [2, 3, 20])

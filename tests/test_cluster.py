@@ -11,8 +11,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastica_jit import fastica
 from testbed.mixtures import assert_same_fit, mixture
 
-pytestmark = pytest.mark.usefixtures("either_path")
-
 
 @pytest.mark.parametrize("chunks", [-1, (7001, 4), (333, 6), ((10, 0, 59_990), (1, 5))])
 def test_any_chunking(chunks):

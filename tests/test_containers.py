@@ -15,8 +15,6 @@ from fastica_jit import fastica
 from fastica_jit._backends.out import _zarr_identity
 from testbed.mixtures import assert_same_fit, mixture
 
-pytestmark = pytest.mark.usefixtures("either_path")
-
 X = mixture(k=4)[0]
 
 

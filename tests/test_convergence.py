@@ -6,13 +6,11 @@ from fastica_jit._contrasts import Cube
 from fastica_jit._runtime.runtime import Runtime
 from fastica_jit._solvers import deflation
 from fastica_jit._solvers.driver import Driver
-from fastica_jit._solvers.objective import Objective
+from fastica_jit._solvers.objective import Objective, significance_of
 from fastica_jit._solvers.solution import look_gaussian
-from fastica_jit.methods._rows import as_samples
+from fastica_jit.methods._models.rows import as_samples
 from testbed import recordings
 from testbed.mixtures import mixing, mixture, recovery, sources
-
-pytestmark = pytest.mark.usefixtures("either_path")
 
 both_modes = pytest.mark.parametrize("algorithm", ["symmetric", "deflation"])
 
@@ -33,8 +31,8 @@ def test_real_data_ends_where_plain_steps_stay(name, algorithm):
         Z, order = result.whitening.transform(X).astype(np.float32), result.extraction_order
         w = after_plain_steps(Z, result.w[order], algorithm)
         y = Z @ result.w[order].T
-        bend = np.mean(1 - np.tanh(y) ** 2 - y * np.tanh(y), axis=0)
-        is_held = ~result.gaussian[order] & ~look_gaussian(LogCosh().significance(bend, len(y)))
+        kappa = np.mean(1 - np.tanh(y) ** 2 - y * np.tanh(y), axis=0)
+        is_held = ~result.gaussian[order] & ~look_gaussian(significance_of(kappa, len(y), LogCosh().spread))
         assert np.abs((w * result.w[order]).sum(axis=1))[is_held].min() > 0.99
 
 

@@ -19,8 +19,6 @@ from fastica_jit._core.request import Projection
 from fastica_jit._runtime.runtime import Runtime
 from testbed.mixtures import assert_same_fit, mixture, recovery
 
-pytestmark = pytest.mark.usefixtures("either_path")
-
 
 @pytest.fixture
 def forced(monkeypatch):

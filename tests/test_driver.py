@@ -7,7 +7,7 @@ import pytest
 
 from fastica_jit import ConvergenceWarning, fastica, methods
 from fastica_jit._solvers.driver import Driver, Step
-from fastica_jit._solvers.solution import Point
+from fastica_jit._solvers.objective import Point
 
 
 def steps(*turns, **options):

@@ -180,7 +180,7 @@ def test_ctrl_c_does_not_wait_for_a_decomposition():
             may_end.wait(10)
             has_ended.set()
             signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
-        np.linalg.eigh = eigh
+        fastica_jit._core.lapack.eigh = eigh
         try:
             fastica_jit.fastica(np.random.default_rng(0).random((800, 700)))
         except KeyboardInterrupt:
@@ -249,8 +249,8 @@ def test_an_upgrade_reaches_a_user_s_cached_function(copied):
     )
     script = "import mine; print(mine.orthogonal(np.eye(2))[0, 0], len(mine.orthogonal.stats.cache_hits))"
     assert [finish(start(script, copied)) for _ in range(2)] == ["1.0 0\n", "1.0 1\n"]
-    source = copied / "fastica_jit/_kernels/small/single.py"
-    source.write_text(source.read_text().replace("copy(rows, out)", "copy(rows, out); out[0, 0] = 7"))
+    source = copied / "fastica_jit/_api/unchecked.py"
+    source.write_text(source.read_text().replace("linalg.polar(_moderate(w))", "linalg.scaled(7.0, w)"))
     assert [finish(start(script, copied)) for _ in range(2)] == ["7.0 0\n", "7.0 1\n"]
 
 
@@ -258,9 +258,9 @@ def test_apple_s_processors_get_the_arm_layout():
     """llvmlite reports no features there."""
     script = """
         import importlib, platform
-        from fastica_jit._kernels import layout
+        from fastica_jit._compiler import target
         platform.machine = lambda: "arm64"
-        print(importlib.reload(layout).COLUMNS)
+        print(importlib.reload(target).COLUMNS)
     """
     assert finish(start(script, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")) == "4\n"
 
@@ -269,7 +269,7 @@ def test_processes_share_a_cold_cache_and_an_edit_renews_it(copied):
     for process in [start("check()", copied) for _ in range(3)]:
         finish(process)
     assert "saved" not in finish(start("check()", copied, NUMBA_DEBUG_CACHE="1"))
-    with (copied / "fastica_jit/_kernels/elementary.py").open("a") as callee:
+    with (copied / "fastica_jit/_compiler/elementary.py").open("a") as callee:
         callee.write("# edited\n")
     assert "saved" in finish(start("fastica_jit.covariance(X)", copied, NUMBA_DEBUG_CACHE="1"))
 
@@ -293,8 +293,8 @@ def test_an_edited_constant_leaves_no_stale_kernel(copied):
 
 def test_with_nowhere_to_write(copied):
     # Files where the folders would be stop even root, whom permissions do not.
-    for blocked in "home", "fastica_jit/_kernels/__pycache__":
-        (copied / blocked).touch()
+    for blocked in copied / "home", *(path.with_name("__pycache__") for path in copied.rglob("__init__.py")):
+        blocked.touch()
     finish(start("check()", copied, HOME=str(copied / "home"), XDG_CACHE_HOME=str(copied / "home")))
     assert not list(copied.rglob("*.nbi"))
 

@@ -11,13 +11,12 @@ from fastica_jit._backends.opening import opened
 from fastica_jit._prepare.preparing import prepare
 from fastica_jit._result.report import Method, report
 from fastica_jit._runtime.runtime import Runtime
-from fastica_jit._solvers.descent import descent
 from fastica_jit._solvers.driver import Driver
 from fastica_jit._solvers.likelihood import Likelihood
 from fastica_jit._solvers.objective import Objective
 from testbed.mixtures import assert_same_fit, mixing, mixture, recovery, white
 
-pytestmark = pytest.mark.usefixtures("either_path")
+pytestmark = pytest.mark.usefixtures("compiled_or_not")
 
 both_modes = pytest.mark.parametrize("algorithm", ["symmetric", "deflation"])
 
@@ -162,9 +161,7 @@ def test_a_result_is_never_non_finite():
     with opened(mixture()[0], Runtime()) as recording:
         prepared, driver = prepare(recording, None, screen=False), Driver(1e-8, 5)
         objective = Objective(prepared.samples, LogCosh())
-        lost = driver.run(
-            descent(Likelihood(objective, 1e-8).search(), objective.at(np.full((6, 6), np.nan)))
-        )
+        lost = driver.run(Likelihood(objective, 1e-8).descent_from(np.full((6, 6), np.nan)))
         assert lost.unsettled.all()
         with pytest.raises(FloatingPointError, match="overflowed"):
             report(prepared, lost, driver.course, Method("infomax"))

@@ -5,8 +5,6 @@ from numpy.testing import assert_allclose
 from fastica_jit import fastica
 from testbed.mixtures import mixture
 
-pytestmark = pytest.mark.usefixtures("either_path")
-
 
 @pytest.fixture
 def frame():

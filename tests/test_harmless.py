@@ -10,7 +10,7 @@ from testbed import recordings
 from testbed.mixtures import mixing, recovery, sources
 
 pytestmark = [
-    pytest.mark.usefixtures("either_path"),
+    pytest.mark.usefixtures("compiled_or_not"),
     pytest.mark.filterwarnings("ignore::fastica_jit.ConvergenceWarning"),
 ]
 

@@ -10,7 +10,7 @@ from fastica_jit.sklearn import FastICA
 from testbed import recordings
 from testbed.mixtures import mixing, recovery, sources
 
-pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.usefixtures("either_path")]
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.usefixtures("compiled_or_not")]
 
 HEAVY = {
     "Cauchy": lambda rng: rng.standard_cauchy((4000, 5)),

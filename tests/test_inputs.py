@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastica_jit import LogCosh, fastica, whitening
 from testbed.mixtures import assert_same_fit, mixing, mixture, recovery, sources
 
-pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.usefixtures("either_path")]
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.usefixtures("compiled_or_not")]
 
 
 def reference(X):

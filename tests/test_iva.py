@@ -13,8 +13,8 @@ from fastica_jit._runtime.runtime import Runtime
 from fastica_jit.audio._images import _corrections
 from fastica_jit.audio._low_rank import LowRank
 from fastica_jit.methods import _auxiliary, _stack, iva
-from fastica_jit.methods._auxiliary import DENSITIES, SharedLoudness, auxiliary_steps
-from fastica_jit.methods._stack import LEAST_POWER, Stack
+from fastica_jit.methods._sets.auxiliary import DENSITIES, SharedLoudness, auxiliary_steps
+from fastica_jit.methods._sets.stack import LEAST_POWER, Stack
 from testbed.records import assert_equal_records
 
 # sets, samples, channels, sources

@@ -13,7 +13,7 @@ from fastica_jit._backends.arrays import ArrayRecording
 from fastica_jit._contrasts import Cube, Skew
 from fastica_jit._core.block import Block
 from fastica_jit._core.component_requests import CoarseScore, ComplexScore, Curvature, Histogram, Score
-from fastica_jit._core.grid import Table, grid_points
+from fastica_jit._core.grid import Table, grid_points, pieces_through
 from fastica_jit._core.linalg import complex_products, real_form
 from fastica_jit._core.moment_requests import Fourth, Mean, Moments, Survey
 from fastica_jit._core.recording import RowMap
@@ -110,7 +110,7 @@ def test_packing_and_projection(layout, benign, dtype):
         unpacked = np.vstack([tile[:, :512].T for tile in tiles.data])
         assert_close(unpacked[:n], Z, dtype)
         assert not unpacked[n:].any()
-        assert_close(tiles.reach, (Z * Z).sum(axis=1).max(), dtype)
+        assert_close(tiles.largest_square, (Z * Z).sum(axis=1).max(), dtype)
         for actual, expected in zip(tiles.reduce(Moments()), (n, Z.sum(axis=0), Z.T @ Z)):
             assert_close(actual / n, expected / n, dtype)
         assert_close(rows.apply(RowMap(projection, len(matrix), np.dtype(dtype))), Z, dtype)
@@ -196,7 +196,7 @@ def test_tabulated_score(dtype):
         knots = grid_points(np.arange(1, 256), 256)
         table = np.tanh(np.linspace(0.5, 2, len(w))[:, None] * knots)
         g = np.array([np.interp(y, knots, row) for y, row in zip(w @ Z.T, table)])
-        request = Score(w, Table.through(table))
+        request = Score(w, Table(pieces_through(table)))
         sums, plain = tiles_of(Z).reduce(request), request.evaluate(Block(Z.astype(float), np.arange(n)))
         assert_close(sums.gz, g @ Z, dtype)
         assert_allclose(sums.dg / n, plain.dg / n, atol=1e-3)

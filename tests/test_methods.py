@@ -20,8 +20,8 @@ from fastica_jit import (
 )
 from fastica_jit._backends.storage import StoredRecording
 from fastica_jit._runtime.runtime import Runtime
-from fastica_jit.methods._kernel_ica import gram_factor
-from fastica_jit.methods._sobi import Lagged
+from fastica_jit.methods._rotations.kernel_ica import gram_factor
+from fastica_jit.methods._rotations.sobi import Lagged
 from testbed import densities, likelihood, recordings
 from testbed.mixtures import assert_same_fit, mixing, mixture, recovery
 from testbed.records import assert_equal_records

@@ -12,7 +12,7 @@ from scipy.stats import entropy
 from fastica_jit import amari_distance, fastica, methods
 from fastica_jit._contrasts import LogCosh
 from fastica_jit.methods import _binary, _overcomplete, _post_nonlinear
-from fastica_jit.methods._words import bits_of
+from fastica_jit.methods._bits.words import bits_of
 from testbed.mixtures import mixing, mixture, or_mixture, recovery, sources
 
 pytestmark = pytest.mark.filterwarnings("ignore:No component can be told")

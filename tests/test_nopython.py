@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastica_jit
 from fastica_jit import nopython
 from testbed.mixtures import mixture, recovery
-from testbed.recordings import foetal_ecg
+from testbed.recordings import eeglab, foetal_ecg
 
 SIZES = [(9, 1), (511, 3), (512, 4), (513, 7), (1024, 8), (1500, 9), (2049, 17)]
 LAYOUTS = {
@@ -129,6 +129,23 @@ def test_real_data():
     assert np.abs(fit.unmixing @ expected.mixing).max(axis=1)[:4].min() > 0.99
 
 
+def test_the_descent_finishes_real_data():
+    fit = nopython.fastica(eeglab())
+    assert fit.converged and fit.n_iter < 150  # plain steps take several hundred
+
+
+def test_the_second_look_finds_what_logcosh_is_blind_to():
+    rng = np.random.default_rng(3)
+    sources = (rng.random((4000, 4)) < 0.2113) + 0.15 * rng.normal(size=(4000, 4))
+    data = sources @ A.T
+    by_default, by_logcosh = nopython.fastica(data), nopython.fastica(data, fun="logcosh")
+    assert (
+        recovery(sources, data @ by_default.unmixing.T)
+        > 0.99
+        > recovery(sources, data @ by_logcosh.unmixing.T)
+    )
+
+
 @each_algorithm
 def test_gaussian_components_come_to_rest(algorithm):
     for seed in range(10):
@@ -163,7 +180,8 @@ def test_no_false_solution_in_2000(algorithm):
         (lambda: nopython.fastica(X, 5), "rank 4"),
         (lambda: nopython.fastica(X, -1), "n_components=-1"),
         (lambda: nopython.fastica(X, 0.9), "n_components=0.9"),
-        (lambda: nopython.fastica(X, fun="auto"), "fun='auto'"),
+        (lambda: nopython.fastica(X, fun="adaptive"), "fun='adaptive'"),
+        (lambda: nopython.fixed_point_update(X, np.eye(4), "auto"), "fun='auto'"),
         (lambda: nopython.fastica(X, algorithm="parallel"), "algorithm='parallel'"),
         (lambda: nopython.fastica(X, tol=np.nan), "tol"),
         (lambda: nopython.fastica(X, max_iter=0), "max_iter"),

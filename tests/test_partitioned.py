@@ -7,17 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastica_jit import ConvergenceWarning, amari_distance, fastica, load, methods
-from fastica_jit._kernels.quadratic import (
-    Hessian,
-    Iterate,
-    advance,
-    minimize,
-    minimize_alone,
-    multiply_rows,
-    precondition,
-)
-from fastica_jit._kernels.secants import MEMORY, Secants, learn
-from fastica_jit._solvers import coarse, driver
+from fastica_jit._solvers import driver, objective, quadratic
+from fastica_jit._solvers.quadratic import N_SECANTS, learn, minimize, no_secants, solve_pairs
 from testbed import recordings
 from testbed.mixtures import assert_same_fit, mixture, recovery
 
@@ -25,77 +16,69 @@ sizes, seeds = st.integers(2, 37), st.integers(0, 100)
 
 
 def blocks_of(secants):
-    half = np.einsum("isj,isl->ijl", secants.u, secants.r, dtype=np.float64)
+    half = np.einsum("isj,isl->ijl", secants[:, :N_SECANTS], secants[:, N_SECANTS:], dtype=np.float64)
     return half + half.mT
 
 
 def taught(rng, k, count):
     """Secants of random symmetric blocks, with the last step and its surprise."""
     truth = rng.standard_normal((k, k, k)) / (10 * k**0.5)
-    secants = Secants.none(k)
+    secants, trust = no_secants(np.eye(k))
     for number in range(count):
-        step = rng.standard_normal((k, k), np.float32) / 100
+        step = rng.standard_normal((k, k)) / 100
         surprise = np.einsum("ijl,il->ij", truth + truth.mT, step).astype(np.float32)
-        learn(secants, number % MEMORY, step, surprise.copy(), 1e-9)
+        learn(secants, trust, number % N_SECANTS, step, surprise, 1e-9)
     return secants, step, surprise
 
 
-def random_hessian(rng, k, is_rotation):
-    own, is_free = rng.random((2, k, k), np.float32)
-    own += 2
-    shared = rng.random((2, k, k), np.float32)
-    weights = np.float32([[0.1], [-0.2]]) / k * np.ones(k, np.float32)
-    is_free = (is_free + is_free.T > 0.5) & ~np.eye(k, dtype=bool)
-    diagonal = (own + own.T) / 2 if is_rotation else own
-    return Hessian(own, shared + shared.mT, weights, diagonal, is_free, is_rotation)
-
-
-def allowed(hessian, matrix):
-    return hessian.is_free * (matrix - matrix.T) / 2 if hessian.is_rotation else matrix
-
-
-@given(sizes, st.integers(1, 3 * MEMORY), seeds)
+@given(sizes, st.integers(1, 3 * N_SECANTS), seeds)
 def test_every_block_meets_its_latest_secant(k, count, seed):
     secants, step, surprise = taught(np.random.default_rng(seed), k, count)
     assert_allclose(np.einsum("ijl,il->ij", blocks_of(secants), step), surprise, atol=1e-6)
 
 
 def test_a_component_that_has_not_moved_learns_nothing():
-    secants = Secants.none(5)
-    learn(secants, 0, np.diag(np.float32([0, 1, 1, 1, 1])), np.ones((5, 5), np.float32), 1e-6)
+    secants, trust = no_secants(np.eye(5))
+    learn(secants, trust, 0, np.diag([0.0, 1, 1, 1, 1]), np.ones((5, 5), np.float32), 1e-6)
     assert np.abs(blocks_of(secants)).max(axis=(1, 2)).round(3).tolist() == [0, 1, 1, 1, 1]
 
 
 @pytest.mark.parametrize("is_rotation", [True, False])
-@given(sizes, seeds, st.sampled_from([0.0, 5.0]))
+@given(sizes | st.just(130), seeds, st.sampled_from([0.0, 5.0]))
 def test_the_gradients_reach_the_penalised_minimum(is_rotation, k, seed, weight):
     rng = np.random.default_rng(seed)
-    hessian, (secants, _, _) = random_hessian(rng, k, is_rotation), taught(rng, k, 3)
-    gradient = allowed(hessian, rng.standard_normal((k, k)))
-    iterate = Iterate.at_zero(gradient)
-    size = advance(hessian, iterate, weight, np.inf)
-    for _ in range(40):
-        if size > 1e-9:
-            for first, last in (0, k // 3), (k // 3, k):
-                multiply_rows(hessian, secants, iterate, first, last)
-            size = advance(hessian, iterate, weight, size)
+    own, shared = 2 + rng.random((k, k), np.float32), rng.random((2, k, k), np.float32)
+    shared += shared.mT
+    weights = np.float32([[0.1], [-0.2]]) / k * np.ones(k, np.float32)
+    resting, (secants, _, _) = rng.random(k) < 0.3, taught(rng, k, 3)
 
-    step = iterate.step.astype(np.float64)
-    product = hessian.own * step + np.einsum("ti,ij,tjl->il", hessian.weights, step, hessian.shared)
-    product += np.einsum("ijl,il->ij", blocks_of(secants), step)
-    slope = gradient + (allowed(hessian, product) if is_rotation else product + step.T)
-    assert_allclose(iterate.slope, slope, atol=1e-4)
-    penalty = weight * (step**2).sum(axis=1, keepdims=True) * step
-    assert_allclose(slope + allowed(hessian, penalty), 0, atol=1e-3)
+    def allowed(matrix):
+        return ~np.outer(resting, resting) * (matrix - matrix.T) / 2 if is_rotation else matrix
+
+    gradient, diagonal = allowed(rng.standard_normal((k, k))), (own + own.T) / 2 if is_rotation else own
+    model = own, np.hstack(shared), weights, diagonal, resting if is_rotation else None, secants
+    step = minimize(*model, gradient, weight)
+    with pytest.MonkeyPatch.context() as patch:  # the same source, left to run on
+        patch.setattr(quadratic, "SOLVED", 1e-11)
+        patch.setattr(quadratic, "MOST_ITERATIONS", 60)
+        exact = minimize.__wrapped__(*model, gradient, weight)
+
+    def residual(step):
+        product = own * step + np.einsum("ti,ij,tjl->il", weights, step, shared, optimize=True)
+        product += np.einsum("ijl,il->ij", blocks_of(secants), step)
+        penalty = weight * (step**2).sum(axis=1, keepdims=True) * step
+        return gradient + allowed(product + penalty + (0 if is_rotation else step.T))
+
+    assert_allclose(residual(exact), 0, atol=1e-3)
+    assert np.linalg.norm(residual(step)) <= 0.2 * np.linalg.norm(gradient)
 
 
 @given(sizes, seeds)
 def test_the_preconditioner_solves_each_pair(k, seed):
     rng = np.random.default_rng(seed)
-    hessian, damping, gradient = random_hessian(rng, k, False), rng.random(k), rng.standard_normal((k, k))
-    step = np.empty((k, k))
-    precondition(hessian, damping, gradient, step)
-    assert_allclose((hessian.diagonal + damping[:, None]) * step + step.T, gradient, atol=1e-9)
+    h, gradient = 2 + rng.random((k, k)), rng.standard_normal((k, k))
+    step = solve_pairs(h, gradient)
+    assert_allclose(h * step + step.T, gradient, atol=1e-9)
 
 
 @pytest.mark.parametrize(("fit", "most_passes"), [(fastica, 70), (methods.infomax, 100)])
@@ -108,7 +91,7 @@ def test_coarse_passes_do_not_show_in_the_answer(monkeypatch):
     result = fastica(X)
     assert recovery(S, result.transform(X)) > 0.99
     assert fastica(X, w_init=result).n_iter == 1
-    monkeypatch.setattr(coarse, "FEWEST_COMPONENTS", 51)
+    monkeypatch.setattr(objective, "FEWEST_COARSE_COMPONENTS", 51)
     assert_same_fit(result, fastica(X), atol=2e-4)
 
 
@@ -140,6 +123,9 @@ def test_hundreds_of_components_give_the_same_bits_for_any_workers():
 def test_only_the_default_ends_a_long_fit_by_the_sampling_error(fit, monkeypatch, tmp_path):
     monkeypatch.setattr(driver, "LONG_FIT", 30)
     monkeypatch.setattr(driver, "RECENT_STEPS", 20)
+    monkeypatch.setattr(
+        driver, "_recent_gain", driver._recent_gain.__wrapped__
+    )  # compiled code keeps constants
     X = recordings.image_patches()
     default, strict = fit(X), fit(X, tol=1e-8)
     assert (default.stopped_by, strict.stopped_by) == ("sampling_error", "tolerance")
@@ -150,14 +136,3 @@ def test_only_the_default_ends_a_long_fit_by_the_sampling_error(fit, monkeypatch
     assert load(tmp_path / "long.npz").stopped_by == "sampling_error"
     with pytest.warns(ConvergenceWarning):
         assert fit(X, max_iter=25).stopped_by == "max_iter"
-
-
-def test_one_kernel_minimises_as_the_loop_over_threads_does():
-    rng = np.random.default_rng(0)
-    hessian, (secants, _, _) = random_hessian(rng, 19, True), taught(rng, 19, 3)
-    gradient = allowed(hessian, rng.standard_normal((19, 19)))
-    alone, looped = Iterate.at_zero(gradient), Iterate.at_zero(gradient)
-    minimize_alone(hessian, secants, alone, 5.0)
-    minimize(hessian, secants, looped, 5.0, multiply_rows)
-    assert_allclose(alone.step, looped.step, atol=1e-6)
-    assert np.linalg.norm(alone.residual) < 0.2 * np.linalg.norm(gradient)

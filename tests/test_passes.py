@@ -17,15 +17,22 @@ from fastica_jit._backends.storage import StoredRecording
 from fastica_jit._backends.streamed import StreamedSamples
 from fastica_jit._contrasts import Custom
 from fastica_jit._core.block import Block
-from fastica_jit._core.component_requests import CoarseScore, ComplexScore, Curvature, Histogram, Score
-from fastica_jit._core.grid import Table
+from fastica_jit._core.component_requests import (
+    CoarseScore,
+    ComplexScore,
+    Curvature,
+    Histogram,
+    Score,
+    Slopes,
+)
+from fastica_jit._core.grid import Table, pieces_through
 from fastica_jit._core.moment_requests import ColumnSurvey, Fourth, Mean, Moments, Power, Survey, Weighted
 from fastica_jit._core.request import Projected, Projection, Request
 from fastica_jit._core.row_requests import AllRows, Extremes, FirstNonFinite
 from fastica_jit._core.samples import Recombined
 from fastica_jit._prepare.tails import _LengthCounts
 from fastica_jit._runtime.runtime import Runtime
-from fastica_jit.methods._sobi import Lagged
+from fastica_jit.methods._rotations.sobi import Lagged
 
 N, WIDTH = 5000, 4
 RNG = np.random.default_rng(0)
@@ -67,10 +74,13 @@ REQUESTS = {
     "Fourth": Fourth(WIDTH),
     "Score": Score(W[:3], LogCosh()),
     "CoarseScore": CoarseScore(W[:3], LogCosh()),
-    "Score, tabulated": Score(W[:3], Table.through(np.tanh(RNG.random((3, 1)) * np.linspace(-3, 3, 63)))),
+    "Score, tabulated": Score(
+        W[:3], Table(pieces_through(np.tanh(RNG.random((3, 1)) * np.linspace(-3, 3, 63))))
+    ),
     "Score, own contrast": Score(W[:3], Custom(lambda y: (y**3, 3 * y**2, y**4))),
     "ComplexScore": ComplexScore(W, LogCosh()),
     "Curvature": Curvature(W[:3], LogCosh()),
+    "Slopes": Slopes(W[:3], LogCosh()),
     "Histogram": Histogram(W[:3], 16),
     "FirstNonFinite": FirstNonFinite(),
     "AllRows": AllRows(),
@@ -146,7 +156,7 @@ def test_on_samples(recording, view):
     if "recombined" in view:
         rows = rows @ BASIS.T
     assert_contract(samples, rows, numbers)
-    assert samples.reach >= (1 - 1e-12) * (rows**2).sum(axis=1).max()
+    assert samples.largest_square >= (1 - 1e-12) * (rows**2).sum(axis=1).max()
 
 
 @pytest.mark.parametrize("n", [3000, 30_000])

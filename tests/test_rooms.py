@@ -13,8 +13,8 @@ from fastica_jit._runtime.runtime import Runtime
 from fastica_jit.audio import separate as separate_at
 from fastica_jit.audio._loudness import usual, weights_of
 from fastica_jit.audio._order import put_in_one_order
-from fastica_jit.methods._stack import Stack
-from fastica_jit.methods._weights import draw
+from fastica_jit.methods._sets.stack import Stack
+from fastica_jit.methods._sets.weights import draw
 from testbed import rooms
 from testbed.mixtures import recovery
 from testbed.rooms import LENGTH, RATE

@@ -14,7 +14,7 @@ from fastica_jit.sklearn import FastICA
 from testbed import recordings
 from testbed.mixtures import assert_same_fit, mixing, mixture, recovery
 
-pytestmark = pytest.mark.usefixtures("either_path")
+pytestmark = pytest.mark.usefixtures("compiled_or_not")
 
 
 @pytest.mark.parametrize("fun", ["auto", "cube"])

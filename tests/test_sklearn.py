@@ -14,7 +14,7 @@ from fastica_jit import fastica
 from fastica_jit.sklearn import FastICA
 from testbed.mixtures import mixture, recovery, white
 
-pytestmark = pytest.mark.usefixtures("either_path")
+pytestmark = pytest.mark.usefixtures("compiled_or_not")
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

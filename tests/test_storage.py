@@ -11,8 +11,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastica_jit import fastica, transposed
 from testbed.mixtures import assert_same_fit, mixture
 
-pytestmark = pytest.mark.usefixtures("either_path")
-
 
 @pytest.fixture(scope="module")
 def X():

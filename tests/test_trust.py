@@ -12,7 +12,7 @@ from fastica_jit.analysis._dimension import _laplace
 from testbed import recordings
 from testbed.mixtures import mixing, mixture, recovery, sources
 
-pytestmark = pytest.mark.usefixtures("either_path")
+pytestmark = pytest.mark.usefixtures("compiled_or_not")
 
 
 @pytest.mark.parametrize(
@@ -166,7 +166,6 @@ UNSEEN_BY_LOGCOSH = {
 }
 
 
-@pytest.mark.usefixtures("either_path")
 @pytest.mark.filterwarnings("ignore:No component can be told")
 @pytest.mark.parametrize("name", UNSEEN_BY_LOGCOSH)
 def test_what_the_contrast_misses_still_counts(name):
@@ -177,7 +176,6 @@ def test_what_the_contrast_misses_still_counts(name):
     assert fastica(X, fun="logcosh").gaussian.sum() == 1
 
 
-@pytest.mark.usefixtures("either_path")
 def test_noise_that_swings_only_a_few_times_is_gaussian():
     for seed in range(5):
         X = signal.lfilter([1], [1, -0.99], np.random.default_rng(seed).standard_normal((1000, 4)), axis=0)

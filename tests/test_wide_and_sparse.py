@@ -8,8 +8,6 @@ from numpy.testing import assert_allclose
 from fastica_jit import covariance, fastica, whitening
 from testbed.mixtures import assert_same_fit, mixture, recovery
 
-pytestmark = pytest.mark.usefixtures("either_path")
-
 
 def counts(n, p, k=4):
     """Sparse counts driven by k independent programmes, as in single-cell data."""

@@ -17,8 +17,6 @@ from .._contrasts import Fun
 from .._core import checks
 from .._core.recording import Recording
 from .._core.types import Algorithm, Array, Components, Data, Seed, Sign
-from .._kernels.small.fit import FAILED
-from .._kernels.small.maps import EARLIER, WHITE
 from .._prepare.spread import NoVariance
 from .._result import ICAResult, listed
 from .._result.batch import BatchResult, joined
@@ -26,18 +24,17 @@ from .._result.report import ALL_GAUSSIAN, warn
 from .._result.stacked import blank_result, follow, make_tails_positive, whitening_at
 from .._runtime.budget import Budget, Memory
 from .._runtime.runtime import Runtime
-from .._small.attempt import MOST_NUMBERS, MOST_STEPS
-from .._small.doubts import DONE
-from .._small.tried import Tried
 from .._solvers.driver import Driver
+from .._solvers.stages import GIVEN, NEARBY
 from .batch_starts import BatchStarts
 from .chunks import chunks_of, stack_of
+from .compiled import SMALL_NUMBERS, Fitted, can_compile, fit_stack
 from .plan import Plan, plan_fastica
-from .running import run, run_after
+from .running import run_in_interpreter
 
 LAYOUT = "ICA: {percentage:3.0f}% of the problems |{bar}| {elapsed}"
 MOST_NAMED = 50
-USUAL_STEPS = 100
+USUAL_STEPS, MANY_STEPS = 100, 500
 """Each problem's history has room for as many steps as the slowest has made."""
 
 
@@ -112,7 +109,7 @@ def fastica_batch(
         _reserve_results(len(problems), n_components, first, runtime.budget)
         batch = _Batch(problems, first, starts, new_plan, functools.partial(Driver, tol, max_iter), runtime)
         result = batch.fit()
-    _caution(result)
+    _warn_if_unreliable(result)
     return result
 
 
@@ -126,60 +123,57 @@ class _Batch:
     runtime: Runtime
 
     def fit(self) -> BatchResult:
-        """The general path takes one problem after the other, since threads would only jostle in Python."""
+        """The interpreter takes one problem after the other, since threads would only jostle in it."""
         plan = self._plan(0, self.first)
-        attempts = self._try_quickly(plan)
-        is_untried = np.ones(len(self.problems), bool)
-        handed_over = []
-        for chunk, tried in attempts:
-            is_untried[chunk] = False
-            for at in np.flatnonzero(tried.verdicts != DONE).tolist():
-                handed_over.append((tried.outcomes[at] != FAILED, chunk.item(at), tried, at))
-        untried = np.flatnonzero(is_untried).tolist()
-        for index in untried:
+        chunks = self._fit_compiled(plan)
+        results: dict[int, ICAResult] = {}
+        is_left, is_finite = np.ones((2, len(self.problems)), bool)
+        for chunk, fitted in chunks:
+            is_left[chunk], is_finite[chunk] = ~fitted.is_done, fitted.is_finite
+            for at in np.flatnonzero(fitted.is_done & ~fitted.is_ordinary).tolist():
+                results[chunk.item(at)] = fitted.result(at, plan.method, self.first)
+        left = sorted(np.flatnonzero(is_left).tolist(), key=is_finite.item)  # NaN is refused first
+        for index in left:
             with self._opened(index):
-                pass  # a misfit is refused before any long fit
-        handed_over.sort()  # and so is NaN, which is among those that have failed
-        results = {index: self._finish(index, tried, at) for _, index, tried, at in handed_over}
-        results |= {index: self._finish(index) for index in untried}
-        parts = [(chunk, tried.fits) for chunk, tried in attempts]
+                pass  # and so is a misfit, before any long fit
+        results |= {index: self._interpret(index) for index in left}
+        parts = [(chunk, fitted.with_histories()) for chunk, fitted in chunks]
         return joined(len(self.problems), parts, results, plan.method, self.first)
 
     def _plan(self, index: int, recording: Recording) -> Plan:
         return self.new_plan(recording, w_init=self.starts.w_init_of(index), rng=self.starts.seed_of(index))
 
-    def _try_quickly(self, plan: Plan) -> list[tuple[Array, Tried]]:
+    def _fit_compiled(self, plan: Plan) -> list[tuple[Array, Fitted]]:
         """Each chunk of small problems, with its fits."""
-        recipe, kind, p = plan.recipe, plan.start.kind, self.first.n_columns
-        if recipe is None or (rows := self.starts.rows(plan.start, recipe.n_components or p, p)) is None:
+        kind, p, driver = plan.start.kind, self.first.n_columns, self.new_driver()
+        pca = plan.pca
+        if not pca or not can_compile(plan.solver, driver):
             return []
-        driver = self.new_driver()
+        if (rows := self.starts.rows(plan.start, pca.n_components or p, p)) is None:
+            return []
 
-        def work(chunk: Array) -> list[tuple[Array, Tried]]:
+        def work(chunk: Array) -> list[tuple[Array, Fitted]]:
             stack = stack_of(self.problems, chunk, self.runtime)
-            tried = Tried.on(stack, rows[chunk], kind, recipe, driver)
-            (done,) = (tried.verdicts == DONE).nonzero()
-            if kind == EARLIER:
+            fitted = fit_stack(stack, rows[chunk], kind, plan.solver, pca.screen, driver)
+            (done,) = fitted.is_done.nonzero()
+            if kind == NEARBY:
                 for at in done.tolist():
-                    follow(self.starts.unmixing_of(chunk[at]), tried.fits, at)
-            elif kind == WHITE and len(done):  # the others hardly hold a mixing matrix if this one does not
-                self._plan(chunk[done[0]], self.first).start.on(whitening_at(tried.fits, done[0]))
+                    follow(self.starts.unmixing_of(chunk[at]), fitted.fits, at)
+            elif kind == GIVEN and len(done):  # the others hardly hold a mixing matrix if this one does not
+                self._plan(chunk[done[0]], self.first).start.on(whitening_at(fitted.fits, done[0]))
             if plan.method.sign == "skew":
-                make_tails_positive(tried.fits, done, stack.rows, stack.lengths)
+                make_tails_positive(fitted.fits, done, stack.rows, stack.lengths)
             self.runtime.progress.count(len(done))
-            return [(chunk, tried)]
+            return [(chunk, fitted)]
 
         chunks = chunks_of(self.problems, p, self.runtime)
-        return self.runtime.fold(work, chunks, operator.iadd, MOST_NUMBERS) if chunks else []
+        return self.runtime.fold(work, chunks, operator.iadd, SMALL_NUMBERS) if chunks else []
 
-    def _finish(self, index: int, tried: Tried | None = None, at: int = 0) -> ICAResult:
+    def _interpret(self, index: int) -> ICAResult:
         with self._opened(index) as recording:
-            plan, driver = self._plan(index, recording), self.new_driver()
+            plan = self._plan(index, recording)
             try:
-                if tried is None:
-                    result = run(plan, recording, driver).result
-                else:
-                    result = run_after(tried, at, plan, recording, driver).result
+                result = run_in_interpreter(plan, recording, self.new_driver()).result
             except NoVariance:
                 result = blank_result(recording, plan.method)
         self.runtime.progress.count(1)
@@ -198,7 +192,7 @@ def _reserve_results(count: int, n_components: Components, first: Recording, bud
     """Five matrices, some vectors and a history for each: once as they are made, and once joined."""
     p, wanted = first.width, checks.components(n_components, first.n_columns)
     k = wanted if isinstance(wanted, int) else min(first.n_columns, first.n_rows)
-    n_values = 5 * k * p + 8 * p + (MOST_STEPS if budget.limit else USUAL_STEPS)
+    n_values = 5 * k * p + 8 * p + (MANY_STEPS if budget.limit else USUAL_STEPS)
     budget.reserve(2 * 8 * n_values * count, f"Holding the results of {count:,} problems", "result")
 
 
@@ -212,7 +206,7 @@ def _check_columns(recording: Recording, first: Recording) -> None:
         raise ValueError("X names or orders its columns differently from problem 0.")
 
 
-def _caution(batch: BatchResult) -> None:
+def _warn_if_unreliable(batch: BatchResult) -> None:
     (missed,) = (~batch.converged).nonzero()
     counts = batch.unmixing.any(axis=2).sum(axis=1)
     (noise,) = (batch.converged & (counts > 1) & (batch.gaussian.sum(axis=1) == counts)).nonzero()

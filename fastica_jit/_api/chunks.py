@@ -8,10 +8,8 @@ import numpy as np
 from .._backends.arrays import ArrayRecording
 from .._backends.problems import is_plain
 from .._core.types import Array
-from .._kernels.layout import count_tiles
-from .._prepare.prepared import OPENING_ROWS
 from .._runtime.runtime import Runtime
-from .._small.attempt import Stack, is_small, stack_size
+from .compiled import Problems, is_small, stack_size
 
 
 def chunks_of(problems: Any, p: int, runtime: Runtime) -> list[Array]:
@@ -30,7 +28,7 @@ def chunks_of(problems: Any, p: int, runtime: Runtime) -> list[Array]:
     return chunks
 
 
-def stack_of(problems: Any, chunk: Array, runtime: Runtime) -> Stack:
+def stack_of(problems: Any, chunk: Array, runtime: Runtime) -> Problems:
     """A view of the rows, if they are in one stack of float64."""
     if isinstance(problems, np.ndarray):
         rows = problems[chunk[0] : chunk[-1] + 1]
@@ -39,16 +37,16 @@ def stack_of(problems: Any, chunk: Array, runtime: Runtime) -> Stack:
         members = [problems[index] for index in chunk.tolist()]
         lengths = np.array([len(member) for member in members])
         rows = np.zeros((len(chunk), lengths.max(), members[0].shape[1]))
-        for room, member in zip(rows, members):
-            room[: len(member)] = member
-    return Stack.like(ArrayRecording(problems[chunk[0]], runtime), rows, lengths)
+        for padded, member in zip(rows, members):
+            padded[: len(member)] = member
+    return Problems.like(ArrayRecording(problems[chunk[0]], runtime), rows, lengths)
 
 
 def _kind_of(problem: Any, p: int, runtime: Runtime) -> object:
-    """Problems of one kind can share a stack. None is for those that cannot be in any."""
+    """Those of one type, and within a factor of two in length, share a stack. None is for the others."""
     if not is_plain(problem, 2) or problem.dtype.kind == "c":
         return None
     n, width = problem.shape
     if width != p or not is_small(runtime, n, p):
         return None
-    return problem.dtype, count_tiles(n), min(n, OPENING_ROWS)
+    return problem.dtype, n.bit_length()

@@ -7,7 +7,7 @@ from .._backends.own_contrast import taking_numpy_too
 from .._contrasts import Fun
 from .._core.types import Algorithm, Components, Data, Seed, Sign
 from .._result import ICAResult, Whitening
-from .._result.report import caution
+from .._result.report import warn_if_unreliable
 from .._runtime.budget import Memory
 from .._runtime.runtime import Runtime
 from .._solvers.driver import Callback, Driver
@@ -120,5 +120,5 @@ def fastica(
         )
         result, moving = run(plan, recording, driver)
     if not driver.was_stopped:
-        caution(result, moving, plan.method)
+        warn_if_unreliable(result, moving, plan.method)
     return result

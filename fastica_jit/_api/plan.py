@@ -3,14 +3,14 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._backends.mapping import check_columns
 from .._contrasts import BUILT_IN, Fun, LogCosh, contrast_of
 from .._core import checks
-from .._core.contrast import Contrast, gaussian_spread
+from .._core.contrast import Contrast
 from .._core.recording import Recording
 from .._core.types import Algorithm, Components, Seed, Sign
 from .._prepare.axes import Axes
@@ -20,14 +20,16 @@ from .._prepare.preparing import precision_for, prepare, prepare_on
 from .._result import ICAResult, Whitening
 from .._result.order import as_found, following
 from .._result.report import Method
-from .._small.attempt import Recipe, recipe_for
-from .._solvers import adaptive, blind_spots, shared_peaks
-from .._solvers.stages import AS_PUBLISHED, FROM_AFAR, FROM_NEARBY, Solver, Stage, make_orthogonal
+from .._solvers.stages import ALGORITHMS, Solver
 from .starts import EarlierStart, MatrixStart, RandomStart, Start, checked_matrix
 
-SECOND_LOOKS: dict[str, tuple[Stage, ...]] = {"auto": (blind_spots.rescue,), "adaptive": (adaptive.refine,)}
-"""The stages that follow the rotation, for real data."""
+SECOND_LOOKS = "auto", "adaptive"
 FOR_REAL_DATA = "adaptive", "skew"
+
+
+class Pca(NamedTuple):
+    n_components: int | None
+    screen: bool
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,8 @@ class Plan:
     start: Start
     solver: Solver
     method: Method
-    recipe: Recipe | None = None
-    """For small data, if the compiled fit can serve."""
+    pca: Pca | None = None
+    """What `prepare` does, if it is PCA to a count."""
 
 
 def plan_fastica(
@@ -73,35 +75,27 @@ def plan_fastica(
             )
         unscreened = functools.partial(prepare, screen=False)
         preparation = _preparation(recording, n_components, whiten, unscreened, np.float64, identity_axes)
-        solver = Solver(contrast, AS_PUBLISHED[algorithm])
+        solver = Solver(contrast, algorithm, is_textbook=True)
         return Plan(preparation, start, solver, replace(method, arrange=as_found))
 
-    stages = FROM_AFAR[algorithm] if w_init is None else (make_orthogonal, *FROM_AFAR[algorithm])
     if isinstance(w_init, ICAResult):
-        stages = FROM_NEARBY[algorithm]
         method = replace(method, arrange=functools.partial(following, w_init))
-    second_looks: tuple[Stage, ...] = ()
-    if name in SECOND_LOOKS and not recording.is_complex:
-        second_looks = (*SECOND_LOOKS[name], shared_peaks.unmix)
+    second_look = name if name in SECOND_LOOKS and not recording.is_complex else ""
+    solver = Solver(contrast, algorithm, second_look, unmixes_peaks=bool(second_look))
     precision = precision_for(tol, contrast)
     by_pca = functools.partial(prepare, screen=screen, may_fall_short=may_fall_short)
     preparation = _preparation(recording, n_components, whiten, by_pca, precision, corrected_identity_axes)
     if may_fall_short and isinstance(start, MatrixStart):
         start = replace(start, may_be_cut=len(start.w_init) == (n_components or recording.n_columns))
-    recipe = None
-    if not isinstance(whiten, Whitening) and whiten and not recording.is_complex:
-        recipe = recipe_for(n_components, contrast, tol, algorithm, second_looks, screen=screen)
-    return Plan(preparation, start, Solver(contrast, stages + second_looks), method, recipe)
+    if isinstance(whiten, Whitening) or not whiten or isinstance(n_components, float):
+        return Plan(preparation, start, solver, method)
+    return Plan(preparation, start, solver, method, Pca(n_components, screen))
 
 
 def solver_for(algorithm: Algorithm = "symmetric", fun: Fun = "auto") -> Solver:
-    """For the functions that build on FastICA: real data, an orthogonal start, and no shared peaks."""
-    contrast = checked_contrast(algorithm, fun)
-    return Solver(contrast, FROM_AFAR[algorithm] + second_looks_for(fun))
-
-
-def second_looks_for(fun: Fun) -> tuple[Stage, ...]:
-    return SECOND_LOOKS.get(_name_of(fun), ())
+    """For the functions that build on FastICA: real data, and no shared peaks."""
+    name = _name_of(fun)
+    return Solver(checked_contrast(algorithm, fun), algorithm, name if name in SECOND_LOOKS else "")
 
 
 def method_for(algorithm: Algorithm, contrast: Contrast) -> Method:
@@ -110,9 +104,9 @@ def method_for(algorithm: Algorithm, contrast: Contrast) -> Method:
 
 
 def checked_contrast(algorithm: Algorithm, fun: Fun) -> Contrast:
-    checks.choice("algorithm", algorithm, FROM_AFAR)
+    checks.choice("algorithm", algorithm, ALGORITHMS)
     contrast = contrast_of(fun)
-    gaussian_spread(contrast)  # tries a user's function before any long work
+    _ = contrast.spread  # tries a user's function before any long work
     return contrast
 
 

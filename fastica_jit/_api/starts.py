@@ -7,11 +7,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from .._core import checks
-from .._core.linalg import unit_rows
+from .._core.linalg import product, unit_rows
 from .._core.types import Array, Seed
-from .._kernels.small.maps import EARLIER, RANDOM, WHITE
 from .._prepare.axes import Axes
 from .._result import ICAResult
+from .._solvers.stages import GIVEN, NEARBY, RANDOM
 
 CONTINUE = "To continue from an earlier fit, pass its result as w_init."
 NEARLY_ORTHOGONAL = 0.1
@@ -32,10 +32,10 @@ def checked_matrix(w_init: Any) -> Array:
 
 class Start(Protocol):
     kind: int
-    """What its `rows` apply to."""
+    """Its `rows` are for standardised columns if RANDOM, white ones if GIVEN, and X's own if NEARBY."""
 
     def rows(self, k: int, p: int) -> Array | None:
-        """For the compiled fit, which knows no axes yet. None leaves a misfit to the general path."""
+        """For compiled code, which has yet to find the axes. None for a misfit."""
 
     def on(self, axes: Axes) -> Array:
         """In white space."""
@@ -57,7 +57,7 @@ class RandomStart:
     def on(self, axes: Axes) -> Array:
         if self._drawn is None:
             return axes.random_start(checks.generator(self._source))
-        return axes.start_from(self._drawn.ravel())
+        return axes.start_from(self._drawn)
 
 
 def _normals(rng: Seed, k: int, p: int) -> Array:
@@ -73,7 +73,7 @@ class MatrixStart:
     w_init: Array
     may_be_cut: bool = False
     """Whether its first columns serve, where the rank is lower than it expects."""
-    kind = WHITE
+    kind = GIVEN
 
     def rows(self, k: int, p: int) -> Array | None:
         return _if_real((k, k), self.w_init)
@@ -94,13 +94,13 @@ class MatrixStart:
 @dataclass(frozen=True)
 class EarlierStart:
     earlier: ICAResult
-    kind = EARLIER
+    kind = NEARBY
 
     def rows(self, k: int, p: int) -> Array | None:
         return _if_real((k, p), self.earlier.unmixing[self.earlier.extraction_order])
 
     def on(self, axes: Axes) -> Array:
-        return start_in(self.earlier.unmixing[self.earlier.extraction_order] @ axes.inverse, axes)
+        return start_in(product(self.earlier.unmixing[self.earlier.extraction_order], axes.inverse), axes)
 
 
 def start_in(w: Array, axes: Axes) -> Array:

@@ -11,13 +11,13 @@ from .._core import checks
 from .._core.component_requests import Score
 from .._core.linalg import gram_schmidt, polar, unit_rows
 from .._core.request import Projected, Projection
-from .._core.rules import newton_update
 from .._core.types import Algorithm, Array, Components, Data
 from .._prepare.spread import measure, measure_columns
 from .._prepare.whitening import principal_axes
 from .._result import Whitening
 from .._runtime.budget import Memory
 from .._runtime.runtime import Runtime
+from .._solvers.objective import newton_update
 
 UPDATE_BYTES_PER_ENTRY = 64
 ZCA_BYTES_PER_ENTRY = 24
@@ -148,7 +148,7 @@ def fixed_point_update(
         if sums is None or not np.isfinite(sums.gz).all():
             measure_columns(recording)  # names the cause, if it lies in Z
             raise ValueError("The update overflows. Is Z white, and are the rows of W of unit length?")
-    return (newton_update(sums.gz, sums.dg[:, None], w) / sums.n).reshape(np.shape(W))
+    return (newton_update(sums.gz, sums.dg, w) / sums.n).reshape(np.shape(W))
 
 
 def orthogonalize(W: Any, *, algorithm: Algorithm = "symmetric") -> Array:
@@ -173,7 +173,7 @@ def orthogonalize(W: Any, *, algorithm: Algorithm = "symmetric") -> Array:
     checks.choice("algorithm", algorithm, ("symmetric", "deflation"))
     w = checks.matrix("W", W)
     checks.independent_rows("W", w)
-    return polar(w) if algorithm == "symmetric" else gram_schmidt(unit_rows(w))
+    return polar(w / np.abs(w).max()) if algorithm == "symmetric" else gram_schmidt(unit_rows(w))
 
 
 def amari_distance(unmixing: Any, mixing: Any) -> float:

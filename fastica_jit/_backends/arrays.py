@@ -22,7 +22,7 @@ from .numbering import Numbering
 from .streamed import StreamedSamples, can_keep
 from .tiles import Filled, TileArray, Tiles
 
-FEWEST_ROWS = 32
+FEWEST_IN_A_BLOCK = 32
 """In a block: enough to show a gap."""
 
 
@@ -71,8 +71,8 @@ class ArrayRecording(Recording):
             block = self._block(span) if projector else self._projected_block(span, unit, projection)
             start = first_tile + span.start // TILE
             tiles = array.claim(start, count_tiles(span.stop - span.start), len(block.index))
-            reach = projector.pack(block.rows, tiles) if projector else _fill(tiles, block.rows)
-            return Filled(reach, [Numbering.of(block.index, TILE * start)])
+            largest_square = projector.pack(block.rows, tiles) if projector else _fill(tiles, block.rows)
+            return Filled(largest_square, [Numbering.of(block.index, TILE * start)])
 
         return self._each_span(work, Filled.then, TILE, height)
 
@@ -160,9 +160,9 @@ class ArrayRecording(Recording):
         per_row = max(width, height)
         kernel_numbers = TILE * width if can_read(self.width) else 0
         smallest_task = min(FEWEST_UNDER_A_LIMIT, self.n_rows * per_row)
-        least_numbers = max(FEWEST_ROWS * per_row, kernel_numbers, smallest_task)
+        least_numbers = max(FEWEST_IN_A_BLOCK * per_row, kernel_numbers, smallest_task)
         budget.reserve(SCRATCH_PER_NUMBER * least_numbers, "Working on one block of rows", holder="block")
-        affordable = max(least_numbers, int(TASKS * budget.planned_room) // SCRATCH_PER_NUMBER)
+        affordable = max(least_numbers, int(TASKS * budget.planned) // SCRATCH_PER_NUMBER)
         return min(TILE, affordable // per_row)
 
     def _numbers_per_row(self) -> int:

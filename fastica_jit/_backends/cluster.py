@@ -87,7 +87,7 @@ class DaskRecording(Recording):
         budget = self.runtime.budget
         part_bytes = max(lazy.chunks[0]) * mapping.width * mapping.dtype.itemsize
         budget.require(2 * part_bytes, "Fetching one partition of the result")
-        at_once = min(FAN_IN, budget.room // (2 * part_bytes))
+        at_once = min(FAN_IN, budget.available // (2 * part_bytes))
         for start in range(0, len(parts), at_once):
             for first, values in zip(firsts[start:], dask.compute(*parts[start : start + at_once])):
                 out[first : first + len(values)] = np.ma.filled(values, np.nan)
@@ -108,11 +108,13 @@ class DaskSamples(Samples):
     stride: int = 1
 
     def __post_init__(self) -> None:
-        self.n, self._reach = _gather(functools.partial(_extent, self.stride), self.parts, _merge_extents)
+        self.n, self._largest_square = _gather(
+            functools.partial(_extent, self.stride), self.parts, _merge_extents
+        )
 
     @property
-    def reach(self) -> float:
-        return self._reach
+    def largest_square(self) -> float:
+        return self._largest_square
 
     def reduce(self, request: Request[Sums]) -> Sums:
         sums = _gather(functools.partial(_reduce, request, self.stride), self.parts, request.merge)
@@ -185,7 +187,7 @@ def _scatter(thinning: int, stride: int, tiles: Tiles) -> Tiles:
 
 
 def _extent(stride: int, tiles: Tiles) -> tuple[int, float]:
-    return tiles.thin(stride).n, tiles.reach
+    return tiles.thin(stride).n, tiles.largest_square
 
 
 def _merge_extents(earlier: tuple[int, float], later: tuple[int, float]) -> tuple[int, float]:

@@ -48,8 +48,8 @@ class DeviceRecording(Recording):
         xp = self.device.xp
         blocks = self._blocks(DevicePass(self.device), len(projection.matrix))
         parts = [_Part(projection(block), Numbering.of(block.index)) for block in blocks]
-        reach = xp.max(xp.stack([xp.max(xp.sum(part.rows * part.rows, axis=1)) for part in parts]))
-        return DeviceSamples(self.device, parts, float(reach), self.runtime)
+        largest_square = xp.max(xp.stack([xp.max(xp.sum(part.rows * part.rows, axis=1)) for part in parts]))
+        return DeviceSamples(self.device, parts, float(largest_square), self.runtime)
 
     def apply(self, mapping: RowMap, out: Data = None) -> Data:
         blocks = self._blocks(DevicePass(self.device), max(mapping.width, mapping.height))
@@ -102,15 +102,15 @@ class _Part(NamedTuple):
 
 
 class DeviceSamples(Samples):
-    def __init__(self, device: Device, parts: list[_Part], reach: float, runtime: Runtime) -> None:
+    def __init__(self, device: Device, parts: list[_Part], largest_square: float, runtime: Runtime) -> None:
         self.device, self.parts, self.runtime = device, parts, runtime
         self.n = sum(part.rows.shape[0] for part in parts)
         self.width = parts[0].rows.shape[1]
-        self._reach = reach
+        self._largest_square = largest_square
 
     @property
-    def reach(self) -> float:
-        return self._reach
+    def largest_square(self) -> float:
+        return self._largest_square
 
     def reduce(self, request: Request[Sums]) -> Sums:
         within = DevicePass(self.device)
@@ -135,7 +135,9 @@ class DeviceSamples(Samples):
         chosen = list(zip(self.parts, positions))
         rows = xp.concat([xp.take(part.rows, self.device.put(at), axis=0) for part, at in chosen])
         index = np.concatenate([part.numbering.at(at) for part, at in chosen])
-        return DeviceSamples(self.device, [_Part(rows, Numbering.of(index))], self.reach, self.runtime)
+        return DeviceSamples(
+            self.device, [_Part(rows, Numbering.of(index))], self.largest_square, self.runtime
+        )
 
 
 def _spans(n_rows: int, numbers_per_row: int) -> list[slice]:

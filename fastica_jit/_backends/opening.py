@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._compiler.sharing import crew_of
 from .._core.recording import Recording
 from .._core.types import Array, Data
 from .._runtime.blas import serial_blas
@@ -25,6 +26,9 @@ from .storage import StoredRecording
 from .stores import as_store
 from .tables import TableStore
 
+LEAST_FOR_A_CREW = 2**17
+"""Rows times columns squared. A pass over less is a single task."""
+
 
 @dataclass(frozen=True, eq=False)
 class InOneUnit:
@@ -38,7 +42,10 @@ def opened(X: Data, runtime: Runtime, name: str = "X") -> Iterator[Recording]:
     """X behind its back end, checked and not copied, for the length of one job."""
     try:
         with serial_blas():
-            yield _recording_of(X, runtime, name)
+            recording = _recording_of(X, runtime, name)
+            is_long = recording.n_rows * recording.width**2 >= LEAST_FOR_A_CREW
+            with crew_of(runtime.workers if is_long else 1):
+                yield recording
     finally:
         runtime.progress.close()
 

@@ -121,7 +121,7 @@ class StoredRecording(Recording):
         row_bytes = max(self.width * max(self.dtype.itemsize, 4), 8 * height)
         usual_bytes = READ_BYTES
         if not budget.fits(READS_AT_ONCE * usual_bytes, READING):
-            usual_bytes = int(READING * budget.room) // READS_AT_ONCE
+            usual_bytes = int(READING * budget.available) // READS_AT_ONCE
         usual_rows = max(1, usual_bytes // row_bytes)
         reads = []
         for number, (part, first) in enumerate(zip(self.parts, [0, *self.seams.tolist()])):

@@ -48,13 +48,13 @@ class StreamedSamples(Samples):
             stride *= THINNING
         array = TileArray.empty(n_tiles, len(projection.matrix), projection.precision)
         draw = _Draw(stride, array.data, np.zeros((n_tiles, TILE), bool))
-        n, reach = recording.reduce(Projected(projection, draw))
-        filled = Filled(reach, draw.close_gaps(array))
+        n, largest_square = recording.reduce(Projected(projection, draw))
+        filled = Filled(largest_square, draw.close_gaps(array))
         return cls(recording, projection, Tiles(array, filled, recording.runtime), stride, n)
 
     @property
-    def reach(self) -> float:
-        return self.sample.reach
+    def largest_square(self) -> float:
+        return self.sample.largest_square
 
     def reduce(self, request: Request[Sums]) -> Sums:
         return self.recording.reduce(Projected(self.projection, request))
@@ -68,7 +68,7 @@ class StreamedSamples(Samples):
 
 class _Extent(NamedTuple):
     n: int
-    reach: float
+    largest_square: float
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class _Draw(Request[_Extent]):
         return _Extent(len(block.index), float(np.einsum("ij,ij->i", block.rows, block.rows).max()))
 
     def merge(self, earlier: _Extent, later: _Extent) -> _Extent:
-        return _Extent(earlier.n + later.n, max(earlier.reach, later.reach))
+        return _Extent(earlier.n + later.n, max(earlier.largest_square, later.largest_square))
 
     def close_gaps(self, array: TileArray) -> list[Numbering]:
         """Move each tile's rows to its front, past those that were masked or omitted."""

@@ -11,12 +11,15 @@ import numpy as np
 
 from .._core.block import Block
 from .._core.linalg import one_in_each
+from .._core.moment_requests import Fourth
 from .._core.request import Request, Sums
 from .._core.samples import Samples
 from .._core.types import Array
-from .._kernels.layout import TILE, count_tiles, empty_tiles
-from .._kernels.registry import tile_pass
+from .._kernels.layout import MOST_TASKS, TILE, count_tiles, empty_tiles
+from .._kernels.registry import TilePass, tile_pass
+from .._kernels.transpose import copy_rows
 from .._runtime.runtime import Runtime
+from .._runtime.threads import join
 from .numbering import Numbering
 
 BOOTSTRAP_TILES = 50
@@ -26,11 +29,11 @@ BOOTSTRAP_TILES = 50
 class Filled(NamedTuple):
     """What is known about some tiles once they are packed."""
 
-    reach: float
+    largest_square: float
     numberings: list[Numbering]
 
     def then(self, later: Filled) -> Filled:
-        return Filled(max(self.reach, later.reach), self.numberings + later.numberings)
+        return Filled(max(self.largest_square, later.largest_square), self.numberings + later.numberings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,29 +61,41 @@ class Tiles(Samples):
         self.numbering = Numbering.joined(filled.numberings)
         self.runtime = runtime
         self.width = self.data.shape[1]
-        self._reach = filled.reach
+        self._largest_square = filled.largest_square
         self._origin = origin
         """The first tile's number, if these are a part of a longer recording."""
         self._choose(np.arange(len(self.data)))
 
     @property
-    def reach(self) -> float:
-        return self._reach
+    def largest_square(self) -> float:
+        return self._largest_square
 
     def reduce(self, request: Request[Sums]) -> Sums:
-        kernel = tile_pass(request, self.data.dtype)
+        kernel = tile_pass(request)
+        numbers_per_tile = TILE * max(self.width, request.height)
+        if kernel and type(request) is not Fourth:
+            return self._in_rounds(request, kernel, numbers_per_tile)
 
         def work(span: slice) -> Sums | None:
             chosen = self.chosen[span]
-            return kernel.run(self.data, chosen) if kernel else self._evaluate(request, chosen)
+            return kernel(request, self.data, chosen, 0) if kernel else self._evaluate(request, chosen)
 
-        numbers_per_tile = TILE * max(self.width, request.height)
         spans = self.runtime.split(len(self.chosen), numbers_per_tile)
         task_numbers = numbers_per_tile * spans.longest + request.answer_size(self.width)
         sums = self.runtime.fold(work, spans, request.merge, task_numbers)
         self.runtime.progress.count(self.n)
-        n_zeros = TILE * len(self.chosen) - self.n
-        return kernel.corrected(sums, n_zeros) if kernel else sums
+        return sums
+
+    def _in_rounds(self, request: Request[Sums], kernel: TilePass, numbers_per_tile: int) -> Sums:
+        """The kernel shares its tasks out itself. Between its calls, Ctrl-C is heard."""
+        step = max(1, MOST_TASKS * self.runtime.task_numbers // numbers_per_tile)
+        sums: Any = None
+        for first in range(0, len(self.chosen), step):
+            chosen = self.chosen[first : first + step]
+            n = self.n if step >= len(self.chosen) else int(self.counts[chosen].sum())
+            sums = join(request.merge, sums, kernel(request, self.data, chosen, n))
+            self.runtime.progress.count(n)
+        return sums
 
     def thin(self, stride: int) -> Tiles:
         return self._with(self.chosen[(self.chosen + self._origin) % stride == 0])
@@ -105,20 +120,13 @@ class Tiles(Samples):
 
     def _copies_at(self, positions: Array) -> Tiles:
         """Copies of the rows at these positions among the chosen tiles' rows."""
-        n_tiles = count_tiles(len(positions))
-        slots = np.arange(len(positions))
-        array = TileArray.empty(n_tiles, self.width, self.data.dtype)
-        data = array.claim(0, n_tiles, len(positions))
-        data[-1:] = 0
         ends = self.counts[self.chosen].cumsum()
-        numbers = np.empty_like(slots)
-        for some in self.runtime.batches(slots, self.width):
-            places = ends.searchsorted(positions[some], side="right")
-            tiles = self.chosen[places]
-            lanes = positions[some] - ends[places] + self.counts[tiles]
-            data[some // TILE, :, some % TILE] = self.data[tiles, :, lanes]
-            numbers[some] = self.numbering.at(TILE * tiles + lanes)
-        return Tiles(array, Filled(self.reach, [Numbering(slots, numbers)]), self.runtime)
+        places = ends.searchsorted(positions, side="right")
+        slots = TILE * self.chosen[places] + positions - (ends - self.counts[self.chosen])[places]
+        array = TileArray.empty(count_tiles(len(slots)), self.width, self.data.dtype)
+        copy_rows(self.data, slots, array.claim(0, len(array.data), len(slots)))
+        numbering = Numbering(np.arange(len(slots)), self.numbering.at(slots))
+        return Tiles(array, Filled(self.largest_square, [numbering]), self.runtime)
 
     def _evaluate(self, request: Request[Sums], chosen: Array) -> Sums | None:
         counts = self.counts[chosen]

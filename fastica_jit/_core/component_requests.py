@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from .block import Block
 from .contrast import Contrast, modulus_terms
 from .grid import grid_cell
+from .linalg import congruent, overlaps, product
 from .request import Reduce, Request, Sums
 from .types import Array
 
@@ -20,7 +21,7 @@ class _OnComponents(Request[Sums]):
         return block.put(self.w) @ block.rows.T
 
     def in_basis(self, basis: Array, reduce: Reduce) -> Sums:
-        return self._recombined(reduce(replace(self, w=self.w @ basis)), basis)
+        return self._recombined(reduce(replace(self, w=product(self.w, basis))), basis)
 
     @property
     def height(self) -> int:
@@ -50,7 +51,7 @@ class Score(_OnComponents[ScoreSums]):
         return ScoreSums(block.rows.shape[0], *map(block.answer, sums))
 
     def _recombined(self, sums: ScoreSums, basis: Array) -> ScoreSums:
-        return sums._replace(gz=sums.gz @ basis.T)
+        return sums._replace(gz=overlaps(sums.gz, basis))
 
 
 class CoarseScore(Score):
@@ -105,7 +106,24 @@ class Curvature(_OnComponents[CurvatureSums]):
         return len(self.w) ** 2 + width**2
 
     def _recombined(self, sums: CurvatureSums, basis: Array) -> CurvatureSums:
-        return sums._replace(common=basis @ sums.common @ basis.T)
+        return sums._replace(common=congruent(sums.common, basis))
+
+
+@dataclass(frozen=True)
+class Slopes(_OnComponents[Array]):
+    """The first of those alone."""
+
+    contrast: Contrast
+
+    def evaluate(self, block: Block) -> Array:
+        y = self.components(block)
+        return block.answer(self.contrast.terms(block.xp, y)[1] @ (y * y).T)
+
+    def answer_size(self, width: int) -> int:
+        return len(self.w) ** 2
+
+    def _recombined(self, sums: Array, basis: Array) -> Array:
+        return sums
 
 
 @dataclass(frozen=True)

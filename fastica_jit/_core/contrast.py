@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from . import rules
 from .types import Array
 
 TINY = 1e-20
@@ -29,9 +28,10 @@ class Contrast(ABC):
     def label(self) -> str:
         return type(self).__name__.lower()
 
-    def significance(self, bend: Array, n: Any) -> Array:
-        """E[g'(y) - y g(y)] over n samples, in units of its standard error for Gaussian y."""
-        return np.abs(bend) * (n**0.5 / gaussian_spread(self))
+    @property
+    def spread(self) -> float:
+        """sqrt(n) times the standard error of kappa for Gaussian y. NaN if g is fitted to the data."""
+        return _kappa_spread(self)
 
     @property
     def largest_g(self) -> float:
@@ -45,11 +45,8 @@ class Contrast(ABC):
 
     @property
     def ceiling(self) -> float:
-        """Where E[g'(y) - y g(y)] levels off for ever sparser data, if it does."""
+        """Where kappa = E[g'(y) - y g(y)] levels off for ever sparser data, if it does."""
         return math.inf
-
-    def strength(self, bend: Array) -> Array:
-        return rules.strength(bend, self.ceiling)
 
     @property
     def survives_float32(self) -> bool:
@@ -83,14 +80,12 @@ def gaussian_moments(function: Callable[[Array], Array]) -> tuple[float, float]:
 
 
 @functools.lru_cache(maxsize=32)
-def gaussian_spread(contrast: Contrast) -> float:
-    """sqrt(n) times the standard deviation of mean(g'(y) - y g(y)), for standardised Gaussian y."""
-
-    def bend(y: Array) -> Array:
+def _kappa_spread(contrast: Contrast) -> float:
+    def kappa(y: Array) -> Array:
         g, dg, _ = contrast.terms(np, y)
         return dg - y * g
 
-    return math.sqrt(gaussian_moments(bend)[1])
+    return math.sqrt(gaussian_moments(kappa)[1])
 
 
 @functools.lru_cache(maxsize=32)

@@ -1,17 +1,16 @@
 """The grid of histograms, and contrasts that are tabulated on it."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
+from .._compiler.formulas import formula
 from .contrast import Contrast
 from .types import Array
 
 GRID_KNEE = 2.0
 """Histograms and tables divide y / (GRID_KNEE + |y|) evenly: fine near 0, and no y falls outside."""
-OVERFITTING = 1.5
-"""By how much fitting a score to Gaussian noise inflates its significance."""
 
 
 def grid_cell(xp: Any, y: Any, n_cells: int) -> Any:
@@ -47,23 +46,8 @@ class Table(Contrast):
     pieces: Array
     """(components, cells, 4): in each cell, G(y) = p0 + p1 y + p2 y^2 / 2. The fourth entry pads."""
     longest_step = 0.05  # a fitted score may have a valley for each state of a source
+    spread = np.nan
     value_spread = np.nan  # a sharp score pins a source far more finely than its value can show
-
-    @classmethod
-    def through(cls, g: Array) -> Self:
-        """The table through the values g (components, cells - 1) at the inner edges of the cells."""
-        n_cells = g.shape[1] + 1
-        edges = cell_edges(n_cells)
-        areas = (g[:, 1:] + g[:, :-1]) / 2 * np.diff(edges)
-        value = np.cumsum(np.pad(areas, ((0, 0), (1, 0))), axis=1)
-        value -= value[:, [n_cells // 2 - 1]]
-        # A cell is anchored at its left edge. In the two unbounded cells g stays level.
-        anchor = np.maximum(np.arange(n_cells) - 1, 0)
-        y = edges[anchor]
-        slope = np.pad(np.diff(g) / np.diff(edges), ((0, 0), (1, 1)))
-        offset = g[:, anchor] - slope * y
-        level = value[:, anchor] - (offset + slope * y / 2) * y
-        return cls(np.ascontiguousarray(np.stack([level, offset, slope, np.zeros_like(level)], axis=-1)))
 
     def terms(self, xp: Any, y: Any) -> tuple[Any, Any, Any]:
         k, n_cells, _ = self.pieces.shape
@@ -74,6 +58,25 @@ class Table(Contrast):
         level, offset, slope = (xp.reshape(xp.take(pieces[:, i], flat), cells.shape) for i in range(3))
         return offset + slope * y, slope, level + (offset + slope * y / 2) * y
 
-    def significance(self, bend: Array, n: int) -> Array:
-        # For a fitted score, n * bend is a chi-squared statistic.
-        return np.sqrt(n * np.maximum(bend, 0)) / OVERFITTING
+
+@formula
+def pieces_through(g: Array) -> Array:
+    """Those of the table through the values g (components, cells - 1) at the inner edges of the cells."""
+    n_edges = g.shape[1]
+    edge, cell = np.arange(n_edges, like=g), np.arange(n_edges + 1, like=g)
+    y = grid_points(edge + 1, n_edges + 1).copy()
+    before = np.maximum(edge - 1, 0)
+    integral = ((g + g[:, before]) / 2 * (y - y[before])).cumsum(axis=1)
+    value = integral - integral[:, n_edges // 2, None]
+
+    # A cell is anchored at its left edge. In the two unbounded cells g stays level.
+    left, right = np.maximum(cell - 1, 0), np.minimum(cell, n_edges - 1)
+    slope = ((g[:, right] - g[:, left]) / (y[right] - y[left] + (left == right))).copy()
+    offset = (g[:, left] - slope * y[left]).copy()
+    level = (value[:, left] - (offset + slope * y[left] / 2) * y[left]).copy()
+    entry = np.arange(4, like=g)
+    return np.where(
+        entry < 2,
+        np.where(entry == 0, level[:, :, None], offset[:, :, None]),
+        slope[:, :, None] * (entry == 2),
+    )

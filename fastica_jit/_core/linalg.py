@@ -1,13 +1,20 @@
-"""Small-matrix helpers."""
+"""Small-matrix helpers. All but the last few serve compiled code too."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from .._compiler.formulas import formula, numbers_below
+from .._compiler.jit import control
+from .._compiler.linking import unit_of
 from .._runtime.forking import imported
 from .._runtime.threads import interruptibly
+from . import lapack
+from .lapack import gram_schmidt as gram_schmidt
+from .lapack import inverse as inverse
 from .types import Array
 
 TIE = 1e-9
@@ -18,25 +25,30 @@ TALL = 4
 """A matrix with so many times more rows than columns is decomposed through its Gram matrix."""
 GRAM_FLOOR = 1e-14
 """Eigenvalues of a Gram matrix below this share of the largest are rounding."""
-POLAR_BY_EIGH, WELL_CONDITIONED = 24, 1e-9
-"""From so many rows the Gram matrix saves work. Its eigenvalues must then leave seven digits."""
-LAPACK_BLOCK = 64
+POLAR_ITERATIONS = 40
+"""Each raises a small singular value by half or more. What these leave is singular."""
+NEARLY_ORTHOGONAL = 1e-8
+"""The iteration that finds this error squares it."""
+LEAST_SINGULAR = 1e-3
+"""Scaling for a smaller singular value would take the largest so near 0 that it loses digits."""
+HASH_FACTORS = 0x9E3779B1, 0x6A09E667, 0xBB67AE85
+"""Odd, and without a pattern: digits of the golden ratio and of the roots of 2 and 3."""
 NEVER_ZERO = 1e-300
 """Added to a divisor that may vanish."""
 
 
 def eigh(matrix: Array) -> tuple[Array, Array]:
-    """NumPy's, but it heeds Ctrl-C."""
-    return _decompose(np.linalg.eigh, matrix)
+    """As NumPy's, but it heeds Ctrl-C."""
+    return _decompose(lapack.eigh, matrix)
 
 
 def svd(matrix: Array) -> tuple[Array, Array, Array]:
-    """NumPy's thin one, but it heeds Ctrl-C."""
-    return _decompose(_thin_svd, matrix)
+    """As NumPy's thin one, but it heeds Ctrl-C."""
+    return _decompose(lapack.svd, matrix)
 
 
-def _thin_svd(matrix: Array) -> Any:
-    return np.linalg.svd(matrix, full_matrices=False)
+unit_of(lapack.eigh).stand_for(eigh)
+unit_of(lapack.svd).stand_for(svd)
 
 
 def _decompose(decomposition: Callable[[Array], Any], matrix: Array) -> Any:
@@ -45,65 +57,162 @@ def _decompose(decomposition: Callable[[Array], Any], matrix: Array) -> Any:
     return interruptibly(functools.partial(decomposition, matrix))
 
 
-def polar(matrix: Array) -> Array:
-    """The nearest matrix with orthonormal rows, (M M')^(-1/2) M."""
-    if len(matrix) >= POLAR_BY_EIGH:
-        values, vectors = eigh(matrix @ matrix.conj().T)
-        if values[0] > WELL_CONDITIONED * values[-1]:
-            rough = (vectors / np.sqrt(values)) @ (vectors.conj().T @ matrix)
-            return 1.5 * rough - (rough @ rough.conj().T / 2) @ rough  # Newton's step squares the error
-    left, _, right = svd(matrix)
+@formula
+def product(left: Array, right: Array) -> Array:
     return left @ right
 
 
-def gram_schmidt(matrix: Array) -> Array:
-    """Each row made orthogonal to those above it, and of unit length."""
-    q, r = np.linalg.qr(matrix.conj().T)
-    return (q * np.where(r.diagonal().real < 0, -1, 1)).conj().T
+@formula
+def overlaps(rows: Array, others: Array) -> Array:
+    """The inner product of each row with each of the others."""
+    return rows @ others.conj().T
 
 
-def lead_with(leaders: Array, basis: Array) -> Array:
-    """Orthonormal rows with the span of `basis`: near the `leaders`, then near its other rows."""
-    overlap = leaders @ basis.T
-    left = np.argsort((overlap**2).sum(axis=0), kind="stable")[: len(basis) - len(leaders)]
-    return gram_schmidt(np.vstack([overlap, np.eye(len(basis))[left]])) @ basis
+@formula
+def congruent(matrix: Array, basis: Array) -> Array:
+    return basis @ matrix @ basis.T
+
+
+@formula
+def inner_product(left: Array, right: Array) -> float:
+    """Of two matrices, as vectors of real numbers."""
+    return (left.conj() * right).real.sum()
+
+
+@formula
+def scaled(factor: float, array: Array) -> Array:
+    return factor * array
+
+
+@formula
+def take(array: Array, chosen: Array) -> Array:
+    """Some rows, by their numbers or by a mask."""
+    return array[chosen]
+
+
+@formula
+def with_rows(array: Array, chosen: Array, rows: Array) -> Array:
+    """A copy, with those rows replaced."""
+    changed = array.copy()
+    changed[chosen] = rows
+    return changed
+
+
+@formula
+def largest(values: Array) -> float:
+    return values.max()
+
+
+@formula
+def count(mask: Array) -> int:
+    return mask.sum()
+
+
+@formula
+def flags(w: Array, value: bool) -> Array:
+    """One for each row."""
+    return np.full(w.shape[0], value, like=w)
+
+
+@formula
+def identity(w: Array) -> Array:
+    """With as many rows."""
+    return np.eye(w.shape[0], like=w)
 
 
 def squared_lengths(rows: Array) -> Array:
     return np.vecdot(rows, rows).real
 
 
+@formula
 def unit_rows(matrix: Array) -> Array:
     matrix = matrix / np.abs(matrix).max(axis=1, keepdims=True)  # squares of the raw entries may overflow
     return matrix / np.sqrt(squared_lengths(matrix))[:, None]
 
 
-def rotate(skew: Array, w: Array) -> Array:
-    """exp(skew) w to second order, and exactly orthogonal (Cayley's transform)."""
-    from scipy.linalg import get_lapack_funcs  # slow to import; and `solve` takes half as long again
-
-    matrix = np.eye(len(skew)) / 2 - skew / 4
-    factorize, invert = get_lapack_funcs(("getrf", "getri"), (matrix,))
-    factors, pivots, _ = factorize(matrix.T, overwrite_a=True)
-    inverse, _ = invert(factors, pivots, lwork=LAPACK_BLOCK * len(skew), overwrite_lu=True)
-    return inverse.T @ w - w
-
-
+@formula
 def turns(w: Array, other: Array) -> Array:
     """1 - |cos| between corresponding unit rows."""
     return np.abs(1 - np.abs(np.vecdot(w, other)))
 
 
+@control
+def polar(matrix: Array) -> Array:
+    """The nearest matrix with orthonormal rows, (M M')^(-1/2) M. Its entries must be of a moderate size."""
+    w, bound = matrix, math.inf
+    for _ in range(POLAR_ITERATIONS):
+        w, error = _newton_schulz(w, bound)
+        if error < NEARLY_ORTHOGONAL:
+            return w
+        bound = 1.0
+    left, _, right = svd(matrix)
+    return product(left, right)
+
+
+@formula
+def _newton_schulz(w: Array, known_bound: float) -> tuple[Array, float]:
+    """w <- (3 w - w w' w) / 2, scaled for singular values between `least` and 1 (Chen and Chow, 2014)."""
+    gram = w @ w.conj().T
+    bound = np.minimum(np.abs(gram).sum(axis=1).max(), known_bound) + NEVER_ZERO
+    least = np.sqrt(np.maximum(gram.diagonal().real.min() / bound, LEAST_SINGULAR**2))
+    gain = 3 / (1 + least + least**2) / bound
+    error = np.abs(gram - bound * identity(w)).max() / bound
+    return np.sqrt(gain) * (1.5 * w - gain / 2 * (gram @ w)), error
+
+
+@control
+def lead_with(leaders: Array, basis: Array) -> Array:
+    """Orthonormal rows with the span of `basis`: near the `leaders`, then near its other rows."""
+    return product(gram_schmidt(_leaders_first(overlaps(leaders, basis))), basis)
+
+
+@formula
+def _leaders_first(leaders: Array) -> Array:
+    n_leaders, k = leaders.shape
+    least_led = np.argsort((leaders**2).sum(axis=0), stable=True)[: np.maximum(k - n_leaders, 0)]
+    return np.concatenate([leaders[: np.minimum(n_leaders, k)], np.eye(k, like=leaders)[least_led]])
+
+
+@formula
+def one_in_each(stride: int, count: int) -> Array:
+    """A position below `count` from each run of `stride`. Evenly spaced ones could lock onto a period."""
+    run = numbers_below((count + stride - 1) // stride)
+    positions = run * stride + scrambled(run) % stride
+    return positions[positions < count]
+
+
+@formula
+def scrambled(numbers: Any) -> Array:
+    """A hash of whole numbers, to 31 bits that pass for random."""
+    for factor in HASH_FACTORS:
+        numbers = ((numbers ^ (numbers >> 15)) + 1) * factor & (2**31 - 1)
+    return numbers ^ (numbers >> 15)
+
+
+@formula
+def autocorrelation(series: Array) -> Array:
+    """The size of the correlation between neighbours in each row. 0 if they do not vary."""
+    centred = series - series.sum(axis=1, keepdims=True) / np.maximum(series.shape[1], 1)
+    return np.abs(np.vecdot(centred[:, 1:], centred[:, :-1])) / (squared_lengths(centred) + NEVER_ZERO)
+
+
+@formula
+def leading_signs(columns: Array) -> Array:
+    """The unit factors that make each column's largest entry positive."""
+    sizes = np.abs(columns)
+    leaders = (sizes >= (1 - TIE) * sizes.max(axis=0)).argmax(axis=0)
+    is_leader = np.arange(columns.shape[0], like=columns)[:, None] == leaders
+    return phases(np.where(is_leader, columns, 0).sum(axis=0)).conj()
+
+
+def phases(values: Array) -> Array:
+    """Each value divided by its size, and 1 for 0."""
+    return np.sign(values) + (values == 0)
+
+
 @functools.lru_cache(maxsize=16)
 def all_pairs(count: int) -> Array:
     return np.column_stack(np.triu_indices(count, 1))
-
-
-def one_in_each(stride: int, count: int) -> Array:
-    """A position below `count` from each run of `stride`. Evenly spaced ones could lock onto a period."""
-    starts = np.arange(0, count, stride)
-    positions = starts + np.random.default_rng(0).integers(stride, size=len(starts))
-    return positions[positions < count]
 
 
 def are_among(index: Array, others: Array) -> Array:
@@ -114,25 +223,6 @@ def are_among(index: Array, others: Array) -> Array:
         places = np.searchsorted(index, near)
         is_among[places[index[places] == near]] = True
     return is_among
-
-
-def autocorrelation(series: Array) -> Array:
-    """The size of the correlation between neighbours along the last axis. 0 if they do not vary."""
-    centred = series - series.sum(axis=-1, keepdims=True) / max(series.shape[-1], 1)
-    lagged = np.vecdot(centred[..., 1:], centred[..., :-1])
-    return np.abs(lagged) / (squared_lengths(centred) + np.finfo(series.dtype).tiny)
-
-
-def leading_signs(columns: Array) -> Array:
-    """The unit factors that make each column's largest entry positive."""
-    sizes = np.abs(columns)
-    leaders = (sizes >= (1 - TIE) * sizes.max(axis=0)).argmax(axis=0)
-    return phases(columns[leaders, np.arange(columns.shape[1])]).conj()
-
-
-def phases(values: Array) -> Array:
-    """Each value divided by its size, and 1 for 0."""
-    return np.sign(values) + (values == 0)
 
 
 def pair_up(cosines: Array) -> tuple[Array, Array]:
@@ -164,6 +254,9 @@ def real_form(matrix: Array) -> Array:
 def real_parts(w: Array) -> Array:
     """Real rows that give each component of white data, or each part of a complex one, at unit variance."""
     return real_form(unit_rows(w)) * (2**0.5 if np.iscomplexobj(w) else 1)
+
+
+unit_of(unit_rows).stand_for(real_parts)
 
 
 def real_pairs(vector: Array) -> Array:

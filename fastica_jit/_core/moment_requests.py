@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .block import Block
-from .linalg import are_among
+from .linalg import are_among, congruent
 from .request import Reduce, Request
 from .types import Array
 
@@ -38,7 +38,7 @@ class Moments(Request[MomentSums]):
 
     def in_basis(self, basis: Array, reduce: Reduce) -> MomentSums:
         n, total, products = reduce(self)
-        return MomentSums(n, basis @ total, basis @ products @ basis.T)
+        return MomentSums(n, basis @ total, congruent(products, basis))
 
     def answer_size(self, width: int) -> int:
         return width**2

@@ -14,6 +14,7 @@ from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
+from .._compiler.formulas import formula
 from .._runtime.cached import cached_property
 from .block import Block
 from .types import Array
@@ -49,6 +50,13 @@ class Request(ABC, Generic[Sums]):
         return max(self.height, 1) * width
 
 
+@formula
+def balance(matrix: Array) -> tuple[Array, Array]:
+    sizes = np.abs(matrix).sum(axis=0)
+    scale = np.where(sizes > 0, sizes, 1.0)
+    return scale, matrix / scale
+
+
 @dataclass(frozen=True)
 class Projection:
     """z = matrix @ (row - mean) + offset, rounded to `precision`. The subtraction is always in float64."""
@@ -67,9 +75,8 @@ class Projection:
     @cached_property
     def balanced(self) -> tuple[Array, Array]:
         """The matrix as a scale for each column and the rest, which keeps both within float32's range."""
-        _, exponents = np.frexp(np.abs(self.matrix).max(axis=0, initial=0))
-        scale = np.ldexp(1.0, exponents)
-        return scale, np.ascontiguousarray(self.matrix / scale, self.arithmetic)
+        scale, rest = balance(self.matrix)
+        return scale, rest.astype(self.arithmetic, copy=False)
 
     def __call__(self, block: Block) -> Any:
         block = block.rounded_to(np.float64)

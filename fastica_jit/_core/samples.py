@@ -7,6 +7,10 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from .._runtime.runtime import Runtime
+from .component_requests import CoarseScore, Curvature, Histogram, Score, Slopes
+from .contrast import Contrast
+from .linalg import product
+from .moment_requests import Moments
 from .request import Request, Sums
 from .types import Array
 
@@ -20,7 +24,7 @@ class Samples(ABC):
 
     @property
     @abstractmethod
-    def reach(self) -> float:
+    def largest_square(self) -> float:
         """No row has a greater squared length. Freshly packed samples have one that long."""
 
     @abstractmethod
@@ -39,6 +43,31 @@ class Samples(ABC):
         """A bootstrap sample. None where the rows cannot be drawn at will."""
         return None
 
+    # The solver asks only through those below, and `thin` and `scatter`. So compiled code can be a back end.
+
+    @property
+    def task_numbers(self) -> int:
+        return self.runtime.task_numbers
+
+    def recombined(self, basis: Array) -> Samples:
+        return Recombined(self, basis)
+
+    def score(self, w: Array, contrast: Contrast, is_coarse: bool) -> tuple[Array, Array, Array]:
+        return self.reduce((CoarseScore if is_coarse else Score)(w, contrast))[1:]
+
+    def curvature(self, w: Array, contrast: Contrast) -> tuple[Array, Array]:
+        return self.reduce(Curvature(w, contrast))
+
+    def slopes(self, w: Array, contrast: Contrast) -> Array:
+        return self.reduce(Slopes(w, contrast))
+
+    def histogram(self, w: Array, n_cells: int) -> Array:
+        return self.reduce(Histogram(w, n_cells))
+
+    def products(self) -> Array:
+        """The sum of z z'."""
+        return self.reduce(Moments()).products
+
 
 class Recombined(Samples):
     """The rows basis @ z of some samples z, without a copy."""
@@ -50,11 +79,14 @@ class Recombined(Samples):
         self.runtime = samples.runtime
 
     @property
-    def reach(self) -> float:
-        return self.samples.reach * float(np.linalg.norm(self.basis, 2)) ** 2
+    def largest_square(self) -> float:
+        return self.samples.largest_square * float(np.linalg.norm(self.basis, 2)) ** 2
 
     def reduce(self, request: Request[Sums]) -> Sums:
         return request.in_basis(self.basis, self.samples.reduce)
+
+    def recombined(self, basis: Array) -> Samples:
+        return Recombined(self.samples, product(basis, self.basis))
 
     def thin(self, stride: int) -> Samples | None:
         return self._recombine(self.samples.thin(stride))

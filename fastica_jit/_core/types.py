@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+Scalar: TypeAlias = Any
+"""A number or a boolean that a formula gives: NumPy's or Python's."""
 Data: TypeAlias = Any
 """Whatever a back end accepts: an array, a frame, a file's dataset, a list of recordings."""
 Components: TypeAlias = int | float | None

@@ -1,7 +1,6 @@
-"""All compiled code.
+"""The passes over tiles.
 
-Kernels are serial, release the GIL and seldom allocate. `ir` turns Python formulas into vector
-instructions, and `products`, `transpose` and `nonlinearities` are the inner loops written with it. Each
-other file holds a pass: its kernel, and a class that gives it its buffers and undoes its padding. `registry`
-lists them. `small` is a whole fit, made of those kernels.
+`products`, `transpose` and `nonlinearities` are the inner loops. Each other file holds a pass: a kernel that
+shares the tiles out as tasks, adds up their sums, and takes off what the padding has added. `registry` says
+which request each one answers.
 """

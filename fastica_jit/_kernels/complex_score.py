@@ -2,63 +2,69 @@
 
 from typing import Any
 
-import numpy as np
-
-from .._core.component_requests import ComplexSums
+from .._compiler.formulas import formula
+from .._compiler.ir import Buffer, Emitter, Value, routine
+from .._compiler.jit import allocating_kernel, control
+from .._compiler.sharing import share
+from .._contrasts import BUILT_IN
 from .._core.contrast import TINY
 from .._core.types import Array
-from .ir import Buffer, Emitter, Value, routine
-from .jit import kernel
-from .layout import PANEL, TILE, empty_tiles, zero_totals
+from .layout import PANEL, TILE, begin_task, in_precision_of, new_sums, tiles_like
+from .nonlinearities import Nonlinearity, at_zero, each_kind
 from .products import correlate, multiply
-from .tile_pass import ContrastPass, sums_of_zeros
 
 
-class ComplexScorePass(ContrastPass[ComplexSums]):
-    def run(self, tiles: Array, chosen: Array) -> ComplexSums:
-        height, width = self.w.shape
-        panel = empty_tiles(PANEL, dtype=self.precision)
-        gz = zero_totals(height, width)
-        slopes = np.zeros((3, height // 2))
-        complex_score(tiles, chosen, self.w, self.formula, panel, gz, slopes)
-        return ComplexSums(TILE * len(chosen), gz[:height, :width], slopes)
-
-    def corrected(self, sums: ComplexSums, n_zeros: int) -> ComplexSums:
-        dg, _ = sums_of_zeros(self.request.contrast, n_zeros)
-        sums.slopes[0] -= dg
-        return sums._replace(n=sums.n - n_zeros)
-
-
-@kernel
+@allocating_kernel
 def complex_score(
-    tiles: Array, chosen: Array, w: Array, contrast: Any, panel: Array, gz: Array, slopes: Array
+    tiles: Array, chosen: Array, n: int, w: Array, contrast: Nonlinearity
+) -> tuple[Array, Array]:
+    """The sums of `ComplexScore` over the n rows in tiles[chosen]."""
+    height, width = w.shape
+    sums = new_sums(len(chosen), height, width, width)
+    share(_add_scores, len(sums), tiles, chosen, in_precision_of(tiles, w), contrast, sums)
+    return _totals(sums, height, width, contrast.pieces, TILE * len(chosen) - n)
+
+
+@formula
+def _totals(sums: Array, height: int, width: int, pieces: Array, n_zeros: int) -> tuple[Array, Array]:
+    totals = sums.sum(axis=0)
+    slopes = totals[: height // 2, -3:].T.copy()
+    slopes[0] = slopes[0] - n_zeros * at_zero(pieces, height // 2)[1]
+    return totals[:height, :width], slopes
+
+
+@control
+def _add_scores(
+    task: int, tiles: Array, chosen: Array, w: Array, contrast: Nonlinearity, all_sums: Array
 ) -> None:
-    """Add the sums of `ComplexScore` over tiles[chosen]."""
-    for index in chosen:
+    own, sums = begin_task(task, chosen, all_sums)
+    panel = tiles_like(tiles, 1, PANEL)[0]
+    for index in own:
         for first in range(0, len(w), PANEL):
             weights = w[first : first + PANEL]
             y = panel[: len(weights)]
             multiply(weights, tiles[index], y)
-            _activate(contrast, y, first, slopes)
-            correlate(y, tiles[index], gz[first:])
+            _activate(contrast, y, first, sums)
+            correlate(y, tiles[index], 1.0, sums[first:])
 
 
 @routine
-def _activate(emit: Emitter, contrast: Any, y: Buffer, first: Value, slopes: Buffer) -> None:
-    """The vector form of `contrast.modulus_terms`."""
+def _activate(emit: Emitter, contrast: Any, y: Buffer, first: Value, sums: Buffer) -> None:
+    """The vector form of `contrast.modulus_terms`. The slopes go to the last three columns of `sums`."""
     width = 2 * y.lanes
-    with emit.loop(y.shape[0], 2) as row:
-        sums = [y.variable(0.0, width) for _ in range(3)]
-        with emit.loop(TILE, width) as sample:
-            real, imag = y.load(row, sample, lanes=width), y.load(row + 1, sample, lanes=width)
-            modulus = (real * real + imag * imag + TINY).call("sqrt")
-            terms = contrast.terms(modulus, row)
-            inverse = 1 / modulus
-            h, cosine, sine = terms.g * inverse, real * inverse, imag * inverse
-            y.store(h * real, row, sample)
-            y.store(h * imag, row + 1, sample)
-            sums[0].add((terms.dg + h) * 0.5)
-            sums[1].add((terms.dg - h) * (cosine * cosine - sine * sine) * 0.5)
-            sums[2].add((terms.dg - h) * cosine * sine)
-        for kind, total in enumerate(sums):
-            slopes.add(total.fold(), kind, (first + row) / 2)
+    for terms_at, _ in each_kind(contrast, len(BUILT_IN)):
+        with emit.loop(y.shape[0], 2) as row:
+            slopes = [y.variable(0.0, width) for _ in range(3)]
+            with emit.loop(TILE, width) as sample:
+                real, imag = y.load(row, sample, lanes=width), y.load(row + 1, sample, lanes=width)
+                modulus = (real * real + imag * imag + TINY).call("sqrt")
+                terms = terms_at(modulus, row)
+                inverse = 1 / modulus
+                h, cosine, sine = terms.g * inverse, real * inverse, imag * inverse
+                y.store(h * real, row, sample)
+                y.store(h * imag, row + 1, sample)
+                slopes[0].add((terms.dg + h) * 0.5)
+                slopes[1].add((terms.dg - h) * (cosine * cosine - sine * sine) * 0.5)
+                slopes[2].add((terms.dg - h) * cosine * sine)
+            for column, total in enumerate(slopes, -3):
+                sums.add(total.fold(), (first + row) / 2, sums.shape[1] + column)

@@ -1,78 +1,74 @@
-"""The pass for the second derivatives from which a descent starts."""
+"""The pass for second derivatives."""
 
-from typing import Any
-
-from .._core.component_requests import CurvatureSums
+from .._compiler.formulas import formula
+from .._compiler.ir import Buffer, Emitter, routine
+from .._compiler.jit import allocating_kernel, control
+from .._compiler.sharing import share
+from .._compiler.target import ROWS
 from .._core.types import Array
-from .ir import Buffer, Emitter, routine
-from .jit import kernel
-from .layout import PANEL, TILE, empty_tiles, mirrored, zero_totals
-from .nonlinearities import lanes_abreast
+from .layout import PANEL, TILE, begin_task, in_precision_of, mirrored, new_sums, tiles_like
+from .nonlinearities import Nonlinearity, activate
 from .products import correlate, multiply
-from .tile_pass import ContrastPass
 
 
-class CurvaturePass(ContrastPass[CurvatureSums]):
-    def run(self, tiles: Array, chosen: Array) -> CurvatureSums:
-        k, width = self.w.shape
-        squares, slopes = self.scratch(lambda: empty_tiles(2, k, dtype=self.precision))
-        panel = empty_tiles(PANEL + 1, dtype=self.precision)
-        totals, common = zero_totals(k, k), zero_totals(width, width)
-        curvature(tiles, chosen, self.w, self.formula, slopes, squares, panel[-1], panel[:-1], totals, common)
-        return CurvatureSums(totals[:k, :k], common)
-
-    def corrected(self, sums: CurvatureSums, n_zeros: int) -> CurvatureSums:
-        """Rows of zeros add nothing, since each term is quadratic in z."""
-        k, width = self.w.shape
-        return sums._replace(common=mirrored(sums.common, width) / k)
-
-
-@kernel
+@allocating_kernel
 def curvature(
-    tiles: Array,
-    chosen: Array,
-    w: Array,
-    contrast: Any,
-    slopes: Array,
-    squares: Array,
-    weights: Array,
-    panel: Array,
-    totals: Array,
-    common: Array,
-) -> None:
-    """Over tiles[chosen], with y = w z: totals[i, j] += g'(y_i) y_j^2, and common += sum(g'(y)) z z'.
+    tiles: Array, chosen: Array, w: Array, contrast: Nonlinearity, n_common: int
+) -> tuple[Array, Array]:
+    """The sums of g'(y_i) y_j^2, and of mean(g'(y)) z z' for all n_common channels or for none.
 
-    Only the lower triangle of `common` is whole. One without rows saves that work.
+    Rows of zeros add nothing, since each term is quadratic in z.
     """
-    for index in chosen:
+    k, width = w.shape
+    sums = new_sums(len(chosen), k + ROWS + n_common, width, max(k, width))
+    share(_add_curvatures, len(sums), tiles, chosen, in_precision_of(tiles, w), contrast, n_common, sums)
+    return _totals(sums, k, n_common)
+
+
+@formula
+def _totals(sums: Array, k: int, n_common: int) -> tuple[Array, Array]:
+    totals = sums.sum(axis=0)
+    return totals[:k, :k], mirrored(totals[k + ROWS :], n_common) / k
+
+
+@control
+def _add_curvatures(
+    task: int, tiles: Array, chosen: Array, w: Array, contrast: Nonlinearity, n_common: int, all_sums: Array
+) -> None:
+    own, sums = begin_task(task, chosen, all_sums)
+    k = len(w)
+    scratch, panel = tiles_like(tiles, 2, k), tiles_like(tiles, 1, PANEL)[0]
+    slopes, squares = scratch[0], scratch[1]
+    for index in own:
         tile = tiles[index]
-        multiply(w, tile, squares)
-        _differentiate(contrast, squares, slopes, weights)
-        for first in range(0, len(w), PANEL):
-            correlate(slopes[first : first + PANEL], squares, totals[first:])
-        for first in range(0, min(len(tile), len(common)), PANEL):
+        multiply(w, tile, slopes)
+        _square(slopes, squares)
+        activate(contrast, slopes, 0, True, sums, tile)
+        for first in range(0, k, PANEL):
+            correlate(slopes[first : first + PANEL], squares, 1.0, sums[first:])
+        _sum_into_first(slopes)
+        for first in range(0, n_common, PANEL):
             channels = tile[first : first + PANEL]
-            _weigh(channels, weights, panel)
-            correlate(panel[: len(channels)], tile[: first + PANEL], common[first:])
+            _weigh(channels, slopes, panel)
+            correlate(panel[: len(channels)], tile[: first + PANEL], 1.0, sums[k + ROWS + first :])
 
 
 @routine
-def _differentiate(emit: Emitter, contrast: Any, y: Buffer, slopes: Buffer, weights: Buffer) -> None:
-    """slopes = g'(y), weights = their sum for each sample, and y is replaced by its square."""
-    width = lanes_abreast(contrast, y)
-    with emit.loop(TILE, width) as sample:
-        total = y.variable(0.0, width)
-        with emit.loop(y.shape[0]) as row:
-            values = y.load(row, sample, lanes=width)
-            dg = contrast.terms(values, row).dg
-            slopes.store(dg, row, sample)
-            total.add(dg)
-            y.store(values * values, row, sample)
-        weights.store(total, sample)
+def _square(emit: Emitter, y: Buffer, out: Buffer) -> None:
+    with emit.loop(y.shape[0]) as row, emit.loop(TILE, y.lanes) as sample:
+        values = y.load(row, sample, lanes=y.lanes)
+        out.store(values * values, row, sample)
+
+
+@routine
+def _sum_into_first(emit: Emitter, rows: Buffer) -> None:
+    with emit.loop(rows.shape[0] - 1) as row, emit.loop(TILE, rows.lanes) as sample:
+        rows.add(rows.load(row + 1, sample, lanes=rows.lanes), 0, sample)
 
 
 @routine
 def _weigh(emit: Emitter, channels: Buffer, weights: Buffer, out: Buffer) -> None:
+    """By the first row of `weights`."""
     lanes = out.lanes
     with emit.loop(channels.shape[0]) as row, emit.loop(TILE, lanes) as sample:
-        out.store(channels.load(row, sample, lanes=lanes) * weights.load(sample, lanes=lanes), row, sample)
+        out.store(channels.load(row, sample, lanes=lanes) * weights.load(0, sample, lanes=lanes), row, sample)

@@ -1,51 +1,49 @@
 """The histogram pass, from which score functions and entropies are fitted."""
 
-from typing import Any
-
 import numpy as np
 
-from .._core.component_requests import Histogram
+from .._compiler.formulas import formula
+from .._compiler.ir import Buffer, Emitter, Value, routine
+from .._compiler.jit import allocating_kernel, control
+from .._compiler.sharing import share
 from .._core.types import Array
-from .ir import Buffer, Emitter, routine
-from .jit import kernel
-from .layout import PANEL, TILE, empty_tiles
+from .layout import PANEL, TILE, begin_task, count_tasks, in_precision_of, tiles_like
 from .nonlinearities import vector_grid_cell
 from .products import multiply
-from .tile_pass import TilePass
 
 
-class HistogramPass(TilePass[Histogram, Array]):
-    def __init__(self, request: Histogram, precision: Any) -> None:
-        super().__init__(request, precision)
-        self.w = np.array(request.w, precision, order="C")
-
-    def run(self, tiles: Array, chosen: Array) -> Array:
-        panel = empty_tiles(PANEL, dtype=self.precision)
-        cells = np.empty(TILE, np.int32)
-        counts = np.zeros((len(self.w), self.request.n_cells))
-        histogram(tiles, chosen, self.w, panel, cells, counts)
-        return counts
-
-    def corrected(self, sums: Array, n_zeros: int) -> Array:
-        sums[:, self.request.n_cells // 2] -= n_zeros
-        return sums
+@allocating_kernel
+def histogram(tiles: Array, chosen: Array, n: int, w: Array, n_cells: int) -> Array:
+    """How many of each y_i fall in each cell, over the n rows in tiles[chosen], with y = w z."""
+    k, width = w.shape
+    counts = np.empty((count_tasks(len(chosen), k, width, n_cells), k, n_cells))
+    share(_add_counts, len(counts), tiles, chosen, in_precision_of(tiles, w), counts)
+    return _totals(counts, TILE * len(chosen) - n)
 
 
-@kernel
-def histogram(tiles: Array, chosen: Array, w: Array, panel: Array, cells: Array, counts: Array) -> None:
-    """Over tiles[chosen], with y = w z: counts[i, cell of y_i] += 1. `cells` is one row of int32."""
+@formula
+def _totals(counts: Array, n_zeros: int) -> Array:
+    n_cells = counts.shape[2]
+    return counts.sum(axis=0) - n_zeros * (np.arange(n_cells, like=counts) == n_cells // 2)
+
+
+@control
+def _add_counts(task: int, tiles: Array, chosen: Array, w: Array, all_counts: Array) -> None:
+    own, counts = begin_task(task, chosen, all_counts)
+    panel, cells = tiles_like(tiles, 1, PANEL)[0], np.empty(TILE, np.int32)
     for first in range(0, len(w), PANEL):
         weights = w[first : first + PANEL]
-        for index in chosen:
+        for index in own:
             multiply(weights, tiles[index], panel)
             for row in range(len(weights)):
-                _count(panel[row], cells, counts[first + row])
+                _count(panel, row, cells, counts, first + row)
 
 
 @routine
-def _count(emit: Emitter, y: Buffer, cells: Buffer, counts: Buffer) -> None:
+def _count(emit: Emitter, y: Buffer, row: Value, cells: Buffer, counts: Buffer, component: Value) -> None:
     with emit.loop(TILE, y.lanes) as sample:
-        cells.store(vector_grid_cell(y.load(sample, lanes=y.lanes), counts.shape[0]), sample)
-    with emit.loop(TILE) as sample:
-        cell = cells.load(sample).widen()
-        counts.store(counts.load(cell) + 1, cell)
+        cells.store(vector_grid_cell(y.load(row, sample, lanes=y.lanes), counts.shape[1]), sample)
+    with emit.loop(TILE, 4) as sample:
+        for offset in range(4):
+            cell = cells.load(sample + offset).widen()
+            counts.store(counts.load(component, cell) + 1, component, cell)

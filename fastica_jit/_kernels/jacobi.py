@@ -2,8 +2,8 @@
 
 import math
 
+from .._compiler.jit import inner, kernel
 from .._core.types import Array
-from .jit import inner, kernel
 
 
 @kernel
@@ -18,11 +18,11 @@ def sweep_row(matrices: Array, w: Array, p: int, resting: Array, overshoot: floa
             continue
         angles[p, q] = _best_angle(matrices[p, p], matrices[p, q], matrices[q, q])
         cosine, sine = math.cos(overshoot * angles[p, q]), math.sin(overshoot * angles[p, q])
-        _turn(w[p], w[q], cosine, sine)
-        _turn_block(matrices[p, p], matrices[p, q], matrices[q, q], cosine, sine)
+        _rotate(w[p], w[q], cosine, sine)
+        _rotate_block(matrices[p, p], matrices[p, q], matrices[q, q], cosine, sine)
         for i in range(len(w)):
             if i != p and i != q:
-                _turn(matrices[min(p, i), max(p, i)], matrices[min(q, i), max(q, i)], cosine, sine)
+                _rotate(matrices[min(p, i), max(p, i)], matrices[min(q, i), max(q, i)], cosine, sine)
 
 
 @inner
@@ -36,13 +36,13 @@ def _best_angle(pp: Array, pq: Array, qq: Array) -> float:
 
 
 @inner
-def _turn(a: Array, b: Array, cosine: float, sine: float) -> None:
+def _rotate(a: Array, b: Array, cosine: float, sine: float) -> None:
     for i in range(len(a)):
         a[i], b[i] = cosine * a[i] + sine * b[i], cosine * b[i] - sine * a[i]
 
 
 @inner
-def _turn_block(pp: Array, pq: Array, qq: Array, cosine: float, sine: float) -> None:
+def _rotate_block(pp: Array, pq: Array, qq: Array, cosine: float, sine: float) -> None:
     """From both sides."""
     for m in range(len(pp)):
         difference = pp[m] - qq[m]

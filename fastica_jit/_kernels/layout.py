@@ -1,100 +1,92 @@
-"""Block sizes for the processor that Numba compiles for, and the tile that every kernel reads.
+"""The tile that every kernel reads, and how a pass over tiles is cut into tasks.
 
 A tile holds TILE samples, one row per channel, so that vector lanes are samples and the channel
 count is free. Samples past the end of the data are zero.
 """
 
 import ctypes
-import functools
 import math
-import platform
 
 import numpy as np
-from numba.core import config
-from numba.core.codegen import get_host_cpu_features
-from numba.extending import overload, register_jitable
 from numpy.typing import DTypeLike
 
+from .._compiler.formulas import formula
+from .._compiler.ir import Buffer, Emitter, routine
+from .._compiler.jit import control, nested
+from .._compiler.target import CACHE_LINE, ROWS
 from .._core.types import Array
 
-FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-
-# A register block is ROWS x COLUMNS vectors of sums: half of the processor's registers.
-ROWS = 4
-if "+avx512f" in FEATURES:
-    VECTOR_BYTES, COLUMNS = 64, 4
-elif "+avx" in FEATURES:
-    VECTOR_BYTES, COLUMNS = 32, 2
-elif "+neon" in FEATURES or platform.machine().lower() in ("arm64", "aarch64"):  # macOS reports no features
-    VECTOR_BYTES, COLUMNS = 16, 4
-else:
-    VECTOR_BYTES, COLUMNS = 16, 2
-
-# The instruction that multiplies pairs of 16-bit integers and adds them up, where that beats float32.
-if "+avx512vnni" in FEATURES:
-    PAIR_PRODUCT = "avx512.vpdpwssds.512"
-elif "+avxvnni" in FEATURES and VECTOR_BYTES == 32:
-    PAIR_PRODUCT = "avx512.vpdpwssds.256"
-elif "+avx2" in FEATURES and VECTOR_BYTES == 32:
-    PAIR_PRODUCT = "avx2.pmadd.wd"
-else:
-    PAIR_PRODUCT = ""
-
-CACHE_LINE = 64
 TILE = 512
 PANEL = 8
 """Rows of y = W z worked on at once: they stay in the first-level cache between their three uses."""
+LEAST_PER_TASK, MOST_TASKS = 2**20, 32
+"""Multiplications that outweigh posting a task; and tasks whose sums are soon added up."""
+ACTIVATION = 12
+"""A contrast costs about so many multiplications."""
+COLUMNS_PER_TILE = 128
+"""A task has a tile for so many columns of its sums, which then take half the memory of the tiles at most."""
 
 
 def empty_tiles(*shape: int, dtype: DTypeLike, length: int = TILE) -> Array:
-    """An aligned array of shape (*shape, length + one cache line)."""
-    rows = empty_rows(math.prod(shape), length, dtype)
-    return rows.reshape(*shape, rows.shape[1])
+    """Of shape (*shape, length + one cache line). The spare line spreads the rows over the cache sets."""
+    return empty_aligned((*shape, length + CACHE_LINE // np.dtype(dtype).itemsize), dtype)
 
 
 def empty_aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """One that starts a cache line, and has no gaps."""
-    size = math.prod(shape)
-    return empty_rows(1, size, dtype)[0, :size].reshape(shape)
+    """An array that starts a cache line."""
+    buffer = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    skip = (
+        -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) % CACHE_LINE
+    )  # quicker than buffer.ctypes
+    return np.ndarray(shape, dtype, buffer.data, skip)
 
 
-@register_jitable
-def empty_rows(count: int, length: int, dtype: DTypeLike) -> Array:
-    """The same in two dimensions. The spare line keeps rows from all falling into the same cache sets."""
-    spare = CACHE_LINE // np.empty(0, dtype).itemsize
-    size = count * (length + spare)
-    buffer = np.empty(size + spare, dtype)
-    skip = _to_next_line(buffer)
-    return buffer[skip : skip + size].reshape((count, length + spare))
+@formula
+def tiles_like(array: Array, count: int, height: int) -> Array:
+    """`empty_tiles` for kernels, in the precision of the `array`."""
+    return np.empty_like(array, shape=(count, height, TILE + CACHE_LINE // array.dtype.itemsize))
 
 
-def _to_next_line(buffer: Array) -> int:
-    """The entries before the first whole cache line. `buffer.ctypes` takes several times as long."""
-    return -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) % CACHE_LINE // buffer.itemsize
+@formula
+def in_precision_of(tiles: Array, w: Array) -> Array:
+    return w.astype(tiles.dtype)
 
 
-overload(_to_next_line, strict=False)(
-    lambda _: lambda buffer: -np.int64(buffer.ctypes.data) % CACHE_LINE // buffer.itemsize
-)
+@nested
+def count_tasks(n_tiles: int, height: int, width: int, n_columns: int) -> int:
+    """For a pass that makes `height` components. It does not depend on the threads, so no answer does."""
+    worthwhile = n_tiles * TILE * height * (width + ACTIVATION) // LEAST_PER_TASK
+    count = min(worthwhile, n_tiles // (n_columns // COLUMNS_PER_TILE + 1), MOST_TASKS)
+    return max(1, count - count % 2)  # an even number keeps two threads equally busy
 
 
-def zero_totals(rows: int, columns: int) -> Array:
-    """Room for `correlate`, which writes whole register blocks. The sums are in [:rows, :columns]."""
-    return np.zeros((rows + -rows % ROWS, columns + -columns % COLUMNS))
+@control
+def new_sums(n_tiles: int, height: int, width: int, n_columns: int) -> Array:
+    """A matrix for each task. `correlate` writes whole register blocks, hence the spare rows and columns."""
+    return np.empty((count_tasks(n_tiles, height, width, n_columns), height + ROWS, n_columns + 2 * ROWS))
 
 
+@control
+def begin_task(task: int, chosen: Array, sums: Array) -> tuple[Array, Array]:
+    """Its share of the chosen tiles, and its sums, at zero."""
+    clear(sums[task])
+    return chosen[len(chosen) * task // len(sums) : len(chosen) * (task + 1) // len(sums)], sums[task]
+
+
+@routine
+def clear(emit: Emitter, out: Buffer) -> None:
+    with emit.loop(out.shape[0]) as row, emit.loop(out.shape[1]) as column:
+        out.store(column.like(0), row, column)
+
+
+@formula
 def mirrored(totals: Array, size: int) -> Array:
     """The symmetric matrix whose lower triangle a kernel has summed."""
-    square = totals[:size, :size]
-    return np.where(_lower_triangle(size), square, square.T)
+    square, places = totals[:size, :size], np.arange(size, like=totals)
+    return np.where(places <= places[:, None], square, square.T)
 
 
-@functools.lru_cache(maxsize=4)
-def _lower_triangle(size: int) -> Array:
-    return np.tri(size, dtype=bool)
-
-
-@register_jitable
+@control
 def count_tiles(n_rows: int) -> int:
     return -(-n_rows // TILE)
 

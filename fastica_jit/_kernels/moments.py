@@ -1,48 +1,72 @@
-"""The pass for the mean and covariance of samples."""
+"""The passes for the second moments of samples, and for all up to the fourth."""
 
-import numpy as np
-
-from .._core.moment_requests import Moments, MomentSums
+from .._compiler.formulas import formula
+from .._compiler.ir import Buffer, Emitter, routine
+from .._compiler.jit import allocating_kernel, control, nested
+from .._compiler.sharing import share
 from .._core.types import Array
-from .ir import Buffer, Emitter, routine
-from .jit import kernel, nested
-from .layout import PANEL, TILE, mirrored, zero_totals
+from .layout import PANEL, TILE, begin_task, mirrored, new_sums, tiles_like
 from .products import correlate
-from .tile_pass import TilePass
 
 
-class MomentsPass(TilePass[Moments, MomentSums]):
-    def run(self, tiles: Array, chosen: Array) -> MomentSums:
-        width = tiles.shape[1]
-        total = np.zeros(width)
-        products = zero_totals(width, width)
-        moments(tiles, chosen, total, products)
-        return MomentSums(TILE * len(chosen), total, mirrored(products, width))
-
-    def corrected(self, sums: MomentSums, n_zeros: int) -> MomentSums:
-        return sums._replace(n=sums.n - n_zeros)
+@allocating_kernel
+def moments(tiles: Array, chosen: Array) -> tuple[Array, Array]:
+    """The sums of z and of z z' over tiles[chosen]."""
+    width = tiles.shape[1]
+    sums = new_sums(len(chosen), width, width // 4, width)
+    share(_add_moments, len(sums), tiles, chosen, sums)
+    return _totals(sums, width)
 
 
-@kernel
-def moments(tiles: Array, chosen: Array, total: Array, products: Array) -> None:
-    """Add up z and the lower triangle of z z' over tiles[chosen]."""
-    for index in chosen:
-        _add_sums(tiles[index], total)
-        add_lower_products(tiles[index], products)
+@allocating_kernel
+def fourth(tiles: Array, chosen: Array, size: int) -> Array:
+    """The sums of `Fourth`: the same kernel, on so many products of channels."""
+    sums = new_sums(1, size, size, size)  # one task, since the sums are far larger than a tile
+    _add_fourth(0, tiles, chosen, size, sums)
+    return _totals(sums, size)[1]
+
+
+@formula
+def _totals(sums: Array, size: int) -> tuple[Array, Array]:
+    totals = sums.sum(axis=0)
+    return totals[:size, -1], mirrored(totals, size)
+
+
+@control
+def _add_moments(task: int, tiles: Array, chosen: Array, all_sums: Array) -> None:
+    own, sums = begin_task(task, chosen, all_sums)
+    for index in own:
+        _add_to_last_column(tiles[index], sums)
+        add_lower_products(tiles[index], sums)
+
+
+@control
+def _add_fourth(task: int, tiles: Array, chosen: Array, size: int, all_sums: Array) -> None:
+    own, sums = begin_task(task, chosen, all_sums)
+    q, width = tiles_like(tiles, 1, size)[0], tiles.shape[1]
+    for index in own:
+        z = tiles[index]
+        for i in range(width):
+            for j in range(i + 1):
+                for t in range(TILE):
+                    q[i * (i + 1) // 2 + j, t] = z[i, t] * z[j, t]
+            for t in range(TILE):
+                q[size - width + i, t] = z[i, t]
+        add_lower_products(q, sums)
 
 
 @nested
 def add_lower_products(tile: Array, products: Array) -> None:
     """products += tile @ tile.T, leaving out the panels above the diagonal."""
     for first in range(0, len(tile), PANEL):
-        correlate(tile[first : first + PANEL], tile[: first + PANEL], products[first:])
+        correlate(tile[first : first + PANEL], tile[: first + PANEL], 1.0, products[first:])
 
 
 @routine
-def _add_sums(emit: Emitter, tile: Buffer, total: Buffer) -> None:
+def _add_to_last_column(emit: Emitter, tile: Buffer, sums: Buffer) -> None:
     width = 4 * tile.lanes
     with emit.loop(tile.shape[0]) as channel:
         running = tile.variable(0.0, width)
         with emit.loop(TILE, width) as sample:
             running.add(tile.load(channel, sample, lanes=width))
-        total.add(running.fold(), channel)
+        sums.add(running.fold(), channel, sums.shape[1] - 1)

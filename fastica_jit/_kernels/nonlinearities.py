@@ -1,16 +1,57 @@
-"""The contrasts as vector formulas. Each is a named tuple, so its type picks the kernel."""
+"""The contrasts as vector formulas. One kernel has them all, and chooses at run time."""
 
 import functools
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._contrasts import BUILT_IN, Cube, Exp, LogCosh, Skew
-from .._core.contrast import Contrast, gaussian_spread
+from .._compiler.elementary import exp, tanh
+from .._compiler.formulas import formula
+from .._compiler.ir import Buffer, Emitter, Value, concatenate, routine
+from .._compiler.jit import nested
+from .._compiler.target import COLUMNS
+from .._contrasts import BUILT_IN
+from .._core.contrast import Contrast
 from .._core.grid import GRID_KNEE, Table
-from .elementary import exp, tanh
-from .ir import Buffer, Value, Variable, concatenate
-from .layout import COLUMNS
+from .._core.types import Array
+from .layout import TILE
+
+KINDS = (*BUILT_IN, Table)
+"""By the contrast's exact type, since a subclass may compute anything."""
+
+
+class Nonlinearity(NamedTuple):
+    """A contrast, as the kernels take it."""
+
+    kind: Any
+    """Its place in KINDS."""
+    a: Any
+    pieces: Any
+    """Those of a `Table`. The others have a single one, which holds at 0."""
+
+
+def nonlinearity_of(contrast: Contrast) -> Nonlinearity:
+    return (
+        Nonlinearity(KINDS.index(Table), 1.0, contrast.pieces)
+        if type(contrast) is Table
+        else _built_in(contrast)
+    )
+
+
+@functools.lru_cache(maxsize=32)
+def _built_in(contrast: Contrast) -> Nonlinearity:
+    g, dg, value = contrast.terms(np, np.zeros((1, 1, 1)))
+    return Nonlinearity(
+        KINDS.index(type(contrast)), getattr(contrast, "a", 1.0), np.dstack([value, g, dg, 0 * g])
+    )
+
+
+@formula
+def at_zero(pieces: Array, count: int) -> tuple[Array, Array]:
+    """G(0) and g'(0) for so many components. The zeros that fill the tiles add those."""
+    own, middle = np.minimum(np.arange(count, like=pieces), pieces.shape[0] - 1), pieces.shape[1] // 2
+    return pieces[own, middle, 0], pieces[own, middle, 2]
 
 
 class Terms(NamedTuple):
@@ -26,77 +67,46 @@ class Terms(NamedTuple):
     log_divisor: Value | None = None
 
 
-class LogCoshFormula(NamedTuple):
-    a: Any
-
-    def terms(self, y: Value, row: Value) -> Terms:
-        g = tanh(y * self.a)
-        # log cosh u = |u| - log(1 + |tanh u|)
-        return Terms(g, (1 - g * g) * self.a, abs(y), 1 + abs(g), self.a)
+def _logcosh(contrast: Nonlinearity, y: Value, row: Value) -> Terms:
+    g = tanh(y * contrast.a)
+    # log cosh u = |u| - log(1 + |tanh u|)
+    return Terms(g, (1 - g * g) * contrast.a, abs(y), 1 + abs(g), contrast.a)
 
 
-class ExpFormula(NamedTuple):
-    a: Any
-
-    def terms(self, y: Value, row: Value) -> Terms:
-        exponent = y * y * (self.a * -0.5)
-        bell = exp(exponent)
-        return Terms(y * bell, (2 * exponent + 1) * bell, (1 - bell) * (1 / self.a))
+def _exp(contrast: Nonlinearity, y: Value, row: Value) -> Terms:
+    exponent = y * y * (contrast.a * -0.5)
+    bell = exp(exponent)
+    return Terms(y * bell, (2 * exponent + 1) * bell, (1 - bell) * (1 / contrast.a))
 
 
-class CubeFormula(NamedTuple):
-    def terms(self, y: Value, row: Value) -> Terms:
-        square = y * y
-        return Terms(square * y, 3 * square, square * square * 0.25)
+def _cube(contrast: Nonlinearity, y: Value, row: Value) -> Terms:
+    square = y * y
+    return Terms(square * y, 3 * square, square * square * 0.25)
 
 
-class SkewFormula(NamedTuple):
-    def terms(self, y: Value, row: Value) -> Terms:
-        square = y * y
-        return Terms(square, 2 * y, square * y * (1 / 3))
+def _skew(contrast: Nonlinearity, y: Value, row: Value) -> Terms:
+    square = y * y
+    return Terms(square, 2 * y, square * y * (1 / 3))
 
 
-class AnyFormula(NamedTuple):
-    """One of the built-in contrasts, chosen at run time, so that a long kernel compiles only once."""
-
-    kind: Any
-    """Its place in BUILT_IN."""
-    a: Any
-    slope_at_zero: Any
-    spread: Any
-    ceiling: Any
-
-    def terms(self, y: Value, row: Value) -> Terms:
-        chosen = [Variable(y.like(1)) for _ in range(4)]
-        for kind, contrast in enumerate(BUILT_IN):
-            formula = FORMULAS[contrast]
-            with self.kind.if_equal(kind):
-                for variable, term in zip(chosen, formula(*[self.a for _ in formula._fields]).terms(y, row)):
-                    if term:
-                        variable.set(term)
-        g, dg, value, factor = (variable.wrap(variable.ir) for variable in chosen)
-        return Terms(g, dg, value, factor, self.a)
+def _table(contrast: Nonlinearity, y: Value, row: Value) -> Terms:
+    cells = vector_grid_cell(y, contrast.pieces.shape[1])
+    # One short load per lane and three shuffles: quicker than gather instructions, and portable.
+    found = concatenate(
+        [contrast.pieces.load(row, cells.lane(i).widen(), 0, lanes=4) for i in range(y.lanes)]
+    )
+    level, offset, slope = (y.like(found.pick(range(i, found.lanes, 4))) for i in range(3))
+    return Terms(offset + slope * y, slope, level + (offset + slope * y * 0.5) * y)
 
 
-@functools.lru_cache(maxsize=32)
-def any_formula(contrast: Contrast) -> AnyFormula:
-    _, slope_at_zero, _ = contrast.terms(np, np.zeros(1))
-    kind, a = BUILT_IN.index(type(contrast)), getattr(contrast, "a", 1.0)
-    return AnyFormula(kind, a, slope_at_zero.item(), gaussian_spread(contrast), contrast.ceiling)
+def each_kind(contrast: Nonlinearity, count: int = len(KINDS)) -> Iterator[tuple[Callable[..., Terms], int]]:
+    """A loop over this emits a branch for each kind, given its terms and the registers to do abreast.
 
-
-class TableFormula(NamedTuple):
-    pieces: Any
-    """(rows, cells, 4) float64: per cell, G(y) = p0 + p1 y + p2 y^2 / 2. The fourth entry pads."""
-
-    def terms(self, y: Value, row: Value) -> Terms:
-        cells = vector_grid_cell(y, self.pieces.shape[1])
-        # One short load per lane and three shuffles: quicker than gather instructions, and portable.
-        found = concatenate(
-            [self.pieces.load(row, cells.lane(i).widen(), 0, lanes=4) for i in range(y.lanes)]
-        )
-        level, offset, slope = (y.like(found.pick(range(i, found.lanes, 4))) for i in range(3))
-        return Terms(offset + slope * y, slope, level + (offset + slope * y * 0.5) * y)
+    Formulas are long chains, which several registers should go through together. Look-ups are not.
+    """
+    for kind, terms in enumerate([_logcosh, _exp, _cube, _skew, _table][:count]):
+        with contrast.kind.if_equal(kind):
+            yield functools.partial(terms, contrast), 1 if terms is _table else COLUMNS
 
 
 def vector_grid_cell(y: Value, n_cells: Value) -> Value:
@@ -104,16 +114,6 @@ def vector_grid_cell(y: Value, n_cells: Value) -> Value:
     count = y.like(n_cells)
     position = (y / (abs(y) + GRID_KNEE) + 1) * (count * 0.5)
     return position.max(0).min(count - 1).truncate()
-
-
-FORMULAS: dict[type, Any] = {
-    LogCosh: LogCoshFormula,
-    Exp: ExpFormula,
-    Cube: CubeFormula,
-    Skew: SkewFormula,
-    Table: TableFormula,
-}
-"""By the contrast's exact type, since a subclass may compute anything. Each takes the contrast's fields."""
 
 
 class Tally:
@@ -136,10 +136,32 @@ class Tally:
         if self._log_divisor:
             # Factors are at most 2: a lane's 2^64 fits in float32, and a tile's 2^512 in float64.
             value -= self._product.to_float(64).fold(Value.__mul__).call("log") / self._log_divisor
-        sums.add(self._dg.fold(), 0, row)
-        sums.add(value, 1, row)
+        sums.add(self._dg.fold(), row, sums.shape[1] - 2)
+        sums.add(value, row, sums.shape[1] - 1)
 
 
-def lanes_abreast(contrast: Any, y: Buffer) -> int:
-    """Formulas are long chains, so several registers go through them abreast; look-ups are not."""
-    return y.lanes if isinstance(contrast, TableFormula) else COLUMNS * y.lanes
+@nested
+def activate(
+    contrast: Nonlinearity, y: Array, first: int, wants_slope: bool, sums: Array, upcoming: Array
+) -> None:
+    """Replace y, the components from `first` on, by g(y) or g'(y). Add g' and G to the end of `sums`.
+
+    The memory bus is idle here, so it fetches the `upcoming` tile.
+    """
+    _activate(contrast, y, first, wants_slope, sums, upcoming)
+
+
+@routine
+def _activate(
+    emit: Emitter, contrast: Any, y: Buffer, first: Value, wants_slope: Value, sums: Buffer, upcoming: Buffer
+) -> None:
+    for terms_at, abreast in each_kind(contrast):
+        width = abreast * y.lanes
+        with emit.loop(y.shape[0]) as row:
+            tally = Tally(y, width)
+            with emit.loop(TILE, width) as sample:
+                upcoming.prefetch_row(first + row, sample, width)
+                terms = terms_at(y.load(row, sample, lanes=width), first + row)
+                y.store(wants_slope.splat(width).choose(terms.dg, terms.g), row, sample)
+                tally.add(terms)
+            tally.add_to(sums, first + row)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from .._compiler.ir import Buffer, Emitter, Value, routine
+from .._compiler.jit import kernel
+from .._compiler.linking import Strided
 from .._core.request import Projection, Removal
 from .._core.types import Array
-from .ir import Buffer, Emitter, Value, routine
-from .jit import Strided, kernel
 from .layout import TILE, empty_tiles
 from .products import multiply
 from .transpose import fill_tile
@@ -23,9 +24,7 @@ class Projector:
 
     def pack(self, rows: Array, tiles: Array) -> float:
         """Fill `tiles`, and return the largest squared length of a row."""
-        reach = np.zeros(1)
-        pack(rows, *self._operands, self._scratch(), tiles, reach)
-        return reach[0]
+        return pack(rows, *self._operands, self._scratch(), tiles)
 
     def write(self, rows: Array, columns: Array, at: int) -> bool:
         """Fill columns[:, at : at + len(rows)], and tell whether all of that is finite."""
@@ -62,14 +61,14 @@ class Remover(Projector):
 
 
 @kernel
-def pack(
-    rows: Strided, shift: Array, scale: Array, matrix: Array, scratch: Array, tiles: Array, reach: Array
-) -> None:
-    """Fill all of `tiles` with z, and raise reach[0] to the largest |z|^2."""
+def pack(rows: Strided, shift: Array, scale: Array, matrix: Array, scratch: Array, tiles: Array) -> float:
+    """Fill all of `tiles` with z, and give the largest |z|^2."""
+    largest = 0.0
     for index in range(len(tiles)):
-        fill_tile(rows[index * TILE :], shift, scale, scratch)
+        fill_tile(rows, index * TILE, shift, scale, scratch)
         multiply(matrix, scratch, tiles[index])
-        raise_reach(tiles[index], reach)
+        largest = max(largest, largest_square(tiles[index]))
+    return largest
 
 
 @kernel
@@ -87,7 +86,7 @@ def project(
 ) -> None:
     """out[:, at : at + len(rows)] = z + offset. Adds 0 times that to zeros[0]: NaN, unless all is finite."""
     for start in range(0, len(rows), TILE):
-        fill_tile(rows[start:], shift, scale, scratch)
+        fill_tile(rows, start, shift, scale, scratch)
         multiply(matrix, scratch, z)
         _copy_out(z, offset, min(TILE, len(rows) - start), out, at + start, zeros)
 
@@ -109,10 +108,10 @@ def remove(
 ) -> None:
     """As `project`, but it writes row - mixing @ z. `unmoved` is a row of zeros and a row of ones."""
     for start in range(0, len(rows), TILE):
-        fill_tile(rows[start:], shift, scale, tile)
+        fill_tile(rows, start, shift, scale, tile)
         multiply(matrix, tile, z)
         multiply(mixing, z, removed)
-        fill_tile(rows[start:], unmoved[0], unmoved[1], tile)  # adding the shift back would round
+        fill_tile(rows, start, unmoved[0], unmoved[1], tile)  # adding the shift back would round
         for channel in range(len(tile)):
             for sample in range(TILE):
                 tile[channel, sample] -= removed[channel, sample]
@@ -137,8 +136,8 @@ def _copy_out(
 
 
 @routine
-def raise_reach(emit: Emitter, tile: Buffer, reach: Buffer) -> None:
-    """Raise reach[0] to the largest squared length of a sample."""
+def largest_square(emit: Emitter, tile: Buffer) -> Value:
+    """The largest squared length of a sample."""
     width = 4 * tile.lanes
     largest = tile.variable(0.0, width)
     with emit.loop(TILE, width) as sample:
@@ -147,4 +146,4 @@ def raise_reach(emit: Emitter, tile: Buffer, reach: Buffer) -> None:
             z = tile.load(channel, sample, lanes=width)
             norm.add(z * z)
         largest.set(largest.max(norm))
-    reach.store(reach.load(0).max(largest.fold(Value.max)), 0)
+    return largest.fold(Value.max).to_float(64)

@@ -1,47 +1,89 @@
 """Which requests have a kernel. Any other is answered by its own `evaluate`, only more slowly."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from .._compiler import jit
+from .._compiler.target import PAIR_PRODUCT
 from .._core.block import Block
-from .._core.component_requests import CoarseScore, ComplexScore, Curvature, Histogram, Score
-from .._core.moment_requests import Fourth, Moments, Survey
+from .._core.component_requests import (
+    CoarseScore,
+    ComplexScore,
+    ComplexSums,
+    Curvature,
+    CurvatureSums,
+    Histogram,
+    Score,
+    ScoreSums,
+    Slopes,
+)
+from .._core.moment_requests import Fourth, Moments, MomentSums, Survey, SurveySums
 from .._core.request import Projected, Request, Sums
-from . import jit
-from .coarse_score import CoarseScorePass
-from .complex_score import ComplexScorePass
-from .curvature import CurvaturePass
-from .fourth import FourthPass
-from .histogram import HistogramPass
-from .layout import TILE, count_tiles, empty_tiles
-from .moments import MomentsPass
+from .._core.types import Array
+from .coarse_score import coarse_score
+from .complex_score import complex_score
+from .curvature import curvature
+from .histogram import histogram
+from .layout import count_tiles, empty_tiles
+from .moments import fourth, moments
+from .nonlinearities import KINDS, nonlinearity_of
 from .project import Projector
-from .score import ScorePass
-from .survey import SurveyPass
-from .tile_pass import TilePass
+from .score import score
+from .survey import survey
 
 WIDEST = 2048
 """With more columns a tile outgrows the caches, and BLAS does better."""
 
-TILE_PASSES: dict[type, list[type[TilePass[Any, Any]]]] = {
-    CoarseScore: [CoarseScorePass, ScorePass],
-    ComplexScore: [ComplexScorePass],
-    Curvature: [CurvaturePass],
-    Fourth: [FourthPass],
-    Histogram: [HistogramPass],
-    Moments: [MomentsPass],
-    Score: [ScorePass],
+TilePass = Callable[[Any, Array, Array, int], Any]
+"""The answer to a request, over the n rows in tiles[chosen]."""
+
+
+def _score(request: Score, tiles: Array, chosen: Array, n: int) -> ScoreSums:
+    return ScoreSums(n, *score(tiles, chosen, n, request.w, nonlinearity_of(request.contrast)))
+
+
+def _coarse_score(request: CoarseScore, tiles: Array, chosen: Array, n: int) -> ScoreSums:
+    contrast = request.contrast
+    if not PAIR_PRODUCT or tiles.dtype != np.float32 or contrast.largest_g == np.inf:
+        return _score(request, tiles, chosen, n)
+    return ScoreSums(
+        n, *coarse_score(tiles, chosen, n, request.w, nonlinearity_of(contrast), contrast.largest_g)
+    )
+
+
+def _complex_score(request: ComplexScore, tiles: Array, chosen: Array, n: int) -> ComplexSums:
+    return ComplexSums(n, *complex_score(tiles, chosen, n, request.w, nonlinearity_of(request.contrast)))
+
+
+def _curvature(request: Curvature, tiles: Array, chosen: Array, n: int) -> CurvatureSums:
+    return CurvatureSums(
+        *curvature(tiles, chosen, request.w, nonlinearity_of(request.contrast), tiles.shape[1])
+    )
+
+
+def _slopes(request: Slopes, tiles: Array, chosen: Array, n: int) -> Array:
+    return curvature(tiles, chosen, request.w, nonlinearity_of(request.contrast), 0)[0]
+
+
+TILE_PASSES: dict[type, TilePass] = {
+    CoarseScore: _coarse_score,
+    ComplexScore: _complex_score,
+    Curvature: _curvature,
+    Fourth: lambda request, tiles, chosen, n: fourth(tiles, chosen, request.size),
+    Histogram: lambda request, tiles, chosen, n: histogram(tiles, chosen, n, request.w, request.n_cells),
+    Moments: lambda request, tiles, chosen, n: MomentSums(n, *moments(tiles, chosen)),
+    Score: _score,
+    Slopes: _slopes,
 }
-"""Quickest first, and by the request's exact type, since a subclass may compute anything."""
+"""By the request's exact type, since a subclass may compute anything."""
 
 
-def tile_pass(request: Request[Sums], precision: Any) -> TilePass[Any, Sums] | None:
-    for kind in TILE_PASSES.get(type(request), ()):
-        if jit.ENABLED and kind.serves(request, precision):
-            return kind(request, precision)
-    return None
+def tile_pass(request: Request[Any]) -> TilePass | None:
+    has_formula = not hasattr(request, "contrast") or type(request.contrast) in KINDS
+    return TILE_PASSES.get(type(request)) if jit.ENABLED and has_formula else None
 
 
 def can_read(width: int) -> bool:
@@ -51,29 +93,24 @@ def can_read(width: int) -> bool:
 
 def row_pass(request: Request[Sums], width: int) -> Callable[[Block], Sums]:
     """The quickest way to answer `request` for a block of NumPy rows."""
-    kind = ROW_PASSES.get(type(request))
-    return kind(request) if kind and can_read(width) else request.evaluate
+    if type(request) is Projected and can_read(width):
+        return functools.partial(_projected, Projector(request.projection), request.request)
+    if type(request) is Survey and can_read(width):
+        return functools.partial(_surveyed, request)
+    return request.evaluate
 
 
-class ProjectedPass:
+def _projected(projector: Projector, request: Request[Sums], block: Block) -> Sums:
     """The projection's kernel, and then the request's own if it has one."""
-
-    def __init__(self, projected: Projected[Any]) -> None:
-        self.request = projected.request
-        self.projector = Projector(projected.projection)
-        self.kernel = tile_pass(self.request, self.projector.precision)
-
-    def __call__(self, block: Block) -> Any:
-        if self.kernel is None:
-            return self.request.evaluate(block.holding(self.projector.project(block.rows)))
-        n_tiles = count_tiles(len(block.rows))
-        tiles = empty_tiles(n_tiles, self.projector.height, dtype=self.projector.precision)
-        self.projector.pack(block.rows, tiles)
-        sums = self.kernel.run(tiles, np.arange(n_tiles))
-        return self.kernel.corrected(sums, n_tiles * TILE - len(block.rows))
+    if not (kernel := tile_pass(request)):
+        return request.evaluate(block.holding(projector.project(block.rows)))
+    n = len(block.rows)
+    tiles = empty_tiles(count_tiles(n), projector.height, dtype=projector.precision)
+    projector.pack(block.rows, tiles)
+    return kernel(request, tiles, np.arange(len(tiles)), n)
 
 
-ROW_PASSES: dict[type, Callable[[Any], Callable[[Block], Any]]] = {
-    Projected: ProjectedPass,
-    Survey: SurveyPass,
-}
+def _surveyed(request: Survey, block: Block) -> Any:
+    return SurveySums(
+        len(block.rows), *survey(block.rows, request.shift, request.scale), request.picked(block)
+    )

@@ -2,58 +2,40 @@
 
 import numpy as np
 
-from .._core.block import Block
-from .._core.moment_requests import LEVEL_ROWS, Survey, SurveySums
+from .._compiler.ir import Buffer, Emitter, Value, routine
+from .._compiler.jit import allocating_kernel
+from .._compiler.linking import Strided
+from .._compiler.target import ROWS
+from .._core.moment_requests import LEVEL_ROWS
 from .._core.types import Array
-from .ir import Buffer, Emitter, Value, routine
-from .jit import Strided, kernel, nested
-from .layout import TILE, empty_tiles, mirrored, zero_totals
+from .layout import TILE, clear, mirrored, tiles_like
 from .moments import add_lower_products
 from .transpose import fill_tile
 
 
-class SurveyPass:
-    def __init__(self, request: Survey) -> None:
-        self.request = request
-
-    def __call__(self, block: Block) -> SurveySums:
-        n, width = block.rows.shape
-        tile = empty_tiles(width, dtype=np.float64)
-        total, peak, level = np.zeros((3, width))
-        products = zero_totals(width, width)
-        survey_rows(block.rows, self.request.shift, self.request.scale, tile, total, peak, level, products)
-        return SurveySums(n, total, mirrored(products, width), peak, level, self.request.picked(block))
-
-
-@kernel
-def survey_rows(
-    rows: Strided,
-    shift: Array,
-    scale: Array,
-    tile: Array,
-    total: Array,
-    peak: Array,
-    level: Array,
-    products: Array,
-) -> None:
-    """Add up x, max |x|, level groups and the lower triangle of x x', for x = (row - shift) * scale."""
-    for start in range(0, len(rows), TILE):
-        fill_tile(rows[start:], shift, scale, tile)
+@allocating_kernel
+def survey(rows: Strided, shift: Array, scale: Array) -> tuple[Array, Array, Array, Array]:
+    """The sums of x and x x', max |x| and the level groups, for x = (row - shift) * scale."""
+    n, width = rows.shape
+    tile, products = tiles_like(shift, 1, width)[0], np.empty((width + ROWS, width + ROWS))
+    columns = np.empty((3, width))
+    clear(columns)
+    clear(products)
+    total, peak, level = columns[0], columns[1], columns[2]
+    for start in range(0, n, TILE):
+        fill_tile(rows, start, shift, scale, tile)
         _add_sums_and_peaks(tile, total, peak)
-        _count_level_groups(tile, min(TILE, len(rows) - start), level)
+        _count_level_groups(tile, min(TILE, n - start), level)
         add_lower_products(tile, products)
+    return total, mirrored(products, width), peak, level
 
 
-@nested
-def _count_level_groups(tile: Array, count: int, level: Array) -> None:
-    for channel in range(len(tile)):
-        for group in range(count // LEVEL_ROWS):
-            first = group * LEVEL_ROWS
-            for sample in range(first + 1, first + LEVEL_ROWS):
-                if tile[channel, sample] != tile[channel, first]:
-                    break
-            else:
-                level[channel] += 1
+@routine
+def _count_level_groups(emit: Emitter, tile: Buffer, count: Value, level: Buffer) -> None:
+    with emit.loop(tile.shape[0]) as channel, emit.loop(count - (LEVEL_ROWS - 1), LEVEL_ROWS) as first:
+        x = tile.load(channel, first, lanes=LEVEL_ROWS)
+        with x.compare("!=", x.lane(0)).as_bits().if_equal(0):
+            level.add(x.lane(0).like(1), channel)
 
 
 @routine

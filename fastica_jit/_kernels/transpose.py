@@ -5,10 +5,12 @@ The subtraction is always in float64, so an offset costs no precision.
 
 import numpy as np
 
+from .._compiler.ir import Buffer, Emitter, Value, routine
+from .._compiler.jit import kernel_or, nested
+from .._compiler.sharing import share
+from .._compiler.target import VECTOR_BYTES
 from .._core.types import Array
-from .ir import Buffer, Emitter, Value, routine
-from .jit import nested
-from .layout import TILE, VECTOR_BYTES
+from .layout import TILE
 
 SQUARE = VECTOR_BYTES // 8
 AHEAD = 64
@@ -16,20 +18,27 @@ AHEAD = 64
 
 
 @nested
-def fill_tile(rows: Array, shift: Array, scale: Array, tile: Array) -> None:
-    """Fill `tile` from the first TILE of `rows`, and with zeros if there are fewer."""
+def fill_tile(all_rows: Array, start: int, shift: Array, scale: Array, tile: Array) -> None:
+    """Fill `tile` from the rows from `start` on, and with zeros if they run out."""
+    rows = all_rows[start:]
     count, channels = rows.shape
     if count >= TILE and rows.strides[0] == rows.itemsize:
         _copy_columns(rows, shift, scale, tile)
     elif count >= TILE and rows.strides[1] == rows.itemsize and channels >= SQUARE:
         _transpose_squares(rows, shift, scale, tile)
     else:
-        for j in range(channels):
-            centre, factor = shift[j], scale[j]
-            for t in range(min(count, TILE)):
-                tile[j, t] = (rows[t, j] - centre) * factor
-            for t in range(TILE - count):
-                tile[j, np.uint64(count + t)] = 0.0  # a signed index might wrap, which stops vectorising
+        _gather(rows, shift, scale, tile)
+
+
+@routine
+def _gather(emit: Emitter, rows: Buffer, shift: Buffer, scale: Buffer, tile: Buffer) -> None:
+    count = rows.shape[0].min(TILE)
+    with emit.loop(rows.shape[1]) as channel:
+        centre, factor = shift.load(channel), scale.load(channel)
+        with emit.loop(count) as sample:
+            tile.store((rows.load(sample, channel).to_float(64) - centre) * factor, channel, sample)
+        with emit.loop(TILE - count) as spare:
+            tile.store(centre.like(0), channel, count + spare)
 
 
 @routine
@@ -61,3 +70,28 @@ def _transposed(square: list[Value]) -> list[Value]:
         pairs = list(zip(square[::2], square[1::2]))
         square = [a.pick(range(parity, 2 * size, 2), b) for parity in (0, 1) for a, b in pairs]
     return square
+
+
+def _copy_rows_in_numpy(tiles: Array, slots: Array, out: Array) -> None:
+    out[-1:], places = 0, np.arange(len(slots))
+    out[places // TILE, :, places % TILE] = tiles[slots // TILE, :, slots % TILE]
+
+
+@kernel_or(_copy_rows_in_numpy)
+def copy_rows(tiles: Array, slots: Array, out: Array) -> None:
+    """Fill `out` with the rows at these slots, then zeros. Lane j of tile i is slot i * TILE + j."""
+    share(_copy_tile, len(out), tiles, slots, out)
+
+
+@nested
+def _copy_tile(number: int, tiles: Array, slots: Array, out: Array) -> None:
+    _gather_lanes(number, tiles, slots, out)
+
+
+@routine
+def _gather_lanes(emit: Emitter, number: Value, tiles: Buffer, slots: Buffer, out: Buffer) -> None:
+    with emit.loop(tiles.shape[1]) as channel, emit.loop(TILE) as lane:
+        place = number * TILE + lane
+        slot = slots.load(place.min(slots.shape[0] - 1))
+        value = tiles.load(slot / TILE, channel, slot - slot / TILE * TILE)
+        out.store(place.compare("<", slots.shape[0]).choose(value, 0), number, channel, lane)

@@ -6,6 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .._compiler.formulas import formula
+from .._compiler.records import record
 from .._core.linalg import polar, real_form, real_pairs, svd, unit_rows
 from .._core.request import Projection
 from .._core.types import Array, Components
@@ -13,10 +15,11 @@ from .._core.types import Array, Components
 BENIGN_FOR_SAMPLES = 50
 """Up to this amplification, whitening in float32 leaves errors far below those of any estimate."""
 SHARE_ROUNDING = 1e-12
-TIE = 1e-3
+NEARLY_AS_GOOD = 1e-3
 """Of columns that are so nearly as good, the earlier is taken, so that rounding does not decide."""
 
 
+@record
 @dataclass(frozen=True, eq=False)
 class Axes:
     """z = matrix @ (x - mean) is white, and x - mean = inverse @ z as far as the axes reach."""
@@ -42,34 +45,35 @@ class Axes:
         """Which columns vary."""
         return np.logical_or.reduce(self.inverse != 0, axis=1)
 
+    @property
+    def is_benign(self) -> bool:
+        return self.amplification < BENIGN_FOR_SAMPLES
+
     def projection(self, precision: type = np.float64) -> Projection:
-        is_benign = self.amplification < BENIGN_FOR_SAMPLES
-        return Projection(real_pairs(self.mean), real_form(self.matrix), precision, is_benign)
+        return Projection(real_pairs(self.mean), real_form(self.matrix), precision, self.is_benign)
 
     def shares(self, mixing: Array) -> Array:
         """The share of the total variance that each unit-variance source accounts for."""
-        return (np.abs(mixing / self.scale[:, None]) ** 2).sum(axis=0)
+        return shares_of(mixing, self.scale)
 
     def random_start(self, generator: np.random.Generator) -> Array:
         """A random rotation of white space."""
-        count = len(self.matrix) * np.count_nonzero(self.is_live)
-        numbers: Array = generator.standard_normal(count)
+        shape = len(self.matrix), np.count_nonzero(self.is_live)
+        numbers: Array = generator.standard_normal(shape)
         if np.iscomplexobj(self.inverse):
-            numbers = numbers + 1j * generator.standard_normal(count)
+            numbers = numbers + 1j * generator.standard_normal(shape)
         return self.start_from(numbers)
 
     def start_from(self, numbers: Array) -> Array:
         """The rotation that some Gaussian numbers give. Rescaling a column does not change its sources."""
-        standardised = unit_rows(self.inverse[self.is_live])
-        filters = numbers[: standardised.size].reshape(standardised.shape[::-1])
-        return polar(filters @ standardised)
+        return polar(_on_standardised(numbers, self.inverse))
 
     def spanning_columns(self) -> Array:
         """As many columns as there are axes, each as unlike those before as any. Units do not matter."""
         from scipy.linalg import qr  # slow to import
 
         live = np.flatnonzero(self.is_live)
-        preference = 1 - TIE * live / len(self.mean)
+        preference = 1 - NEARLY_AS_GOOD * live / len(self.mean)
         _, pivots = qr(unit_rows(self.inverse[live]).T * preference, mode="r", pivoting=True)
         return np.sort(live[pivots[: len(self.matrix)]])
 
@@ -93,9 +97,9 @@ class Axes:
         """`first`, for axes that may have been turned away from the principal ones."""
         if n_components is None or n_components == len(self.matrix):
             return self
-        turn = svd(self.inverse / self.scale[:, None])[2]
-        turn = turn[: len(self.variances)]
-        principal = replace(self, matrix=turn @ self.matrix, inverse=self.inverse @ turn.conj().T)
+        rotation = svd(self.inverse / self.scale[:, None])[2]
+        rotation = rotation[: len(self.variances)]
+        principal = replace(self, matrix=rotation @ self.matrix, inverse=self.inverse @ rotation.conj().T)
         return principal.first(n_components)
 
     def regularized(self, amount: float) -> Self:
@@ -104,8 +108,19 @@ class Axes:
 
     def zero_phase(self) -> Self:
         """Turned back from the principal axes to the columns' own (ZCA)."""
-        back = polar(unit_rows(self.inverse.T).T)
+        back = polar(unit_rows(self.inverse.T)).T
         return replace(self, matrix=back @ self.matrix, inverse=self.inverse @ back.conj().T)
+
+
+@formula
+def _on_standardised(numbers: Array, inverse: Array) -> Array:
+    standardised = unit_rows(inverse[inverse.any(axis=1)])
+    n_live, k = standardised.shape
+    return numbers.reshape(numbers.size)[: k * n_live].reshape(k, n_live) @ standardised
+
+
+def shares_of(mixing: Array, scale: Array) -> Array:
+    return (np.abs(mixing / scale[:, None]) ** 2).sum(axis=0)
 
 
 def count_of(n_components: Components, shares: Array) -> int:

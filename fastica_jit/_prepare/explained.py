@@ -43,7 +43,7 @@ def are_pauses(fills: Array, whole: Prepared) -> bool:
     """Whether the sources of the `whole` often rest, in the other rows too, where they do in the `fills`."""
     w, n = Trial.on(whole, fills).fit.w, whole.recording.n_rows
     others = np.setdiff1d(one_in_each(max(1, (n - len(fills)) // PAUSE_ROWS), n), fills)
-    distances = np.abs(whole.components(others, w) - whole.components(fills[[len(fills) // 2]], w))
+    distances = np.abs(whole.components(others, w) - whole.components(fills[[len(fills) // 2]], w)).T
     shares = np.mean(distances**2 < NEAR**2 * np.mean(distances**2, axis=0), axis=0)
     return shares.mean() > OFTEN and shares.min() > OFTEN / len(w)
 
@@ -120,7 +120,7 @@ class _WildRows:
     @property
     def slack(self) -> Array:
         """How much of each may lie beside its source: as much as a row of the rest holds."""
-        return np.minimum(self.trial.rest.samples.reach, SLIGHT * self.lengths)
+        return np.minimum(self.trial.rest.samples.largest_square, SLIGHT * self.lengths)
 
     def lie_along(self, w: Array, least_error: Array) -> Array:
         along = np.abs(self.white[:, : w.shape[1]] @ w.T).max(axis=1) ** 2

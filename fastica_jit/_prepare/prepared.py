@@ -46,19 +46,24 @@ class Prepared:
     def pack(self) -> Samples:
         return self.recording.pack(self.axes.projection(self.precision))
 
+    @property
+    def n_rows(self) -> int:
+        """Masked and omitted ones included."""
+        return self.recording.n_rows
+
     @cached_property
     def opening(self) -> Array:
-        """The first few white rows: a glance that tells whether a closer look is needed."""
-        return self.white(np.arange(min(OPENING_ROWS, self.recording.n_rows)))
+        """The first few white rows, as columns: a glance that tells whether a closer look is needed."""
+        return np.ascontiguousarray(self.white(np.arange(min(OPENING_ROWS, self.recording.n_rows))).T)
 
     def white(self, index: Array) -> Array:
         """The white rows at the sorted `index`, less any that are masked or left out."""
         return np.concatenate([centred @ self.axes.matrix.T for centred in self.centred(index)])
 
     def components(self, index: Array, w: Array) -> Array:
-        """The same, times w'."""
+        """w times those, with a row for each component."""
         unmixing = w @ self.axes.matrix
-        return np.concatenate([centred @ unmixing.T for centred in self.centred(index)])
+        return np.hstack([unmixing @ centred.T for centred in self.centred(index)])
 
     def centred(self, index: Array) -> Iterator[Array]:
         """The same rows before whitening, a few at a time."""

@@ -4,14 +4,17 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from .._compiler.formulas import formula, numbers_below
 from .._core.recording import Recording
 from .._core.types import Array
 
 EPS32 = float(np.finfo(np.float32).eps)
 MOST_ROUNDING = 0.02
+ABOVE_ROUNDING = 2.5
+"""A direction is real if the data varies along it by this many times its rounding noise."""
 STRETCHES, STRETCH_ROWS = 32, 16
 """The rows that are examined: all over the file, which may begin with silence, and yet few reads."""
-MOST_NUMBERS = 2**18
+EXAMINED_NUMBERS = 2**18
 """Very wide data gets shorter stretches."""
 COLUMNS_AT_ONCE = 512
 TELLING = 16
@@ -69,15 +72,20 @@ def noise_of(rows: Array, deviation: Array, storage: Storage) -> Array:
     return np.clip(np.maximum(floating, fixed), EPS32, MOST_ROUNDING)
 
 
+def is_above_rounding(inflation: Array, noise: Array) -> Array:
+    """Whether all directions surely are, given the inverse correlation's diagonal. Both may be stacks."""
+    return np.vecdot(inflation, noise**2) < ABOVE_ROUNDING**-2
+
+
 def examined_rows(n_rows: int, width: int) -> Array:
-    return stretches_of(n_rows, STRETCHES, min(STRETCH_ROWS, max(1, MOST_NUMBERS // (STRETCHES * width))))
+    return stretches_of(n_rows, STRETCHES, min(STRETCH_ROWS, max(1, EXAMINED_NUMBERS // (STRETCHES * width))))
 
 
+@formula
 def stretches_of(n_rows: int, count: int, length: int) -> Array:
     """The numbers of the rows in `count` stretches of that `length`, from all over the data."""
-    if count * length >= n_rows:
-        return np.arange(n_rows)
-    return np.add.outer(np.arange(count) * n_rows // count, np.arange(length)).ravel()
+    place = numbers_below(np.minimum(count * length, n_rows))
+    return np.where(count * length >= n_rows, place, place // length * n_rows // count + place % length)
 
 
 def _smallest_spacings(columns: Array) -> Array:

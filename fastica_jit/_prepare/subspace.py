@@ -66,7 +66,7 @@ class GramMatrix:
         if not recording.is_sparse:
             step = max(step, recording.runtime.task_numbers // recording.width)
         if not budget.fits(step * row_bytes, READING):
-            step = int(READING * budget.room) // row_bytes
+            step = int(READING * budget.available) // row_bytes
         batches = (recording.take(index) for index in np.split(np.arange(n), range(step, n, step)))
         gram = np.hstack([self._products_with(rows) for rows in batches if len(rows)])
         values, vectors = eigh(gram)

@@ -5,13 +5,17 @@ rows ranked by it, L * rank ** 2 stays level even in a Cauchy tail, and rises in
 it fall, whether they lie beyond a valley, are of every size, or die away as a transient does.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from .._compiler.formulas import formula
+from .._compiler.jit import allocating_kernel, control
 from .._core.block import Block
-from .._core.linalg import eigh, one_in_each, real_pairs, squared_lengths
+from .._core.contrast import TINY
+from .._core.linalg import eigh, identity, real_pairs
 from .._core.recording import NO_ROWS
 from .._core.request import Projected, Projection, Request
 from .._core.row_requests import Extremes
@@ -23,122 +27,179 @@ CLEAR = 4.0
 """The factor by which it must fall. In the tails of real recordings it falls by less than 3."""
 RANK_OFFSET = 2
 """Added to the ranks, or else a single row would have to be 4 * CLEAR times as long as the next."""
-WILD_SHARE = 0.1
+ONE_WILD_IN = 10
 """The most rows that can be wild. The others are the bulk."""
 BULK_ROWS, BULK_ROWS_PER_COLUMN = 1024, 8
 """A sample of so many rows measures lengths to within about a seventh."""
-SQUEEZED, DISPLACED = 0.6, 2.0
-"""An interquartile range, and a quartile. White Laplace data has 1 and 0.5."""
+SQUEEZED, DISPLACED = 0.45, 2.0
+"""The median distance between two white values, and a quartile. Laplace data has 0.8 and 0.5."""
 LEAST_VARIANCE = 1e-5
 """What is left of a direction, as far as samples in float32 can tell."""
 BINS_PER_OCTAVE = 8
-EDGES = 2 ** (np.arange(64 * BINS_PER_OCTAVE, -1, -1) / BINS_PER_OCTAVE)
-"""The lower ends of the bins in which lengths are counted, longest first."""
+N_BINS = 64 * BINS_PER_OCTAVE + 1
+"""In which lengths are counted, longest first."""
+QUARTILE_BOUND, LOG_LENGTH_BOUND, BISECTIONS = 4.0, 64.0, 16
+"""A quartile of white data lies within sqrt(3) of 0."""
 BURST_ROWS, LOUD = 15, 8.0
 """A burst goes on while most of so many neighbouring rows have L > 2 * columns + LOUD."""
 
 
 def find_wild_rows(prepared: Prepared) -> Array:
     """Their numbers, with those of the bursts around them. Setting them aside may reveal more."""
-    samples, axes, opening = prepared.samples, prepared.axes, prepared.opening.real.T
+    samples, axes, opening = prepared.samples, prepared.axes, prepared.opening.real
     n, width = samples.n, samples.width
-    if opening.size and not may_have_any(opening, samples.reach, n, width):
+    if opening.size and not may_have_any(opening, samples.largest_square, n, width):
         return NO_ROWS
-    some = samples.scatter(_stride(n, width)) or samples
-    centre, matrix = _bulk_whitening(some.reduce(Extremes(min(some.n, 2 * _bulk_rows(width)))).rows)
-    limit = _limit(samples.reduce(_LengthCounts(centre, matrix)), n, width)
-    if limit is None:
+    some = samples.scatter(bulk_stride(n, width)) or samples
+    centre, matrix = bulk_whitening(some.reduce(Extremes(min(some.n, 2 * _bulk_rows(width)))).rows.T)
+    has_any, limit = wild_limit(samples.reduce(_LengthCounts(centre, matrix)), n, width)
+    if not has_any:
         return NO_ROWS
-    mean = real_pairs(axes.mean + axes.inverse @ centre.astype(float).view(axes.mean.dtype))
+    mean = real_pairs(axes.mean + axes.inverse @ centre.view(axes.mean.dtype))
     projection = Projection(mean, matrix @ axes.projection().matrix)
     return np.concatenate(prepared.recording.reduce(Projected(projection, _Beyond(limit))))
 
 
-def may_have_any(opening: Array, reach: Any, n: Any, width: int) -> Array:
-    """A few wild rows stay long when they are whitened too. Many of them squeeze the others.
-
-    `opening` has a row for each white column. With more axes in front, it is a stack of problems.
-    """
-    ordered = np.sort(opening)
-    quarter = ordered.shape[-1] // 4
-    lower, upper = ordered[..., quarter], ordered[..., -1 - quarter]
-    is_odd = (upper - lower < SQUEEZED) | (np.maximum(upper, -lower) > DISPLACED)
-    return (reach > ordinary_length(n, width)) | is_odd.any(axis=-1)
-
-
-def have_wild_rows(white: Array) -> Array:
-    """For each of a stack of short problems, of shape (columns, rows)."""
-    _, width, n = white.shape
-    centre, matrix = _bulk_whitening(white.mT[:, one_in_each(_stride(n, width), n)])
-    robust = matrix @ (white - centre[..., None])
-    return _falls(_histograms(np.square(robust, out=robust).sum(axis=1)), n, width).max(axis=1) > CLEAR
+@formula
+def may_have_any(opening: Array, largest_square: float, n: int, width: int) -> bool:
+    """A few wild rows stay long when they are whitened too. Many of them squeeze or displace the others."""
+    half = opening.shape[1] // 2
+    is_squeezed = 2 * (np.abs(opening[:, :half] - opening[:, half : 2 * half]) < SQUEEZED).sum(axis=1) >= half
+    is_displaced = (
+        2 * np.maximum((opening > DISPLACED).sum(axis=1), (opening < -DISPLACED).sum(axis=1)) > half
+    )
+    return (largest_square > ordinary_length(n, width)) | (is_squeezed | is_displaced).any()
 
 
 def ordinary_length(n: Any, width: int) -> Any:
     """Twice the length of the longest of n rows of Laplace sources."""
-    return 2 * width + np.log(n * width) ** 2
+    return 2 * width + np.log(1.0 * n * width) ** 2
 
 
+@control
 def _bulk_rows(width: int) -> int:
     return max(BULK_ROWS, BULK_ROWS_PER_COLUMN * width)
 
 
-def _stride(n: int, width: int) -> int:
+@control
+def bulk_stride(n: int, width: int) -> int:
     return max(1, n // _bulk_rows(width))
 
 
 def _n_wild(n: int, width: int) -> int:
     """The most there can be. With fewer rows left, each of those would have a direction to itself."""
-    return max(0, min(int(WILD_SHARE * n) + 1, (n - width) // 4))
+    return np.maximum(0, np.minimum(n // ONE_WILD_IN + 1, (n - width) // 4))
 
 
-def _bulk_whitening(rows: Array) -> tuple[Array, Array]:
-    """The mean and a whitening matrix of all but the longest rows, which may be a stack of problems.
+@control
+def bulk_whitening(columns: Array) -> tuple[Array, Array]:
+    """The mean and a whitening matrix of all but the longest of these white samples.
 
     Wild rows hide each other. So it starts from medians, and trims the rows twice.
     """
-    n, width = rows.shape[-2:]
-    n_bulk = n - _n_wild(n, width)
-    lower, centre, upper = np.moveaxis(np.sort(rows.mT)[..., [n // 4, n // 2, -1 - n // 4]], -1, 0)
-    white = (rows - centre[..., None, :]) / (upper - lower + LEAST_VARIANCE**0.5)[..., None, :]
-    centre, matrix = _whitening_of_the_shortest(rows, white, n_bulk)
-    return _whitening_of_the_shortest(rows, (rows - centre[..., None, :]) @ matrix.mT, n_bulk)
+    centre, matrix = _by_quartiles(
+        columns, _order_statistics(columns, _quartile_ranks(columns), QUARTILE_BOUND)
+    )
+    for _ in range(2):
+        log_lengths, n_bulk = _log_lengths(columns, centre, matrix)
+        limit = _order_statistics(log_lengths, n_bulk, LOG_LENGTH_BOUND)
+        centre, covariance = _moments_within(columns, log_lengths, limit)
+        values, vectors = eigh(covariance)
+        matrix = _whitening(values, vectors)
+    return centre, matrix
 
 
-def _whitening_of_the_shortest(rows: Array, white: Array, count: int) -> tuple[Array, Array]:
-    shortest = np.argpartition(squared_lengths(white), count - 1)[..., :count]
-    bulk = np.take_along_axis(rows, shortest[..., None], axis=-2)
-    centre = bulk.mean(axis=-2)
-    bulk -= centre[..., None, :]
-    values, vectors = eigh(bulk.mT @ bulk / count)
-    return centre, vectors.mT / np.sqrt(np.maximum(values, LEAST_VARIANCE))[..., None]
+@allocating_kernel
+def _order_statistics(series: Array, ranks: Array, bound: float) -> Array:
+    """Of each row at each rank, from above and by bisection between -bound and bound."""
+    upper, width = _all_at(series, ranks, bound), 2 * bound
+    for _ in range(BISECTIONS):
+        width /= 2
+        upper = _lowered(upper, width, series, ranks)
+    return upper
 
 
-def _histograms(lengths: Array) -> Array:
-    """Of each row of `lengths`."""
-    steps = (BINS_PER_OCTAVE * np.log2(np.clip(lengths, EDGES[-1], EDGES[0]))).astype(int)
-    last_bins = len(EDGES) * np.arange(1, len(lengths) + 1) - 1
-    counts = np.bincount((last_bins[:, None] - steps).ravel(), minlength=len(EDGES) * len(lengths))
-    return counts.reshape(len(lengths), -1)
+@formula
+def _all_at(series: Array, ranks: Array, value: float) -> Array:
+    return np.full((series.shape[0], ranks.size), value, np.float32, like=series)
 
 
-def _falls(counts: Array, n: int, width: int) -> Array:
-    """For each bin that holds rows, by what factor L * rank ** 2 was higher for rows that may be wild."""
-    ranks = np.cumsum(counts, axis=-1)
-    weighted = np.maximum(EDGES, width) * (ranks + RANK_OFFSET) ** 2.0
-    may_be_wild = (counts > 0) & (ordinary_length(n, width) < EDGES) & (ranks <= _n_wild(n, width))
-    return np.maximum.accumulate(weighted * may_be_wild, axis=-1) / weighted * (counts > 0)
+@formula
+def _lowered(upper: Array, width: float, series: Array, ranks: Array) -> Array:
+    lower = (upper - width).copy()
+    return np.where(
+        (series[:, None] <= lower[:, :, None]).astype(np.float32).sum(axis=2) >= ranks, lower, upper
+    )
 
 
-def _limit(counts: Array, n: int, width: int) -> float | None:
-    """The length in the first valley of the fall; or, if that is gradual, one well above its foot."""
-    lengths, falls = EDGES[counts > 0], _falls(counts, n, width)[counts > 0]
-    if falls.max() <= CLEAR:
-        return None
-    foot, ordinary = falls.argmax(), ordinary_length(n, width)
-    (valleys,) = np.nonzero(lengths[:foot] > np.maximum(CLEAR * lengths[1 : foot + 1], ordinary))
-    tail = lengths[valleys[0] + 1 if len(valleys) else foot]
-    return max(CLEAR**0.5 * tail, ordinary)
+@formula
+def _quartile_ranks(columns: Array) -> Array:
+    return (np.arange(3, like=columns) + 1) * columns.shape[1] // 4 + 1
+
+
+@formula
+def _by_quartiles(columns: Array, quartiles: Array) -> tuple[Array, Array]:
+    spread = quartiles[:, 2] - quartiles[:, 0] + LEAST_VARIANCE**0.5
+    return quartiles[:, 1].astype(np.float64), identity(columns) / spread[:, None]
+
+
+def _lengths(columns: Array, centre: Array, matrix: Array) -> Array:
+    white = matrix.astype(columns.dtype) @ (columns - centre.astype(columns.dtype)[:, None])
+    return (white * white).sum(axis=0)
+
+
+@formula
+def _log_lengths(columns: Array, centre: Array, matrix: Array) -> tuple[Array, Array]:
+    """As one row; and how many are the bulk."""
+    width, n = columns.shape
+    log_lengths = np.log(_lengths(columns, centre, matrix) + TINY).astype(np.float32)
+    return log_lengths[None], np.full(1, n - _n_wild(n, width), like=columns)
+
+
+@formula
+def _moments_within(columns: Array, log_lengths: Array, limit: Array) -> tuple[Array, Array]:
+    is_bulk = (log_lengths[0] <= limit[0, 0]).astype(columns.dtype).copy()
+    count = is_bulk.sum()
+    centre = np.vecdot(columns, is_bulk) / count
+    bulk = ((columns - centre[:, None]) * is_bulk).copy()
+    return centre.astype(np.float64), (bulk @ bulk.T / count).astype(np.float64)
+
+
+@formula
+def _whitening(values: Array, vectors: Array) -> Array:
+    return vectors.T / np.sqrt(np.maximum(values, LEAST_VARIANCE))[:, None]
+
+
+@formula
+def length_counts(columns: Array, centre: Array, matrix: Array) -> Array:
+    """The histogram of the lengths of matrix @ (sample - centre)."""
+    return _histogram(_lengths(columns, centre, matrix))
+
+
+def _histogram(lengths: Array) -> Array:
+    octaves = np.log(np.clip(lengths, 1, 2.0**64)) / math.log(2)
+    return np.bincount(
+        N_BINS - 1 - np.minimum((BINS_PER_OCTAVE * octaves).astype(int), N_BINS - 1), minlength=N_BINS
+    )
+
+
+@formula
+def wild_limit(counts: Array, n: int, width: int) -> tuple[bool, float]:
+    """Whether there is a fall; and the length in its first valley or, with none, well above its foot."""
+    bins = np.flatnonzero(counts > 0)
+    places, ranks, ordinary = (
+        np.arange(bins.size, like=counts),
+        counts[bins].cumsum(),
+        ordinary_length(n, width),
+    )
+    lengths = np.exp((N_BINS - 1 - bins) * (math.log(2) / BINS_PER_OCTAVE)).copy()
+    level = (np.maximum(lengths, width) * (ranks + RANK_OFFSET) ** 2).copy()
+    of_wild = np.where((lengths > ordinary) & (ranks <= _n_wild(n, width)), level, 0).copy()
+    falls = np.where(places <= places[:, None], of_wild, 0).max(axis=1) / level
+    foot, longer = falls.argmax(), lengths[np.maximum(places - 1, 0)]
+    is_past_valley = longer > np.maximum(CLEAR * lengths, ordinary)
+    tail = lengths[np.where(is_past_valley, np.minimum(places, foot), foot).min()]
+    return falls.max() > CLEAR, np.maximum(CLEAR**0.5 * tail, ordinary)
 
 
 @dataclass(frozen=True)
@@ -149,8 +210,10 @@ class _LengthCounts(Request[Array]):
     matrix: Array
 
     def evaluate(self, block: Block) -> Array:
+        if block.xp is np:
+            return length_counts(block.rows.T, self.centre, self.matrix)
         white = block.put(self.matrix) @ (block.rows - block.put(self.centre)).T
-        return _histograms(block.to_host(block.xp.sum(white * white, axis=0))[None])[0]
+        return _histogram(block.to_host(block.xp.sum(white * white, axis=0)))
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,10 @@ from typing import Self
 import numpy as np
 
 from .._core.linalg import NEVER_ZERO, autocorrelation, one_in_each, polar, squared_lengths, unit_rows
-from .._core.rules import found_by_chance
 from .._core.types import Array
 from .._solvers.densities import CHANCE_ERRORS
-from .._solvers.rough import rough_default, rough_few
-from .._solvers.solution import Solution
+from .._solvers.solution import Solution, found_by_chance
+from .._solvers.stages import rough_default, rough_few
 from .prepared import Prepared
 
 MOST_SOURCES, FEW_SOURCES = 64, 32
@@ -62,8 +61,8 @@ class Trial:
         """Where nothing is non-Gaussian, spectra may still tell sources apart."""
         fit, opening = self.fit, self.rest.opening
         gaussian = fit.significance < found_by_chance(fit.w.shape[1]) if self.is_partial else fit.gaussian
-        least = max(COLOURED, CHANCE_ERRORS / (len(opening) + 1) ** 0.5)
-        is_coloured = gaussian.all() and autocorrelation(fit.w @ opening.T).max() > least
+        least = max(COLOURED, CHANCE_ERRORS / (opening.shape[1] + 1) ** 0.5)
+        is_coloured = gaussian.all() and autocorrelation(fit.w @ opening).max() > least
         return ~gaussian | is_coloured
 
     @property

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._compiler.formulas import formula
 from .._core.moment_requests import Power
 from .._core.recording import Recording
 from .._core.types import Array
@@ -27,12 +28,12 @@ def find_units(recording: Recording, spread: Spread) -> Array:
     order = np.argsort(-deviation)[: np.count_nonzero(deviation)]
     sizes = deviation[order]
     if recording.has_one_unit or not may_differ(sizes):
-        return np.full(len(deviation), _root_mean_square(sizes))
+        return one_unit(deviation)
     largest, *smaller = np.split(order, np.flatnonzero(_are_steps(sizes)) + 1)
-    unit = _root_mean_square(deviation[largest])
+    unit = one_unit(deviation[largest])[0]
     units = np.full(len(deviation), unit)
     for group, is_live in zip(smaller, _share_a_signal(recording, spread, smaller)):
-        size = _root_mean_square(deviation[group])
+        size = one_unit(deviation[group])[0]
         if is_live:  # or else it is faint noise in the unit above
             unit = np.clip(UNIT_GAP * (size / unit) * size, size, unit)
         units[group] = unit
@@ -51,9 +52,13 @@ def _are_steps(sizes: Array) -> Array:
     return sizes[..., :-1] / STEP > sizes[..., 1:]
 
 
-def _root_mean_square(sizes: Array) -> float:
-    relative = sizes / sizes.max()  # squares of the sizes themselves may overflow
-    return sizes.max() * (relative @ relative / len(relative)) ** 0.5
+@formula
+def one_unit(deviation: Array) -> Array:
+    """For each column, the root mean square of those that vary."""
+    relative = deviation / deviation.max()  # squares of the deviations themselves may overflow
+    return np.ones_like(deviation) * (
+        deviation.max() * np.sqrt(np.vecdot(relative, relative) / (deviation > 0).sum())
+    )
 
 
 def _share_a_signal(recording: Recording, spread: Spread, groups: list[Array]) -> Array:

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._compiler.formulas import formula
+from .._compiler.jit import control
 from .._core.linalg import GRAM_FLOOR, TALL, eigh, leading_signs, left_singular, real_form, real_pairs, svd
 from .._core.recording import Recording
 from .._core.request import Projection
-from .._core.rules import ABOVE_ROUNDING
 from .._core.types import Array, Components
 from .axes import Axes, count_of
-from .rounding import MOST_ROUNDING
+from .rounding import ABOVE_ROUNDING, MOST_ROUNDING, is_above_rounding
 from .spread import NoVariance, Spread, measure, measure_columns, projected_moments
 from .subspace import SPARE_VECTORS, GramMatrix, krylov_subspace
 from .units import find_units
@@ -54,24 +55,90 @@ def principal_axes(
         raise ValueError("A column of X varies by less than 1e-300, so whitening it overflows. Scale it up.")
     units = find_units(recording, spread)
     root, left, rank = factorize(recording, spread, units)
-
-    # PCA in mixed units would discard every column of the smaller unit; with no cut, the order is harmless.
-    weight = (spread.deviation / (units.max() if n_components is None else units))[live, None]
-    turn = _principal_turn(root * weight)
-    root, left = root @ turn.conj().T, turn @ left
-
-    k = len(left)
-    p = recording.n_columns
-    matrix, inverse = np.zeros((k, p), left.dtype), np.zeros((p, k), left.dtype)
-    matrix[:, live] = left / spread.deviation[live]
-    inverse[live] = root * spread.deviation[live, None]
     with np.errstate(over="ignore"):  # past 1e154, infinity is the nearest variance there is
-        variances = (np.linalg.norm(root * weight, axis=0) * units.max()) ** 2
-    scale = units * np.linalg.norm(spread.deviation / units)
-    amplification = np.linalg.norm(left, axis=1).max()
-    return Axes(spread.mean, matrix, inverse, variances, rank, scale, amplification).first(
-        n_components
-    ), spread
+        axes = axes_of(spread, units, n_components is not None, root, left, rank, len(left))
+    return axes.first(n_components), spread
+
+
+@control
+def axes_of(
+    spread: Spread, units: Array, is_cut: bool, root: Array, left: Array, rank: int, count: int
+) -> Axes:
+    """The first `count` principal axes within some `Factors`."""
+    weighted = _weighted(root, spread.deviation, units, is_cut)
+    rotation = svd(weighted)[2] if len(root) < TALL * len(left) else _falling(eigh(_gram(weighted))[1])
+    matrix, inverse, variances, scale, amplification = _principal(
+        rotation, weighted, root, left, spread.deviation, units, count
+    )
+    return Axes(spread.mean, matrix, inverse, variances, rank, scale, amplification)
+
+
+@formula
+def _weighted(root: Array, deviation: Array, units: Array, is_cut: bool) -> Array:
+    """PCA in mixed units would discard every column of the smaller unit. With no cut, no harm is done."""
+    return root * (deviation / np.where(is_cut, units, units.max()))[deviation > 0, None]
+
+
+@formula
+def _gram(columns: Array) -> Array:
+    return columns.conj().T @ columns
+
+
+@formula
+def _falling(eigenvectors: Array) -> Array:
+    return eigenvectors.conj().T[
+        eigenvectors.shape[1] - 1 - np.arange(eigenvectors.shape[1], like=eigenvectors)
+    ]
+
+
+@formula
+def _principal(
+    rotation: Array, weighted: Array, root: Array, left: Array, deviation: Array, units: Array, count: int
+) -> tuple[Array, Array, Array, Array, float]:
+    patterns = weighted @ rotation.conj().T
+    rotation = (rotation * leading_signs(patterns).conj()[:, None]).copy()
+    root, left = root @ rotation.conj().T, rotation @ left
+    live = np.flatnonzero(deviation > 0)
+    matrix = np.full((deviation.size, count), 0, left.dtype, like=left).copy()
+    inverse = matrix.copy()
+    matrix[live], inverse[live] = (
+        left.T[:, :count] / deviation[live, None],
+        root[:, :count] * deviation[live, None],
+    )
+    variances = (np.sqrt((np.abs(patterns[:, :count]) ** 2).sum(axis=0)) * units.max()) ** 2
+    scale = units * np.sqrt(((deviation / units) ** 2).sum())
+    return matrix.T, inverse, variances, scale, np.sqrt(np.vecdot(left, left).real.max())
+
+
+@control
+def factors_of(spread: Spread) -> tuple[Array, Array, Array]:
+    """A root of the live columns' correlation, its inverse, and the rising eigenvalues."""
+    values, vectors = eigh(_among_live(spread.correlation, spread.deviation))
+    root, left = _scaled_vectors(values, vectors)
+    return root, left, values
+
+
+@formula
+def _among_live(correlation: Array, deviation: Array) -> Array:
+    live = np.flatnonzero(deviation > 0)
+    return correlation[live][:, live]
+
+
+@formula
+def _scaled_vectors(values: Array, vectors: Array) -> tuple[Array, Array]:
+    lengths = np.sqrt(np.maximum(values, GRAM_FLOOR * values[-1]))
+    return vectors * lengths, (vectors / lengths).conj().T
+
+
+@control
+def may_be_rounding(least_eigenvalue: float) -> bool:
+    return least_eigenvalue <= (ABOVE_ROUNDING * MOST_ROUNDING) ** 2
+
+
+@formula
+def inflation_of(left: Array) -> Array:
+    """The diagonal of the inverse correlation."""
+    return (np.abs(left) ** 2).sum(axis=0)
 
 
 def _route(recording: Recording, n_components: Components) -> Callable[[Recording, Spread, Array], Factors]:
@@ -93,26 +160,17 @@ def _route(recording: Recording, n_components: Components) -> Callable[[Recordin
     return _by_rows
 
 
-def _principal_turn(root: Array) -> Array:
-    if len(root) < TALL * root.shape[1]:
-        _, _, turn = svd(root)
-    else:
-        _, vectors = eigh(root.conj().T @ root)
-        turn = vectors[:, ::-1].conj().T
-    return turn * leading_signs(root @ turn.conj().T).conj()[:, None]
-
-
 def _by_covariance(recording: Recording, spread: Spread, units: Array) -> Factors:
-    live = spread.deviation > 0
-    values, vectors = eigh(spread.correlation[live][:, live])
-    lengths = np.sqrt(np.maximum(values, GRAM_FLOOR * values[-1]))
-    root, left = vectors * lengths, (vectors / lengths).conj().T
+    root, left, values = factors_of(spread)
+    full = Factors(root, left, len(left))
     if values[0] < SECOND_LOOK * values[-1]:
         # The covariance has squared the condition number: look again, at the roughly whitened data.
         values, vectors = eigh(_covariance_of(recording, spread, left))
-        root = root @ (vectors * np.sqrt(np.maximum(values, 0)))
-    elif lengths[0] > ABOVE_ROUNDING * MOST_ROUNDING:
-        return Factors(root, left, len(left))
+        return _above_rounding(root @ (vectors * np.sqrt(np.maximum(values, 0))), spread, units)
+    if not may_be_rounding(values[0]) or is_above_rounding(
+        inflation_of(left), spread.rounding()[spread.deviation > 0]
+    ):
+        return full
     return _above_rounding(root, spread, units)
 
 

@@ -19,7 +19,7 @@ from .._runtime.runtime import Runtime
 from . import ICAResult, listed
 from .archive import Saveable, storable
 from .report import Method
-from .stacked import result_at, whitening_at
+from .stacked import ordinary_result_at, whitening_at
 
 storable(Fits)
 
@@ -81,7 +81,7 @@ class BatchResult(Saveable, Sequence[ICAResult]):
         if place < len(self.general) and self.general_at[place] == index:
             return self.general[place]
         whitening = whitening_at(self.fits, index, self.columns, self.dimension)
-        return result_at(self.fits, index, whitening, self.method, self.algorithm, self.fun)
+        return ordinary_result_at(self.fits, index, whitening, Method(self.method, self.algorithm, self.fun))
 
     def transform(self, X: Data) -> Any:
         """The sources of each problem's rows.

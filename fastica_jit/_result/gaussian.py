@@ -1,28 +1,31 @@
 """Which components nothing tells from Gaussian noise of their spectrum: no contrast, skew, peak or shape."""
 
-from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import Any
 
 import numpy as np
-from numpy import fft
 
-from .._core.component_requests import Histogram
+from .._compiler.formulas import formula
+from .._compiler.jit import control, table
+from .._core.contrast import TINY
 from .._core.grid import cell_edges
-from .._core.linalg import autocorrelation, real_parts
-from .._core.rules import found_by_chance
+from .._core.linalg import autocorrelation, product, real_parts, take
 from .._core.types import Array
+from .._kernels.series import lagged_products
 from .._prepare.prepared import Prepared
 from .._prepare.rounding import stretches_of
-from .._solvers.densities import CELLS, CHANCE_INFORMATION, Shape
-from .._solvers.solution import Solution, look_gaussian
+from .._solvers.densities import CELLS, CHANCE_INFORMATION, informations
+from .._solvers.solution import Solution, found_by_chance, look_gaussian
 
+NOISE_OFFSET, NOISE_FACTOR = 1.0, 2.0
+"""Noise in d dimensions reaches OFFSET + FACTOR sqrt(d) standard errors in one fit of some hundreds. Solvers
+ask for more, since a false source costs them many steps."""
 LEAST_ROWS_PER_COMPONENT = 2
 """With fewer, each component can single out a row of any noise."""
 ALIKE = 0.4
 """Neighbours that correlate less inflate a variance by about 13% at most."""
 SERIES_ROWS, STRETCHES = 2048, 4
 """A spectrum is measured on so many rows, from several places, since it may change as a siren's does."""
-MOST_NUMBERS = 2**21
+SERIES_NUMBERS = 2**21
 """Wide data gets shorter series."""
 SPANS = 256
 """A series measures a memory well if it is so many times as long."""
@@ -35,110 +38,125 @@ PEAK_CHANCE, PEAK_FITTING = 0.001, 4.0
 """In d dimensions and n rows that count as m, noise stays under the peak
 sqrt(2 log(n d / PEAK_CHANCE)) + sqrt(d min(1, PEAK_FITTING d / m)). The second term is what a search adds.
 """
-_LEAST_SIZES = np.abs(np.insert(cell_edges(CELLS), CELLS // 2, 0))
-"""The least |y| in each cell of a histogram."""
+ODD, EVEN = range(2)
+"""The columns of a *memory*: how many rows count as one, for odd and for even statistics of a Gaussian.
+
+They are the sums of rho(lag)^3 and of rho(lag)^4 over all lags. Lower powers do not enter, since the mean and
+the variance are fixed (Lomnicki, 1961).
+"""
 
 
-class Memory(NamedTuple):
-    """How many rows of each component count as one: the sums of rho(lag)^3 and of rho(lag)^4 over all lags.
-
-    They inflate the variance of a Gaussian's odd and even statistics. Lower powers do not enter, since the
-    mean and the variance are fixed (Lomnicki, 1961).
-    """
-
-    odd: Array
-    even: Array
-
-    @classmethod
-    def of(
-        cls, series_of: Callable[[Array, Array], Array], k: int, n: int, length: int = SERIES_ROWS
-    ) -> Self:
-        """`series_of` gives the chosen of k components at some of n rows. Slow ones get ever sparser rows."""
-        memory, is_slow = np.ones((2, k)), np.ones(k, bool)
-        stride = 1
-        while is_slow.any():
-            series = series_of(is_slow, stride * stretches_of(n // stride, STRETCHES, length // STRETCHES))
-            found = _sums_over_lags(series) if series.size else np.ones((2, len(series)))
-            memory[:, is_slow] = np.maximum(np.where(found > 1, stride * found, 1), memory[:, is_slow])
-            is_slow[is_slow] = (SPANS * found[1] > series.shape[1]) & (length * stride < n)
-            stride *= THINNING
-        return cls(*memory)
-
-
+@control
 def find_gaussian(prepared: Prepared, solution: Solution) -> Array:
     return are_noise(measure_significance(prepared, solution.w, solution.significance))
 
 
+@control
 def are_noise(significance: Array) -> Array:
-    return look_gaussian(significance, _reached_by_noise)
+    return look_gaussian(significance, NOISE_OFFSET, NOISE_FACTOR)
 
 
-def _reached_by_noise(dimensions: Array) -> Array:
-    """In one fit of some hundreds. Solvers ask for more, since a false source costs them many steps."""
-    return 1 + 2 * dimensions**0.5
-
-
+@control
 def measure_significance(prepared: Prepared, w: Array, by_contrast: Array) -> Array:
-    """`overall_significance`, where only the components that the contrast leaves in doubt cost a pass."""
-    samples, (k, width) = prepared.samples, w.shape
-    if samples.n < LEAST_ROWS_PER_COMPONENT * k:
+    """How far each component is from noise, in standard errors, by the statistic that shows it best.
+
+    `by_contrast` takes the rows for independent. Only the components that it leaves in doubt cost a pass.
+    """
+    n, (k, width) = prepared.samples.n, w.shape
+    if n < LEAST_ROWS_PER_COMPONENT * k:
         return np.zeros(k)
-    memory = _memory(prepared, w) if are_alike(w @ prepared.opening.T) else Memory(np.ones(k), np.ones(k))
-    significance = by_contrast / memory.even**0.5
-    (doubtful,) = np.nonzero(significance < found_by_chance(width))
-    if len(doubtful):
-        parts = real_parts(w[doubtful])
-        each = doubtful.repeat(len(parts) // len(doubtful))  # a complex component has two parts
-        counts = samples.reduce(Histogram(parts, CELLS))
-        own = Memory(memory.odd[each], memory.even[each])
-        np.maximum.at(significance, each, overall_significance(by_contrast[each], counts, own, width - k))
+    memory = _memory(prepared, w)
+    significance, doubtful = _by_contrast(by_contrast, memory, width)
+    if not len(doubtful):
+        return significance
+    counts = prepared.samples.histogram(real_parts(take(w, doubtful)), CELLS)
+    by_density, by_skewness = informations(counts, n)
+    return _by_shape(
+        significance, doubtful, memory, by_density, by_skewness, counts, _least_sizes(), n, width - k
+    )
+
+
+@formula
+def _by_contrast(for_independent_rows: Array, memory: Array, width: int) -> tuple[Array, Array]:
+    significance = for_independent_rows / np.sqrt(memory[:, EVEN])
+    return significance, np.flatnonzero(significance < found_by_chance(width))
+
+
+@table
+def _least_sizes() -> Array:
+    """The least |y| in each cell of a histogram."""
+    return np.abs(np.insert(cell_edges(CELLS), CELLS // 2, 0))
+
+
+@formula
+def _by_shape(
+    by_contrast: Array,
+    doubtful: Array,
+    memory: Array,
+    by_density: Array,
+    by_skewness: Array,
+    counts: Array,
+    least_sizes: Array,
+    n: int,
+    n_unsought: int,
+) -> Array:
+    n_parts = by_density.size // doubtful.size  # a complex component has two
+    each = doubtful[np.arange(by_density.size, like=counts) // n_parts].copy()
+    odd, even = memory[each, ODD], memory[each, EVEN]
+    for_shape = np.where(by_density > PLAIN_SHAPE, odd, np.maximum(odd, even))
+    excess = n * by_density - CHANCE_INFORMATION - INFORMATION_PER_MEMORY * (for_shape - 1)
+    chi_squared = np.maximum(n * by_skewness / (3 * odd), excess / (2 * for_shape))
+    by_part = np.maximum(by_contrast[each], np.sqrt(chi_squared)).copy()
+
+    d = np.maximum(look_gaussian(by_part, NOISE_OFFSET, NOISE_FACTOR).sum() + n_unsought, 1)
+    by_chance = np.sqrt(2 * np.log(n * d / PEAK_CHANCE)) + np.sqrt(
+        d * np.minimum(PEAK_FITTING * d * even / n, 1)
+    )
+    by_part = np.where((least_sizes * (counts > 0)).max(axis=1) > by_chance, np.inf, by_part)
+    significance = by_contrast.copy()
+    significance[doubtful] = by_part.reshape(doubtful.size, n_parts).max(axis=1)
     return significance
 
 
-def overall_significance(by_contrast: Array, counts: Array, memory: Memory, n_unsought: int = 0) -> Array:
-    """How far each component is from noise, in standard errors, by the statistic that shows it best.
-
-    `by_contrast` takes the rows for independent, and `counts` are histograms. All may be stacks of problems.
-    """
-    n = counts.sum(axis=-1)
-    shape = Shape.of_counts(counts, n)
-    by_skewness = np.sqrt(n * shape.by_skewness / (3 * memory.odd))
-    for_shape = np.where(shape.by_density > PLAIN_SHAPE, memory.odd, np.maximum(*memory))
-    excess = n * shape.by_density - CHANCE_INFORMATION - INFORMATION_PER_MEMORY * (for_shape - 1)
-    by_shape = np.sqrt(np.maximum(excess, 0) / (2 * for_shape))
-    significance = np.maximum(by_contrast / memory.even**0.5, np.maximum(by_skewness, by_shape))
-
-    d = np.maximum(are_noise(significance).sum(axis=-1, keepdims=True) + n_unsought, 1)
-    fitted = d * np.minimum(PEAK_FITTING * d * memory.even / n, 1)
-    by_chance = np.sqrt(2 * np.log(n * d / PEAK_CHANCE)) + np.sqrt(fitted)
-    peaks = np.max(_LEAST_SIZES * (counts > 0), axis=-1)
-    return np.where(peaks > by_chance, np.inf, significance)
+@control
+def _memory(prepared: Any, w: Array) -> Array:
+    """Slow components are looked at again, in ever sparser rows."""
+    n, stride = prepared.n_rows, 1
+    length = min(SERIES_ROWS, max(SERIES_NUMBERS // len(prepared.axes.mean), 2 * SPANS))
+    memory, slow = _at_first_sight(product(w, prepared.opening))
+    while len(slow):
+        series = _centred(prepared.components(_sparse_rows(n, stride, length), take(w, slow)))
+        slow = _lengthen(memory, slow, lagged_products(series), stride, series.shape[1], length * stride < n)
+        stride *= THINNING
+    return memory
 
 
-def are_alike(opening: Array) -> Array:
-    """Whether neighbouring rows may be, given each component's first values. They may be a stack."""
-    is_silent = (opening[..., :1] == opening[..., -1:]).all(axis=(-2, -1))
-    return is_silent | (autocorrelation(opening).max(axis=-1) >= ALIKE)
+@formula
+def _at_first_sight(opening: Array) -> tuple[Array, Array]:
+    """No memory; and all components, if neighbouring rows may be alike."""
+    k = opening.shape[0]
+    is_silent = (opening[:, 1:] == opening[:, :-1]).all()
+    are_alike = is_silent | (autocorrelation(opening).max() >= ALIKE)
+    return np.full((k, 2), 1.0, like=opening), np.arange(k * are_alike, like=opening)
 
 
-def _memory(prepared: Prepared, w: Array) -> Memory:
-    recording = prepared.recording
-    length = min(SERIES_ROWS, max(MOST_NUMBERS // recording.width, 2 * SPANS))
-
-    def memory_of(some: Array) -> Memory:
-        def series(is_chosen: Array, index: Array) -> Array:
-            return prepared.components(index, some[is_chosen]).T
-
-        return Memory.of(series, len(some), recording.n_rows, length)
-
-    return Memory(*np.hstack([memory_of(some) for some in recording.runtime.batches(w, length)]))
+@formula
+def _sparse_rows(n: int, stride: int, length: int) -> Array:
+    return stride * stretches_of(n // stride, STRETCHES, length // STRETCHES)
 
 
-def _sums_over_lags(series: Array) -> Array:
-    """(2, components): those of rho^3 and of rho^4."""
-    centred = np.ascontiguousarray((series - series.mean(axis=-1, keepdims=True)).real, np.float32)
-    spectrum = fft.rfft(centred, 2 << (series.shape[-1] - 1).bit_length())  # padded, so that no lag wraps
-    covariances = fft.irfft(spectrum * spectrum.conj())
-    rho = covariances / (covariances[..., :1] + np.finfo(np.float32).tiny)
-    squares = rho * rho
-    return np.array([np.vecdot(squares, rho), np.vecdot(squares, squares)])
+@formula
+def _centred(series: Array) -> Array:
+    return (series - series.sum(axis=1, keepdims=True) / np.maximum(series.shape[1], 1)).real
+
+
+@formula
+def _lengthen(
+    memory: Array, slow: Array, covariances: Array, stride: int, n_seen: int, has_more: bool
+) -> Array:
+    """Raise the memory of the `slow` components. Gives those that are too slow for so short a series."""
+    rho = covariances / (np.abs(covariances).max(axis=1, keepdims=True) + TINY)
+    for column, power in (ODD, 3), (EVEN, 4):
+        found = 2 * (rho**power).sum(axis=1) - 1
+        memory[slow, column] = np.maximum(np.where(found > 1, stride * found, 1), memory[slow, column])
+    return slow[(SPANS * found > n_seen) & has_more]

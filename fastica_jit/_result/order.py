@@ -5,22 +5,41 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._compiler.formulas import formula
+from .._compiler.jit import control
 from .._contrasts import Skew
 from .._core.component_requests import Score
 from .._core.linalg import leading_signs, pair_up, phases, unit_rows
 from .._core.recording import Recording
 from .._core.request import Projected, Projection
 from .._core.types import Array, Sign
-from .._prepare.axes import Axes
+from .._prepare.axes import Axes, shares_of
 from . import ICAResult
 
 Arrangement = Callable[[Axes, Array], tuple[Array, Array]]
 """From the solver's mixing matrix to the order of its columns, and the sign of each in that order."""
 
 
+@control
 def by_variance(axes: Axes, mixing: Array) -> tuple[Array, Array]:
-    order = np.argsort(-axes.shares(mixing), kind="stable")
-    return order, leading_signs(mixing[:, order])
+    return _by_shares(mixing, axes.scale)
+
+
+@formula
+def _by_shares(mixing: Array, scale: Array) -> tuple[Array, Array]:
+    order = np.argsort(-shares_of(mixing, scale), stable=True)
+    return order, leading_signs(mixing)[order]
+
+
+@formula
+def arranged(
+    w: Array, mixing: Array, matrix: Array, scale: Array, order: Array, signs: Array
+) -> tuple[Array, ...]:
+    """w, the unmixing, the mixing and the shares of the variance; and where each component has gone."""
+    w, mixing = (w[order] * signs.conj()[:, None]).copy(), (mixing[:, order] * signs).copy()
+    places = order.copy()
+    places[order] = np.arange(order.size, like=order)
+    return w, w @ matrix, mixing, shares_of(mixing, scale), places
 
 
 def signed(axes: Axes, mixing: Array) -> tuple[Array, Array]:

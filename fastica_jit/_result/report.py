@@ -6,19 +6,21 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from .._core import checks
 from .._core.checks import ConvergenceWarning
 from .._core.contrast import Contrast
+from .._core.linalg import inverse, product
 from .._core.types import Algorithm, Array, Sign
 from .._prepare.prepared import Prepared
 from .._solvers.driver import Course
-from .._solvers.solution import Solution
+from .._solvers.solution import Solution, refinement_names
 from . import ICAResult, Whitening, listed
 from .gaussian import find_gaussian
-from .order import Arrangement, by_variance, with_signs
+from .order import Arrangement, arranged, by_variance, with_signs
 
 ALL_GAUSSIAN = (
     "No component can be told from Gaussian noise, so the rotation is arbitrary. "
@@ -47,11 +49,11 @@ def report(prepared: Prepared, solution: Solution, course: Course, method: Metho
     """The result, with a warning if it should not be trusted."""
     result = assemble(prepared, solution, course, method)
     if not course.was_stopped:
-        caution(result, result.extraction_order[solution.unsettled], method)
+        warn_if_unreliable(result, result.extraction_order[solution.unsettled], method)
     return result
 
 
-def caution(result: ICAResult, moving: Array, method: Method) -> None:
+def warn_if_unreliable(result: ICAResult, moving: Array, method: Method) -> None:
     if not result.converged:
         warn(
             f"ICA did not converge in {result.n_iter} steps: components "
@@ -67,36 +69,45 @@ def assemble(prepared: Prepared, solution: Solution, course: Course, method: Met
     if not np.isfinite(solution.w).all():
         raise FloatingPointError(f"The iteration of {method.name} overflowed, so there is no result.")
     gaussian = method.find_gaussian(prepared, solution)
-    white_mixing = np.linalg.inv(solution.w) if solution.white_mixing is None else solution.white_mixing
-    mixing = axes.inverse @ white_mixing
+    mixing = product(
+        axes.inverse, inverse(solution.w) if solution.white_mixing is None else solution.white_mixing
+    )
     order, signs = method.arrange(axes, mixing)
-    w = solution.w[order] * signs.conj()[:, None]
-    mixing = mixing[:, order] * signs
-    converged = not solution.unsettled.any()
-    rule = "sampling_error" if solution.gains_noise else "tolerance"
-    interruption = "callback" if course.was_stopped else "max_iter"
+    w, unmixing, mixing, shares, places = arranged(solution.w, mixing, axes.matrix, axes.scale, order, signs)
     result = ICAResult(
-        unmixing=w @ axes.matrix,
+        unmixing=unmixing,
         mixing=mixing,
         mean=axes.mean.copy(),
         w=w,
         whitening=Whitening.of(axes, recording),
         rank=int(axes.rank),
-        converged=converged,
-        n_iter=course.n_iter,
         n_passes=recording.runtime.progress.n_passes,
-        explained_variance_ratio=axes.shares(mixing),
+        explained_variance_ratio=shares,
         gaussian=gaussian[order],
         outliers=prepared.outliers,
-        history=course.history,
-        extraction_order=np.argsort(order),
-        method=" ".join([method.name, *solution.refinements]),
-        algorithm=method.algorithm,
-        fun=method.fun,
-        refinements=solution.refinements,
-        stopped_by=rule if converged else interruption,
+        extraction_order=places,
+        **ending(method, course, not solution.unsettled.any(), solution.refinements, solution.gains_noise),
     )
     return with_signs(result, recording, method.sign)
+
+
+def ending(
+    method: Method, course: Course, converged: bool, refinements: int, gains_noise: bool
+) -> dict[str, Any]:
+    """The fields of a result that say how it came about."""
+    rule = "sampling_error" if gains_noise else "tolerance"
+    interruption = "callback" if course.was_stopped else "max_iter"
+    names = refinement_names(refinements)
+    return {
+        "converged": converged,
+        "n_iter": course.n_iter,
+        "history": course.history,
+        "method": " ".join([method.name, *names]),
+        "algorithm": method.algorithm,
+        "fun": method.fun,
+        "refinements": names,
+        "stopped_by": rule if converged else interruption,
+    }
 
 
 def warn(message: str) -> None:

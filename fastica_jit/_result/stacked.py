@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from .._core.contrast import Contrast
 from .._core.fits import Fits
 from .._core.linalg import phases
 from .._core.recording import NO_ROWS, Recording
-from .._core.types import Algorithm, Array
+from .._core.types import Array
 from .._prepare.axes import Axes
+from .._solvers.driver import Course
 from . import ICAResult, Whitening
 from .order import continuing
-from .report import Method
+from .report import Method, ending
 
 
 def whitening_at(
@@ -32,16 +32,8 @@ def whitening_at(
     )
 
 
-def result_at(
-    fits: Fits,
-    index: int,
-    whitening: Whitening,
-    method: str,
-    algorithm: Algorithm | None,
-    fun: Contrast | None,
-) -> ICAResult:
-    """For a fit that has converged on all its rows, at full rank."""
-    n_iter = int(fits.n_iter[index])
+def result_at(fits: Fits, index: int, whitening: Whitening, **ending: Any) -> ICAResult:
+    """For a fit on all its rows, at full rank."""
     return ICAResult(
         unmixing=fits.unmixing[index].copy(),
         mixing=fits.mixing[index].copy(),
@@ -49,19 +41,20 @@ def result_at(
         w=fits.w[index].copy(),
         whitening=whitening,
         rank=whitening.rank,
-        converged=True,
-        n_iter=n_iter,
         n_passes=float(fits.n_passes[index]),
         explained_variance_ratio=fits.shares[index].copy(),
-        gaussian=fits.gaussian[index].copy(),
+        gaussian=fits.gaussian[index].astype(bool),
         outliers=NO_ROWS.copy(),
-        history=fits.history[index, :n_iter].copy(),
-        extraction_order=fits.extraction_order[index].copy(),
-        method=method,
-        algorithm=algorithm,
-        fun=fun,
-        stopped_by="tolerance",
+        extraction_order=fits.extraction_order[index].astype(int),
+        **ending,
     )
+
+
+def ordinary_result_at(fits: Fits, index: int, whitening: Whitening, method: Method) -> ICAResult:
+    """For one that has met its tolerance, with no refinement."""
+    n_iter = int(fits.n_iter[index])
+    course = Course(n_iter, fits.history[index, :n_iter].copy(), was_stopped=False)
+    return result_at(fits, index, whitening, **ending(method, course, True, 0, False))
 
 
 def blank_result(recording: Recording, method: Method) -> ICAResult:
@@ -69,7 +62,7 @@ def blank_result(recording: Recording, method: Method) -> ICAResult:
     p = recording.n_columns
     fits = Fits.of_zeros(1, 0, p, 0, complex if recording.is_complex else float)
     axes = Axes(fits.mean[0], fits.unmixing[0], fits.mixing[0], fits.variances[0], 0, np.ones(p), 1.0)
-    return result_at(fits, 0, Whitening.of(axes, recording), method.name, method.algorithm, method.fun)
+    return ordinary_result_at(fits, 0, Whitening.of(axes, recording), method)
 
 
 def follow(earlier_unmixing: Array, fits: Fits, index: int) -> None:
@@ -79,7 +72,7 @@ def follow(earlier_unmixing: Array, fits: Fits, index: int) -> None:
         rows[:] = rows[order] * signs[:, None]
     for values in fits.shares[index], fits.gaussian[index]:
         values[:] = values[order]
-    fits.extraction_order[index] = order.argsort()[fits.extraction_order[index]]
+    fits.extraction_order[index] = order.argsort()[fits.extraction_order[index].astype(int)]
 
 
 def make_tails_positive(fits: Fits, chosen: Array, rows: Array, lengths: Array) -> None:

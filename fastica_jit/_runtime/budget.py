@@ -14,11 +14,11 @@ SMALL = 32 * 2**20
 SHARE_OF_FREE = 0.8
 UNLIMITED = 2**62
 KEEPING, READING, TASKS = 0.5, 0.25, 0.25
-"""The shares of the room that are for samples, for what is read from a store, and for scratch."""
+"""The shares of what is available that are for samples, for reading a store, and for scratch."""
 
 
 class Budget:
-    """What a method needs for its own matrices is reserved first. The `room` that is left is shared out."""
+    """What a method needs for its own matrices is reserved first. What is then `available` is shared out."""
 
     def __init__(self, memory: Memory = None) -> None:
         self.limit = _parse_size(memory)
@@ -30,23 +30,23 @@ class Budget:
         return self.limit or int(SHARE_OF_FREE * free_memory())
 
     @property
-    def room(self) -> int:
+    def available(self) -> int:
         return self.total - self._reserved
 
     @property
-    def planned_room(self) -> int:
-        """`room`, but only if the user set a limit. The bits of an answer must not depend on the load."""
-        return self.room if self.limit else UNLIMITED
+    def planned(self) -> int:
+        """That, but only if the user set a limit. The bits of an answer must not depend on the load."""
+        return self.available if self.limit else UNLIMITED
 
     @property
     def left(self) -> int | None:
         """The `memory` option for a job within this one."""
-        return max(1, self.room) if self.limit else None
+        return max(1, self.available) if self.limit else None
 
     def fits(self, n_bytes: float, share: float = 1.0) -> bool:
         """Whether there is room for so many bytes in that share of it."""
         is_small = self.limit is None and n_bytes + self._reserved <= SMALL
-        return is_small or n_bytes <= share * self.room
+        return is_small or n_bytes <= share * self.available
 
     def require(self, n_bytes: float, purpose: str) -> None:
         """Refuse a piece of work that needs more than there is room for."""

@@ -17,15 +17,15 @@ def usable_cores() -> int:
 def free_memory() -> int:
     """Bytes that can be allocated without swapping or being killed."""
     psutil = imported("psutil")
-    room = [psutil.virtual_memory().available]
+    available = [psutil.virtual_memory().available]
     if psutil.LINUX:
         process = psutil.Process()
         used = process.memory_info()
-        room += [limit - (used.rss - used.shared) for limit in _container_limits()]
+        available += [limit - (used.rss - used.shared) for limit in _container_limits()]
         address_space, _ = process.rlimit(psutil.RLIMIT_AS)
         if address_space != psutil.RLIM_INFINITY:
-            room.append(address_space - used.vms)
-    return min(room)
+            available.append(address_space - used.vms)
+    return min(available)
 
 
 @functools.lru_cache(maxsize=1)

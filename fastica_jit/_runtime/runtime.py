@@ -67,7 +67,7 @@ class Runtime:
         """The most numbers that one task should work on."""
         if self.budget.limit is None:
             return MOST_NUMBERS
-        affordable = self.budget.room // (TASKS_IN_BUDGET * SCRATCH_PER_NUMBER)
+        affordable = self.budget.available // (TASKS_IN_BUDGET * SCRATCH_PER_NUMBER)
         return min(MOST_NUMBERS, max(FEWEST_UNDER_A_LIMIT, affordable))
 
     def inner(self) -> "Runtime":
@@ -115,5 +115,5 @@ class Runtime:
         per_task = SCRATCH_PER_NUMBER * numbers
         at_once = len(tasks)
         if not self.budget.fits(at_once * per_task, TASKS):
-            at_once = max(1, int(TASKS * self.budget.room) // per_task)
+            at_once = max(1, int(TASKS * self.budget.available) // per_task)
         return threads.fold(work, tasks, merge, min(self.workers, at_once), most_unmerged=at_once)

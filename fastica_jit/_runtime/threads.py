@@ -1,12 +1,14 @@
 """The one thread pool. Numba's own parallel layers kill forked children or abort on concurrent callers."""
 
 import concurrent.futures.process  # noqa: F401  joblib needs it, and it cannot load once the main thread ends
+import ctypes
 import functools
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Generic, TypeVar
+from contextlib import contextmanager
+from typing import Any, Generic, TypeVar
 
 from .blas import limit_this_thread
 
@@ -15,6 +17,34 @@ Answer = TypeVar("Answer")
 
 FEWEST_THREADS = 32
 """Concurrent jobs share the pool, so it may grow past the cores. Threads start only when needed."""
+
+
+def _python_function(name: str, n_words: int) -> Any:
+    """From Python's C interface, whose locks and values for each thread serve compiled code too."""
+    return ctypes.PYFUNCTYPE(ctypes.c_ssize_t, *[ctypes.c_ssize_t] * n_words)((name, ctypes.pythonapi))
+
+
+BOARD_KEY = _python_function("PyThread_tss_alloc", 0)()
+_python_function("PyThread_tss_create", 1)(BOARD_KEY)
+_get_value, _set_value = _python_function("PyThread_tss_get", 1), _python_function("PyThread_tss_set", 2)
+
+
+def held_lock() -> int:
+    """The address of a new one."""
+    lock = _python_function("PyThread_allocate_lock", 0)()
+    _python_function("PyThread_acquire_lock", 2)(lock, 1)
+    return lock
+
+
+@contextmanager
+def leading(board: int) -> Iterator[None]:
+    """Meanwhile this thread's kernels post their tasks on the board at that address, or on none for 0."""
+    earlier = _get_value(BOARD_KEY)
+    _set_value(BOARD_KEY, board)
+    try:
+        yield
+    finally:
+        _set_value(BOARD_KEY, earlier)
 
 
 @functools.cache
@@ -74,7 +104,8 @@ def fold(
     folding = _Fold(work, tasks, merge, most_unmerged)
     helpers = [submit(folding.serve) for _ in range(min(workers, len(tasks)) - 1)]
     try:
-        folding.serve()
+        with leading(0):  # the other threads are busy
+            folding.serve()
     finally:
         errors = [helper.exception() for helper in helpers if not helper.cancel()]
     for error in filter(None, errors):
@@ -97,26 +128,26 @@ class _Fold(Generic[Task, Answer]):
         self._finished: dict[int, Answer | None] = {}
         self._n_merged = 0
         self._most_unmerged = most_unmerged
-        self._turn = threading.Condition()
+        self._changed = threading.Condition()
 
     def serve(self) -> None:
         try:
             while (position := self._claim()) is not None:
                 self._finished[position] = self._work(self._tasks[position])
         finally:
-            with self._turn:
+            with self._changed:
                 self._n_claimed = len(self._tasks)  # after an error, the others stop too
-                self._turn.notify_all()
+                self._changed.notify_all()
 
     def _claim(self) -> int | None:
         """Merge what is ready, and take the next task."""
-        with self._turn:
+        with self._changed:
             while self._n_merged in self._finished:
                 self.total = join(self._merge, self.total, self._finished.pop(self._n_merged))
                 self._n_merged += 1
-            self._turn.notify_all()
+            self._changed.notify_all()
             while self._n_merged + self._most_unmerged <= self._n_claimed < len(self._tasks):
-                self._turn.wait()
+                self._changed.wait()
             if self._n_claimed == len(self._tasks):
                 return None
             self._n_claimed += 1

@@ -1,6 +1,6 @@
-"""The algorithms, on small matrices in NumPy. They reach the samples only through requests.
+"""The algorithms. They reach the samples only through passes, and leave their arithmetic to formulas.
 
-An `Objective` makes the passes, a solver proposes a `Step` from each, and the `Driver` decides when to stop.
-A *stage* runs solvers to improve a `Solution`, and a fit is a list of stages. The rows of w are called
+So one source runs in the interpreter, where it drives any back end, and compiled. An `Objective` makes the
+passes, a solver proposes a `Step` from each, and the `Driver` decides when to stop. The rows of w are called
 components, so that a *row* is always one of the data.
 """

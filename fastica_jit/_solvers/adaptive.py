@@ -1,60 +1,55 @@
 """fun="adaptive": maximum likelihood, with each component's score function fitted to the data."""
 
-import functools
-from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
-import numpy as np
-
-from .._core.linalg import unit_rows
+from .._compiler.jit import control
+from .._core.linalg import flags, unit_rows
 from .._core.samples import Samples
 from .._core.types import Array
-from . import pair_search
+from . import pairs
 from .densities import REFIT_ROWS, SEARCH_ROWS, shape_significance
-from .descent import descent
-from .driver import Driver, Step
+from .driver import Run, SilentDriver
 from .likelihood import Likelihood
 from .objective import Objective
 from .scores import fit_scores
-from .solution import Solution
+from .solution import ADAPTIVE, Solution, starting_at
 from .subsamples import about
 
-ADAPTIVE = "adaptive"
 SUBSAMPLE_REFITS = 2
 SUBSAMPLE_TOL = 1e-6
 """Far below a subsample's own error."""
 
-Run = Callable[[Iterator[Step]], Solution]
-Improve = Callable[[Objective, Array, Run, float], Solution]
-"""From some components, under their fitted scores, to a tolerance."""
 
-
-def refine(objective: Objective, start: Solution, driver: Driver) -> Solution:
+def refine(objective: Objective, start: Solution, driver: SilentDriver) -> Solution:
     """From the logcosh solution."""
-    samples = objective.samples
-    everything = np.ones(len(start.w), bool)
+    samples, everything = objective.samples, flags(start.w, True)
     if not driver.may_go_on:
         return replace(start, unsettled=everything)
-    w = pair_search.search(about(samples, SEARCH_ROWS), start.w, everything)
-    subsamples = [about(samples, REFIT_ROWS)] * SUBSAMPLE_REFITS
-    found = refit(subsamples, samples, w, _maximize_likelihood, driver)
-    return replace(found, significance=shape_significance(samples, found.w), refinements=(ADAPTIVE,))
+    w = pairs.search(about(samples, SEARCH_ROWS), start.w, everything)
+    found = refit(_ByLikelihood(), about(samples, REFIT_ROWS), SUBSAMPLE_REFITS, samples, w, driver)
+    return replace(found, significance=shape_significance(samples, found.w), refinements=ADAPTIVE)
 
 
+@control
 def refit(
-    subsamples: list[Samples], samples: Samples, w: Array, improve: Improve, driver: Driver
+    method: Any, some: Samples, n_refits: int, samples: Samples, w: Array, driver: SilentDriver
 ) -> Solution:
-    """Fit the scores and `improve` w under them, on each subsample and then on all the `samples`."""
-    for rows in *subsamples, samples:
-        tol = driver.tol if rows is samples else max(driver.tol, SUBSAMPLE_TOL)
-        run = functools.partial(driver.run, tol=tol, on_subsample=rows is not samples)
-        solution = improve(Objective(rows, fit_scores(rows, w).table), w, run, tol)
-        w = solution.w
+    """Fit the scores and improve w under them: n_refits times on `some`, and then on all the `samples`."""
+    found = starting_at(w)
+    for number in range(n_refits + 1):
+        rows = some if number < n_refits else samples
+        is_subsample = rows is not samples
+        run = driver.begin(max(driver.tol, SUBSAMPLE_TOL) if is_subsample else driver.tol, is_subsample)
+        found = method.improve(Objective(rows, fit_scores(rows, found.w)), found.w, run)
+        if is_subsample:
+            found.unsettled = flags(w, True)
         if not driver.may_go_on:
             break
-    return replace(solution, unsettled=solution.unsettled | (rows is not samples))
+    return found
 
 
-def _maximize_likelihood(objective: Objective, w: Array, run: Run, tol: float) -> Solution:
-    solution = run(descent(Likelihood(objective, tol).search(), objective.at(w)))
-    return replace(solution, w=unit_rows(solution.w))
+class _ByLikelihood:
+    def improve(self, objective: Objective, w: Array, run: Run) -> Solution:
+        found = Likelihood(objective, run.tol).descent_from(w).until_end_of(run)
+        return replace(found, w=unit_rows(found.w))

@@ -7,15 +7,14 @@ from .._core.linalg import complex_products, phases, real_form, real_parts
 from .._core.samples import Samples
 from .._core.types import Array
 from .._runtime.cached import cached_property
-from .objective import Objective
-from .solution import Point
-from .subsamples import second_moments
+from .objective import Objective, Point, newton_update, significance_of
 
 
 class ComplexObjective(Objective):
     """The samples hold each complex number as a pair of real ones."""
 
     has_gradient = False
+    phases = 1j ** np.arange(0, 2, 0.5)
 
     def at(self, w: Array, may_be_coarse: bool = False) -> Point:
         n, gz, slopes = self.samples.reduce(ComplexScore(real_form(w), self.contrast))
@@ -23,31 +22,31 @@ class ComplexObjective(Objective):
         by_conjugate = (slopes[1] + 1j * slopes[2]) / n
         gz, _ = complex_products(gz / n)
         gz -= by_conjugate[:, None] * (w @ self._pseudo_covariance).conj()
-        bend = dg - np.vecdot(w, gz).real
-        # For complex Gaussians the bend varies about half as much, over twice as many real dimensions.
-        significance = self.contrast.significance(bend, n) * 2**0.5
-        return _ComplexPoint(w, gz, dg, np.full(len(w), np.nan), bend, significance)
+        kappa = dg - np.vecdot(w, gz).real
+        # For complex Gaussians kappa varies about half as much, over twice as many real dimensions.
+        significance = significance_of(kappa, 2 * n, self.contrast.spread)
+        return Point(w, gz, dg, np.full(len(w), np.nan), kappa, significance)
 
-    def slopes(self, w: Array) -> Array:
-        """Those of the real and imaginary parts, averaged."""
-        return super().slopes(real_parts(w)).reshape(len(w), 2, len(w), 2).mean(axis=(1, 3))
+    def gy(self, point: Point) -> Array:
+        """Without the phase by which the update multiplies each component, since that rotates nothing."""
+        update = newton_update(point.gz, point.dg, point.w) @ point.w.conj().T
+        unwinding = phases(-point.kappa * update.diagonal()).conj()
+        return unwinding[:, None] * update + np.diag(point.dg)
 
-    @staticmethod
-    def covariance(samples: Samples) -> Array:
-        covariance, _ = complex_products(second_moments(samples))
+    def dependence(self, w: Array, dg: Array) -> Array:
+        """That of the real and imaginary parts, added up."""
+        real, parts = Objective(self.samples, self.contrast), real_parts(w)
+        return real.dependence(parts, real.at(parts).dg).reshape(len(w), 2, len(w), 2).sum(axis=(1, 3))
+
+    def covariance(self, samples: Samples) -> Array:
+        covariance, _ = complex_products(super().covariance(samples))
         return real_form(covariance)
+
+    def on(self, samples: Samples) -> Objective:
+        return ComplexObjective(samples, self.contrast)
 
     @cached_property
     def _pseudo_covariance(self) -> Array:
         """E[z z^T], which is 0 for circular data."""
-        _, pseudo_covariance = complex_products(second_moments(self.samples))
+        _, pseudo_covariance = complex_products(super().covariance(self.samples))
         return pseudo_covariance
-
-
-class _ComplexPoint(Point):
-    @cached_property
-    def gy(self) -> Array:
-        """Without the phase by which the update multiplies each component, since that turns nothing."""
-        update = self.newton @ self.w.conj().T
-        unwinding = phases(-self.bend * update.diagonal()).conj()
-        return unwinding[:, None] * update + np.diag(self.dg)

@@ -1,92 +1,212 @@
-"""Steps downhill on a loss. How each is found is up to a search: `lbfgs` or `partitioned`."""
+"""Steps downhill on a loss, and preconditioned L-BFGS (Ablin, Cardoso and Gramfort, 2018) to find them."""
 
-from abc import ABC, abstractmethod
+import math
 from collections.abc import Iterator
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
+from .._compiler.formulas import formula
+from .._compiler.jit import allocating_kernel, control
+from .._compiler.records import record
+from .._core.linalg import NEVER_ZERO, inner_product, scaled
 from .._core.types import Array
-from .driver import Step
-from .solution import LOSS_NOISE
-
-State = TypeVar("State")
+from .driver import Run, Step
+from .solution import Solution
 
 MOST_TRIALS = 8
 """Passes for one step."""
 MOST_SIGN_CHANGES = 4
 """A component that is nearly Gaussian may switch its loss for ever; it then keeps the one that it has."""
+MEMORY = 20
+LEAST_SHRINKING, MOST_SHRINKING = 0.5, 0.1
+"""The factors by which L-BFGS shortens a failed step for the next trial."""
 
 
-class Slope(NamedTuple):
+@record
+class Slope:
     loss: float
     gradient: Array
-    noise: float = LOSS_NOISE
+    noise: float
+    """Of the loss, from rounding."""
 
     def rise_to(self, there: "Slope", step: Array) -> float:
         """Where the losses are too close, or unknown, the trapezoid rule needs only the gradients."""
         rise = there.loss - self.loss
         if abs(rise) > max(self.noise, there.noise):
             return rise
-        return np.vdot(self.gradient + there.gradient, step).real / 2
+        return (inner_product(self.gradient, step) + inner_product(there.gradient, step)) / 2
 
 
-class Loss(ABC, Generic[State]):
+class Loss(Protocol):
     """Something to descend. A state holds the results of a pass, which only `move` makes."""
 
     longest_step: float
-    sampling_error = np.nan
-    """By how much other rows of the same kind would change the loss."""
+    sampling_error: float
+    """By how much other rows of the same kind would change the loss. NaN if that is not known."""
     signs: Array
     """1 or -1 for each component: peaked and flat sources lie at opposite extremes of a contrast."""
 
-    def signs_for(self, state: State) -> Array:
+    def signs_for(self, state: Any) -> Array:
         """The signs that this state calls for."""
-        return np.ones(1)
 
-    def flip(self, chosen: Array) -> None:
-        self.signs = np.where(chosen, -self.signs, self.signs)
+    def arrive(self, state: Any) -> tuple[Step, Slope]:
+        """Called once for each state that the descent reaches."""
 
-    def arrive(self, state: State) -> None:
-        """Called first, for each state that the descent reaches."""
-        return
+    def slope(self, state: Any) -> Slope: ...
 
-    @abstractmethod
-    def propose(self, state: State, here: Slope) -> Step: ...
+    def precondition(self, state: Any, gradient: Array) -> Array:
+        """Multiply by an approximate inverse Hessian, once for each step."""
 
-    @abstractmethod
-    def slope(self, state: State) -> Slope: ...
-
-    @abstractmethod
-    def move(self, state: State, step: Array) -> State: ...
+    def move(self, state: Any, step: Array) -> Any: ...
 
 
-class Search(Protocol[State]):
+class Minimizer(Protocol):
     """Finds steps, and learns the loss's curvature from them."""
 
     @property
-    def loss(self) -> Loss[State]: ...
+    def loss(self) -> Any: ...
 
-    def advance(self, state: State, here: Slope) -> tuple[State, float]:
+    def advance(self, state: Any, here: Slope) -> tuple[Any, float]:
         """A better state, and by how much the loss has risen."""
 
     def forget(self, components: Array) -> None:
         """Their signs have changed, so what was learnt is of another loss."""
 
 
-def descent(search: Search[State], state: State) -> Iterator[Step]:
-    """Steps downhill from `state`, without end."""
-    loss = search.loss
+@record
+class Descent:
+    minimizer: Minimizer
+    state: Any
+    here: Slope
+    step: Step
+    """The one that is proposed here."""
+    n_sign_changes: Array
+
+    def advance(self) -> None:
+        loss = self.minimizer.loss
+        self.state, rise = self.minimizer.advance(self.state, self.here)
+        flips, n_flips = _flips(loss.signs, loss.signs_for(self.state), self.n_sign_changes)
+        if n_flips:
+            loss.signs, self.n_sign_changes = _flipped(loss.signs, self.n_sign_changes, flips)
+            self.minimizer.forget(flips)
+        self.step, self.here = loss.arrive(self.state)
+        self.step.gain = -rise / loss.sampling_error
+
+    def until_end_of(self, run: Run) -> Solution:
+        while not run.ends_with(self.step):
+            self.advance()
+        return run.solution(self.step)
+
+    def __iter__(self) -> Iterator[Step]:
+        while True:
+            yield self.step
+            self.advance()
+
+
+@control
+def descent(minimizer: Minimizer, state: Any) -> Descent:
+    loss = minimizer.loss
     loss.signs = loss.signs_for(state)
-    n_changes = np.zeros(len(loss.signs), int)
-    rise = np.nan
-    while True:
-        loss.arrive(state)
-        here = loss.slope(state)
-        yield loss.propose(state, here)._replace(gain=-rise / loss.sampling_error)
-        state, rise = search.advance(state, here)
-        flips = (loss.signs_for(state) != loss.signs) & (n_changes < MOST_SIGN_CHANGES)
-        if flips.any():
-            loss.flip(flips)
-            search.forget(flips)
-            n_changes += flips
+    step, here = loss.arrive(state)
+    return Descent(minimizer, state, here, step, scaled(0.0, loss.signs))
+
+
+@formula
+def _flips(signs: Array, wanted: Array, n_changes: Array) -> tuple[Array, int]:
+    flips = (wanted != signs) & (n_changes < MOST_SIGN_CHANGES)
+    return flips, flips.sum()
+
+
+@formula
+def _flipped(signs: Array, n_changes: Array, flips: Array) -> tuple[Array, Array]:
+    return np.where(flips, -signs, signs), n_changes + flips
+
+
+@formula
+def shortened(step: Array, longest: float) -> tuple[Array, float]:
+    """So that no entry exceeds `longest`; and its largest entry then."""
+    size = np.abs(step).max()
+    return step * (longest / np.maximum(size, longest)), np.minimum(size, longest)
+
+
+@record
+class LBFGS:
+    loss: Loss
+    steps: Array
+    changes: Array
+    """Of the gradient over each step. Both are rings of MEMORY matrices."""
+    n_secants: int = 0
+
+    def advance(self, state: Any, here: Slope) -> tuple[Any, float]:
+        loss = self.loss
+        rest, weights = _newest_to_oldest(self.steps, self.changes, self.n_secants, here.gradient)
+        step = _oldest_to_newest(
+            self.steps, self.changes, self.n_secants, loss.precondition(state, rest), weights
+        )
+        step, _ = shortened(step, loss.longest_step)
+        for _ in range(MOST_TRIALS):
+            trial = loss.move(state, step)
+            there = loss.slope(trial)
+            rise = here.rise_to(there, step)
+            slope = inner_product(here.gradient, step)
+            if rise <= 0:
+                if inner_product(there.gradient, step) > slope:
+                    _remember(
+                        self.steps, self.changes, self.n_secants % MEMORY, step, here.gradient, there.gradient
+                    )
+                    self.n_secants += 1
+                return trial, rise
+            # The minimum of the parabola through both losses and the slope at the start.
+            share = -slope / (2 * (rise - slope) + NEVER_ZERO)
+            step = scaled(min(share, LEAST_SHRINKING) if share > MOST_SHRINKING else MOST_SHRINKING, step)
+        self.n_secants = 0
+        return trial if math.isfinite(rise) else state, rise
+
+    def forget(self, components: Array) -> None:
+        self.n_secants = 0
+
+
+@control
+def lbfgs(loss: Loss, w: Array) -> LBFGS:
+    """For steps of the shape and type of w."""
+    return LBFGS(loss, _ring(w), _ring(w))
+
+
+@formula
+def _ring(w: Array) -> Array:
+    return np.empty_like(w, shape=(MEMORY, *w.shape))
+
+
+@formula
+def _remember(steps: Array, changes: Array, slot: int, step: Array, before: Array, after: Array) -> None:
+    steps[slot], changes[slot] = step, after - before
+
+
+@allocating_kernel
+def _newest_to_oldest(steps: Array, changes: Array, n_secants: int, gradient: Array) -> tuple[Array, Array]:
+    """The first loop of the recursion (Nocedal, 1980)."""
+    weights = np.empty(MEMORY)
+    for age in range(min(n_secants, MEMORY)):
+        slot = (n_secants - 1 - age) % MEMORY
+        gradient, weights[slot] = _corrected(gradient, 0.0, steps, changes, slot)
+    return gradient, weights
+
+
+@allocating_kernel
+def _oldest_to_newest(
+    steps: Array, changes: Array, n_secants: int, direction: Array, weights: Array
+) -> Array:
+    """The second, and the sign that leads downhill."""
+    for number in range(max(0, n_secants - MEMORY), n_secants):
+        direction, _ = _corrected(direction, weights[number % MEMORY], changes, steps, number % MEMORY)
+    return scaled(-1.0, direction)
+
+
+@formula
+def _corrected(
+    vector: Array, weight: float, probes: Array, corrections: Array, slot: int
+) -> tuple[Array, float]:
+    probe, correction = probes[slot], corrections[slot]
+    along = inner_product(probe, vector) / inner_product(probe, correction)
+    return vector + (weight - along) * correction, along

@@ -1,23 +1,31 @@
-"""The one loop. It owns the step budget, the test of convergence, the callback and the progress bar."""
+"""The driver owns the step budget, the test of convergence, the callback and the progress bar."""
+
+from __future__ import annotations
 
 import math
-from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from .._core import checks, rules
+from .._compiler.formulas import formula
+from .._compiler.jit import control
+from .._compiler.records import record
+from .._core import checks
+from .._core.linalg import largest
 from .._core.types import Array
 from .._runtime.progress import Progress
-from .solution import Point, Solution
+from .objective import Point
+from .solution import Solution, starting_at
 
 DEFAULT_TOL = 1e-8
-LONG_FIT = 200
-"""Steps on all rows after which, with tol=None, a fit may end because it gains nothing but noise."""
-RECENT_STEPS = 150
-"""It ends when so many together have gained less than the sampling error. Shorter lulls are plateaus."""
+LONG_FIT, RECENT_STEPS = 200, 150
+"""With tol=None, a fit ends from step LONG_FIT on all rows, once RECENT_STEPS together gain less than the
+sampling error. Shorter lulls are plateaus."""
+FORECAST_MARGIN = 30
+"""A step is kept unchecked if turn <= MARGIN * tol, and the next is expected to have turn < tol / MARGIN."""
+UNLIMITED = 2**62
 
 
 @dataclass(frozen=True)
@@ -45,12 +53,13 @@ class Iteration:
 Callback = Callable[[Iteration], object]
 
 
-class Step(NamedTuple):
+@record
+class Step:
     """What a solver proposes."""
 
     w: Array
     turns: Array
-    """1 - |cos| of the angle by which a plain step turns each component that is being worked on."""
+    """1 - |cos| of the angle by which a plain step moves each component that is being worked on."""
     point: Point | None = None
     """The last one evaluated."""
     forecast: float = math.inf
@@ -69,8 +78,98 @@ class Course(NamedTuple):
     was_stopped: bool
 
 
-class Driver:
+@record
+class SilentDriver:
     """Serves all the solvers of one fit, which share its budget."""
+
+    tol: float
+    max_iter: int
+    long_fit: int
+    turns: Array
+    gains: Array
+    """Both have an entry for each step so far, and room for more."""
+    n_steps: int = 0
+    n_iter: int = 0
+    n_on_subsamples: int = 0
+    was_stopped: bool = False
+
+    @property
+    def may_go_on(self) -> bool:
+        return self.n_iter < self.max_iter and not self.was_stopped
+
+    def begin(self, tol: float, on_subsample: bool = False, most_steps: int = UNLIMITED) -> Run:
+        return Run(
+            self, tol, on_subsample, self.n_iter, min(self.max_iter, self.n_iter + most_steps), self.n_steps
+        )
+
+    def note(self, w: Array, turn: float, gain: float) -> None:
+        if self.n_steps == len(self.turns):
+            self.turns, self.gains = _doubled(self.turns), _doubled(self.gains)
+        self.turns[self.n_steps], self.gains[self.n_steps] = turn, gain
+        self.n_steps += 1
+
+
+@control
+def silent_driver(tol: float, max_iter: int, long_fit: int) -> SilentDriver:
+    return SilentDriver(tol, max_iter, long_fit, np.empty(64), np.empty(64))
+
+
+@record
+class Run:
+    """One solver's steps.
+
+    Components that are found one by one each get the whole budget: their runs all begin at the same `n_iter`,
+    and the slowest sets the driver's.
+    """
+
+    driver: SilentDriver
+    tol: float
+    on_subsample: bool
+    n_iter: int
+    last_iter: int
+    first_step: int
+    is_over: bool = False
+    gains_noise: bool = False
+    settled_turn: float = -math.inf
+
+    def ends_with(self, step: Step) -> bool:
+        """Take a step. Whether it has settled, or spent the budget."""
+        driver, turn = self.driver, largest(step.turns)
+        self.n_iter += 1
+        driver.n_iter = max(driver.n_iter, self.n_iter)
+        driver.n_on_subsamples += self.on_subsample
+        if not driver.was_stopped:
+            driver.note(step.w, turn, step.gain)
+
+        is_foreseen = FORECAST_MARGIN * step.forecast < self.tol
+        self.settled_turn = max(FORECAST_MARGIN * self.tol if is_foreseen else self.tol, step.resolution)
+        if step.point is not None and step.point.is_coarse and not self.on_subsample:
+            self.settled_turn = -math.inf
+        is_long = not self.on_subsample and self.n_iter - driver.n_on_subsamples >= driver.long_fit
+        if is_long and turn > self.settled_turn and driver.n_steps - self.first_step >= RECENT_STEPS:
+            self.gains_noise = _recent_gain(driver.gains, driver.n_steps) < 1
+        is_spent = math.isnan(turn) or self.n_iter >= self.last_iter or driver.was_stopped
+        self.is_over = turn <= self.settled_turn or self.gains_noise or is_spent
+        return self.is_over
+
+    def solution(self, step: Step) -> Solution:
+        """From its last step."""
+        found = starting_at(step.w)
+        found.unsettled = _are_unsettled(step.turns, math.inf if self.gains_noise else self.settled_turn)
+        found.gains_noise = self.gains_noise
+        point = step.point
+        if point is not None:
+            found.significance, found.kappa, found.dg, found.value = (
+                point.significance,
+                point.kappa,
+                point.dg,
+                point.value,
+            )
+        return found
+
+
+class Driver(SilentDriver):
+    """That of a user's call: it checks the options, and tells of each step."""
 
     def __init__(
         self,
@@ -81,81 +180,52 @@ class Driver:
     ) -> None:
         if callback is not None and not callable(callback):
             raise TypeError(f"callback must be a function of one Iteration, not {callback!r}.")
-        self.tol = DEFAULT_TOL if tol is None else checks.non_negative("tol", tol)
-        self.max_iter = checks.count("max_iter", max_iter)
-        self.n_iter = 0
-        self.was_stopped = False
-        self._long_fit = LONG_FIT if tol is None else math.inf
-        self._n_on_subsamples = 0
-        self._history: list[float] = []
-        self._callback = callback
-        self._progress = progress or Progress()
-
-    @property
-    def may_go_on(self) -> bool:
-        return self.n_iter < self.max_iter and not self.was_stopped
-
-    @property
-    def is_watched(self) -> bool:
-        return self._callback is not None
+        long_fit = LONG_FIT if tol is None else UNLIMITED
+        tol = DEFAULT_TOL if tol is None else checks.non_negative("tol", tol)
+        max_iter = min(checks.count("max_iter", max_iter), UNLIMITED)
+        super().__init__(**vars(silent_driver(tol, max_iter, long_fit)))
+        self.callback, self.progress = callback, progress
 
     @property
     def course(self) -> Course:
-        return Course(self.n_iter, np.array(self._history), self.was_stopped)
+        return Course(self.n_iter, self.turns[: self.n_steps].copy(), self.was_stopped)
+
+    def note(self, w: Array, turn: float, gain: float) -> None:
+        super().note(w, turn, gain)
+        if self.progress:
+            self.progress.latest_step = self.n_steps, turn
+        if self.callback:
+            n_passes = self.progress.n_passes if self.progress else 0.0
+            self.was_stopped = bool(self.callback(Iteration(self.n_steps, w.copy(), turn, n_passes)))
 
     def run(
         self,
         steps: Iterable[Step],
         *,
         tol: float | None = None,
-        most_steps: float = math.inf,
+        most_steps: int = UNLIMITED,
         counted_from: int | None = None,
         on_subsample: bool = False,
     ) -> Solution:
-        """Take one of the `steps`, and more until they settle, spend the budget or run out.
-
-        Components that are found one by one each get the whole budget: their steps are all `counted_from` the
-        same number, and the slowest sets `n_iter`.
-        """
-        tol = self.tol if tol is None else tol
-        n_iter = self.n_iter if counted_from is None else counted_from
-        last_iter = min(self.max_iter, n_iter + most_steps)
-        gains: deque[float] = deque([math.nan], RECENT_STEPS)
+        """For a solver that is a generator: take its steps until the run ends, or they do."""
+        run = self.begin(self.tol if tol is None else tol, on_subsample, most_steps)
+        run.n_iter = run.n_iter if counted_from is None else counted_from
         for step in steps:
-            n_iter += 1
-            self._n_on_subsamples += on_subsample
-            largest = float(step.turns.max())
-            self._announce(step.w, largest)
-            limit = _limit(step, tol, is_final=not on_subsample)
-            gains.append(step.gain)
-            is_long = not on_subsample and n_iter - self._n_on_subsamples >= self._long_fit
-            gains_noise = is_long and largest > limit and sum(gains) < 1
-            is_over = math.isnan(largest) or n_iter >= last_iter or self.was_stopped
-            if largest <= limit or gains_noise or is_over:
+            if run.ends_with(step):
                 break
-        self.n_iter = max(self.n_iter, n_iter)
-        is_settled = (step.turns <= limit) | gains_noise  # so NaN is unsettled
-        return replace(Solution.of(step.w, ~is_settled, step.point), gains_noise=gains_noise)
-
-    def count(self, history: Array) -> None:
-        """Take the steps that compiled code has made out of the budget."""
-        self.n_iter += len(history)
-        self._history += history.tolist()
-
-    def _announce(self, w: Array, turn: float) -> None:
-        if self.was_stopped:
-            return
-        self._history.append(turn)
-        number = len(self._history)
-        self._progress.latest_step = number, turn
-        if self._callback:
-            self.was_stopped = bool(
-                self._callback(Iteration(number, w.copy(), turn, self._progress.n_passes))
-            )
+        return run.solution(step)
 
 
-def _limit(step: Step, tol: float, is_final: bool) -> float:
-    """The turn up to which a component has settled. A coarse pass never has the last word."""
-    if is_final and step.point and step.point.is_coarse:
-        return -math.inf
-    return max(rules.settling_turn(tol, step.forecast), step.resolution)
+@formula
+def _doubled(values: Array) -> Array:
+    return np.concatenate([values, values])
+
+
+@formula
+def _recent_gain(gains: Array, n_steps: int) -> float:
+    return gains[n_steps - RECENT_STEPS : n_steps].sum()
+
+
+@formula
+def _are_unsettled(turns: Array, settled_turn: float) -> Array:
+    return ~(turns <= settled_turn)  # so NaN is unsettled

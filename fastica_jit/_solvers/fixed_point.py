@@ -1,60 +1,91 @@
 """The stabilised fixed-point iteration (Hyvarinen, 1999), for as long as it is the quickest way."""
 
+import copy
 import math
-from collections.abc import Callable, Iterator
 
-from .._core import rules
-from .._core.linalg import turns
+import numpy as np
+
+from .._compiler.formulas import formula
+from .._compiler.jit import compiled_form_of, control
+from .._core.linalg import NEVER_ZERO, gram_schmidt, polar, turns
 from .._core.types import Array
-from . import coarse
-from .driver import Step
-from .objective import Objective
-from .solution import Point
+from .driver import Run, Step
+from .objective import Objective, Point, newton_update
 
 MOST_STEPS = 40
-GAINING = 1.02
-"""Steps that are not quick are still worthwhile while the sum of the squared bends grows by this factor."""
+QUICK, GAINING = 4, 1.02
+"""Steps go on while turn < earlier turn / QUICK, or sum(kappa^2) > GAINING * its earlier value."""
+LEAST_DAMPING = 1 / 8
+FAR, NEAR = 1e-3, 1e-6
+"""A pass may be coarse after turn > FAR, since it will not be the last. Its rounding blurs a turn < NEAR."""
 AT_REST = 0.01
-"""A component that has turned by less than this share of the largest turn keeps its last update."""
+"""After a coarse pass, a component with turn < AT_REST * the largest turn keeps its last means."""
 
 
-def plain_steps(
-    objective: Objective, w: Array, orthogonalize: Callable[[Array], Array], least_steps: int = 0
-) -> Iterator[Step]:
-    """They end when progress is slow, though not before `least_steps`."""
-    damping = 1.0
-    earlier_w = w
-    earlier_turn = math.inf
-    earlier_strength = 0.0
-    point = None
-    for count in range(1, MOST_STEPS + 1):
-        point = _evaluate(objective, w, point, earlier_turn)
-        target = orthogonalize(point.newton)
-        if count == 1 and point.is_coarse and turns(target, w).max() < coarse.NEAR:  # a start at the answer
+@control
+def plain_steps(objective: Objective, w: Array, in_order: bool, least_steps: int, run: Run) -> Step:
+    """The last of them. They end when progress is slow, though not before `least_steps`."""
+    point = objective.at(w, may_be_coarse=True)
+    damping, earlier_w, earlier_turn, earlier_strength = 1.0, w, math.inf, 0.0
+    count = 1
+    while True:
+        target = _target(point, w, 1.0, in_order)
+        each_turn, turn, is_swinging, strength = _progress(target, w, earlier_w, point.kappa)
+        if count == 1 and point.is_coarse and turn < NEAR:  # a start at the answer
             point = objective.at(w)
-            target = orthogonalize(point.newton)
-        turn = turns(target, w)
-        largest = turn.max()
-        is_quick = largest < earlier_turn / rules.QUICK
-
-        if count > max(2, least_steps) and not is_quick:
-            damping = rules.damping_after(damping, turn.sum(), turns(target, earlier_w).sum())
+            continue
+        is_quick = turn < earlier_turn / QUICK
+        if is_swinging and not is_quick and count > max(2, least_steps):
+            damping = max(damping / 2, LEAST_DAMPING)
         if damping < 1:
-            target = orthogonalize(rules.damped(point.newton, point.bend[:, None], w, damping))
-        yield Step(target, turn, point, forecast=largest**2 / earlier_turn if count > 1 else math.inf)
+            target = _target(point, w, damping, in_order)
 
-        strength = float(point.bend @ point.bend)
-        if not (is_quick or strength > GAINING * earlier_strength or count < least_steps):
-            return
-        earlier_w, earlier_turn, earlier_strength = w, largest, strength
-        w = target
+        forecast = turn * turn / (earlier_turn + NEVER_ZERO) if count > 1 else math.inf
+        step = Step(target, each_turn, point, forecast)
+        is_worthwhile = is_quick or strength > GAINING * earlier_strength or count < least_steps
+        if run.ends_with(step) or not is_worthwhile or count == MOST_STEPS:
+            return step
+        earlier_w, earlier_turn, earlier_strength = w, turn, strength
+        w, count = target, count + 1
+        point = coarse_point(objective, point, w, AT_REST * turn) if turn > FAR else objective.at(w)
 
 
-def _evaluate(objective: Objective, w: Array, earlier: Point | None, largest_turn: float) -> Point:
+def coarse_point(objective: Objective, earlier: Point, w: Array, resting_turn: float) -> Point:
     """Far from the answer a pass may be coarse, and leave out the components that have found their source."""
-    is_far = largest_turn > coarse.FAR
-    if is_far and earlier and earlier.is_coarse:
-        is_moving = turns(w, earlier.w) > AT_REST * largest_turn
-        if is_moving.any() and not is_moving.all():
-            return earlier.with_rows(is_moving, objective.at(w[is_moving], may_be_coarse=True))
-    return objective.at(w, may_be_coarse=is_far)
+    if (
+        not earlier.is_coarse
+        or (is_moving := turns(w, earlier.w) > resting_turn).all()
+        or not is_moving.any()
+    ):
+        return objective.at(w, may_be_coarse=True)
+    moved = objective.at(w[is_moving], may_be_coarse=True)
+    merged = copy.deepcopy(earlier)
+    for name in "w", "gz", "dg", "value", "kappa", "significance":
+        getattr(merged, name)[is_moving] = getattr(moved, name)
+    return merged
+
+
+@compiled_form_of(coarse_point)
+def _exact_point(objective: Objective, earlier: Point, w: Array, resting_turn: float) -> Point:
+    """Compiled code has no coarse passes: it is for data too small to gain from them."""
+    return objective.at(w)
+
+
+@control
+def _target(point: Point, w: Array, damping: float, in_order: bool) -> Array:
+    update = _damped_update(point.gz, point.dg, point.w, point.kappa, w, damping)
+    return gram_schmidt(update) if in_order else polar(update)
+
+
+@formula
+def _damped_update(gz: Array, dg: Array, evaluated: Array, kappa: Array, w: Array, damping: float) -> Array:
+    """That share of the way from w to the update. At a fixed point the update is -kappa w."""
+    return damping * newton_update(gz, dg, evaluated) - (1 - damping) * kappa[:, None] * w
+
+
+@formula
+def _progress(target: Array, w: Array, earlier_w: Array, kappa: Array) -> tuple[Array, float, bool, float]:
+    """The turns, the largest, whether two steps lead back to where they began, and sum(kappa^2)."""
+    each_turn = turns(target, w).copy()
+    is_swinging = turns(target, earlier_w).sum() < each_turn.sum() / QUICK
+    return each_turn, each_turn.max(), is_swinging, np.vecdot(kappa, kappa)

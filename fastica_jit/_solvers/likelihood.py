@@ -9,14 +9,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._core.types import Array
-from .._kernels.quadratic import Hessian
-from .coarse import Coarseness
-from .descent import Loss, Search, Slope
+from .curvature import common_part, unmeasured_blocks
+from .descent import Descent, Slope, descent
 from .driver import Step
-from .loudness import Loudness
-from .objective import Objective
-from .partitioned import Model, Partitioned
-from .solution import Point
+from .objective import COARSE_LOSS_NOISE, LOSS_NOISE, Objective, Point
+from .partitioned import Model, may_be_coarse, partitioned
+from .quadratic import solve_pairs
 
 STIFFNESS = 0.1
 """About the curvature between two real sources, along the rotations that whitening leaves open."""
@@ -26,62 +24,70 @@ FIRST_RATE, GREATEST_RATE, RATE_GROWTH = 0.5, 2.0, 1.05
 """Of the natural gradient."""
 
 
-class Likelihood(Loss[Point]):
-    """Under the density exp(-G)."""
+class Likelihood:
+    """The `Loss` under the density exp(-G)."""
 
     linear = 0.0
+    signs: Array
 
     def __init__(self, objective: Objective, tol: float) -> None:
-        self.objective = objective
+        self.objective, self.tol = objective, tol
+        """It may be exchanged for one so like it that what is known of the curvature still holds."""
         self.longest_step = objective.contrast.longest_step
         self.sampling_error = objective.sampling_error
-        self._loudness = Loudness(objective, growth=1)  # the scales may go on changing
-        self._coarseness = Coarseness(objective.samples.n, tol)
+        self.blocks = unmeasured_blocks(growth=1)  # the scales may go on changing
+        self._may_be_coarse = False
 
-    def search(self) -> Search[Point]:
-        return Partitioned(self, lambda point: self._model, self.objective)
-
-    def switch_to(self, objective: Objective) -> None:
-        """Other densities, so like the last that what is known of the curvature still holds."""
-        self.objective = self._loudness.objective = objective
+    def descent_from(self, w: Array) -> Descent:
+        return descent(partitioned(self, w), self.objective.at(w))
 
     def signs_for(self, point: Point) -> Array:
         return np.ones(len(point.w))
 
-    def arrive(self, point: Point) -> None:
-        self._model = self._model_at(point)
-
-    def propose(self, point: Point, here: Slope) -> Step:
+    def arrive(self, point: Point) -> tuple[Step, Slope]:
+        self._model = self._measure_model(point)
+        here = self.slope(point)
         lengths = np.linalg.norm(point.w, axis=1)
-        angles = self._model.precondition(here.gradient) * lengths / lengths[:, None]
+        angles = self.precondition(point, here.gradient) * lengths / lengths[:, None]
         turns = np.vecdot(angles, angles) / 2
-        self._coarseness.see(here.gradient, turns.max())
-        return Step(point.w, turns, point)
+        mean_square = np.mean(here.gradient**2)
+        self._may_be_coarse = may_be_coarse(mean_square, turns.max(), self.objective.samples.n, self.tol)
+        return Step(point.w, turns, point), here
 
     def slope(self, point: Point) -> Slope:
         covariance = point.w @ point.w.T  # the samples are white
         energy = self.linear * covariance.trace() / 2 + self.signs @ point.value
-        gradient = self.linear * covariance + self.signs[:, None] * point.gy - np.eye(len(point.w))
-        return Slope(energy - np.linalg.slogdet(point.w)[1], gradient, point.noise)
+        gradient = (
+            self.linear * covariance + self.signs[:, None] * self.objective.gy(point) - np.eye(len(point.w))
+        )
+        noise = COARSE_LOSS_NOISE if point.is_coarse else LOSS_NOISE
+        return Slope(energy - np.linalg.slogdet(point.w)[1], gradient, noise)
+
+    def precondition(self, point: Point, gradient: Array) -> Array:
+        return solve_pairs(self._model.diagonal, gradient)
+
+    def model_at(self, point: Point) -> Model:
+        return self._model
 
     def move(self, point: Point, step: Array) -> Point:
-        return self.objective.at(point.w + step @ point.w, self._coarseness.is_allowed)
+        return self.objective.at(point.w + step @ point.w, self._may_be_coarse)
 
     def least_curvature(self, point: Point) -> Array | float:
         """In the plane of each two components."""
         return LEAST_CURVATURE
 
-    def _model_at(self, point: Point) -> Model:
+    def _measure_model(self, point: Point) -> Model:
         """Row i of the Hessian is E[(linear + sign_i g'(y_i)) y y']."""
-        excess = self._loudness.at(point)
-        own = np.multiply(self.signs[:, None], excess.own, dtype=np.float32)
-        shared = np.array([point.w @ point.w.T, excess.common], np.float32)
-        weights = np.array([self.linear + self.signs * point.dg, self.signs], np.float32)
+        blocks, signs, covariance = self.blocks, self.signs, point.w @ point.w.T
+        blocks.follow(self.objective, point)
+        common = common_part(blocks.common, point.w)
+        own = np.multiply(signs[:, None], blocks.own, dtype=np.float32)
+        shared = np.hstack([covariance, common], dtype=np.float32)
+        weights = np.array([self.linear + signs * point.dg, signs], np.float32)
         # Not from the terms above: with heavy tails they nearly cancel, and only when just measured.
-        h = self.linear * shared[0].diagonal() + self.signs[:, None] * self._loudness.slopes
+        h = self.linear * covariance.diagonal() + signs[:, None] * blocks.slopes
         diagonal = _definite(h, self.least_curvature(point)).astype(np.float32)
-        hessian = Hessian(own, shared, weights, diagonal, np.ones(own.shape, bool), is_rotation=False)
-        return Model(hessian, excess, STIFFNESS)
+        return Model(own, shared, weights, diagonal, common, None, STIFFNESS)
 
 
 class ExtendedLikelihood(Likelihood):
@@ -90,7 +96,7 @@ class ExtendedLikelihood(Likelihood):
     linear = 1.0
 
     def signs_for(self, point: Point) -> Array:
-        is_peaked = point.dg * np.vecdot(point.w, point.w) > point.gy.diagonal()
+        is_peaked = point.dg * np.vecdot(point.w, point.w) > np.vecdot(point.gz, point.w)
         return np.where(is_peaked, 1.0, -1.0)
 
 

@@ -1,16 +1,15 @@
 """Sources under Gaussian noise, by quasi-whitening and bias-free fixed points (Hyvarinen, 1999)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._core.samples import Recombined
+from .._core.samples import Samples
 from .._core.types import Array
-from .objective import Objective
-from .solution import Point
+from .objective import Objective, Point
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class NoisyObjective(Objective):
     """w acts on basis @ z, in which the signal alone is white."""
 
@@ -25,14 +24,18 @@ class NoisyObjective(Objective):
         seen = self._as_seen.at(w / spread)
         gz = (seen.gz - seen.dg[:, None] * seen.w * self.noise) / spread
         dg = seen.dg / spread[:, 0] ** 2
-        return Point(w, gz, dg, np.full(len(w), np.nan), seen.bend, seen.significance)
+        return Point(w, gz, dg, np.full(len(w), np.nan), seen.kappa, seen.significance)
 
-    def slopes(self, w: Array) -> Array:
-        return self._as_seen.slopes(w / self._spread(w))
+    def dependence(self, w: Array, dg: Array) -> Array:
+        spread = self._spread(w)
+        return self._as_seen.dependence(w / spread, dg * spread[:, 0] ** 2)
+
+    def on(self, samples: Samples) -> Objective:
+        return replace(self, samples=samples)
 
     @property
     def _as_seen(self) -> Objective:
-        return Objective(Recombined(self.samples, self.basis), self.contrast)
+        return Objective(self.samples.recombined(self.basis), self.contrast)
 
     def _spread(self, w: Array) -> Array:
         """Each component's standard deviation, noise included."""

@@ -3,55 +3,118 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
-from typing import ClassVar, Self
 
 import numpy as np
 
-from .._core.component_requests import CoarseScore, Curvature, Score
+from .._compiler.formulas import formula
+from .._compiler.jit import table
+from .._compiler.records import record
 from .._core.contrast import Contrast
+from .._core.linalg import NEVER_ZERO, overlaps, scaled
 from .._core.samples import Samples
 from .._core.types import Array
-from .._runtime.cached import cached_property
-from . import coarse
-from .solution import Point
-from .subsamples import rungs_of, second_moments
+
+LOSS_NOISE, COARSE_LOSS_NOISE = 2e-6, 5e-5
+"""Smaller changes of a loss drown in the rounding to float32, and to 16 bits."""
+FEWEST_COARSE_ROWS, FEWEST_COARSE_COMPONENTS = 4096, 48
+"""On less data, rounding it to 16 bits costs about what the quicker products save."""
+OVERFITTING = 1.5
+"""By how much fitting a score to Gaussian noise inflates its significance."""
 
 
-@dataclass(frozen=True)
+@record
+class Point:
+    """Means over the samples, for y = w z."""
+
+    w: Array
+    gz: Array
+    dg: Array
+    value: Array
+    """E[G(y)]. It is NaN where that is unknown, or where gz is not its gradient."""
+    kappa: Array
+    """E[g'(y) - y g(y)]: the contrast's curvature at a source. It is 0 for a Gaussian (Stein's lemma)."""
+    significance: Array
+    """|kappa|, in standard errors."""
+    is_coarse: bool = False
+    """Whether the pass multiplied in 16 bits. No such pass ends a fit."""
+
+
+@record
 class Objective:
     """A contrast, averaged over white samples."""
 
     samples: Samples
     contrast: Contrast
-    has_gradient: ClassVar[bool] = True
+
+    has_gradient = True
     """Whether gz is the gradient of E[G], and not just something that vanishes at the sources."""
 
     def at(self, w: Array, may_be_coarse: bool = False) -> Point:
         """Make one pass."""
-        is_coarse = may_be_coarse and self.contrast.largest_g < math.inf and coarse.pays(self.samples.n, w)
-        sums = self.samples.reduce((CoarseScore if is_coarse else Score)(w, self.contrast))
-        share = 1 / sums.n
-        gz, dg, value = sums.gz * share, sums.dg * share, sums.value * share
-        bend = dg - np.vecdot(gz, w)
-        return Point(w, gz, dg, value, bend, self.contrast.significance(bend, sums.n), is_coarse)
+        n, contrast = self.samples.n, self.contrast
+        is_large = n >= FEWEST_COARSE_ROWS and min(len(w), self.samples.width) >= FEWEST_COARSE_COMPONENTS
+        is_coarse = may_be_coarse and is_large and contrast.largest_g < math.inf
+        gz, dg, value = self.samples.score(w, contrast, is_coarse)
+        gz, dg, value, kappa, significance = _means(w, gz, dg, value, n, contrast.spread)
+        return Point(w, gz, dg, value, kappa, significance, is_coarse)
+
+    def gy(self, point: Point) -> Array:
+        """E[g(y_i) y_j]."""
+        return overlaps(point.gz, point.w)
+
+    def dependence(self, w: Array, dg: Array) -> Array:
+        """E[g'(y_i) y_j^2] - E[g'(y_i)], by one pass. It is 0 for independent components."""
+        return _excess(self.samples.slopes(w, self.contrast), dg, self.samples.n)
+
+    def covariance(self, samples: Samples) -> Array:
+        """The matrix that whitening makes the identity. One pass."""
+        return scaled(1 / samples.n, samples.products())
+
+    def on(self, samples: Samples) -> Objective:
+        return Objective(samples, self.contrast)
+
+    @property
+    def phases(self) -> Array:
+        """The unit factors p by which (w_i + p w_j) / sqrt(2) may be a source, if w_i and w_j are not."""
+        return _real_phases()
 
     @property
     def sampling_error(self) -> float:
         """That of the sum of E[G] over all components, or NaN if it is not known."""
         spread = self.contrast.value_spread if self.has_gradient else math.nan
-        return spread * (self.samples.width / self.samples.n) ** 0.5
+        return spread * math.sqrt(self.samples.width / self.samples.n)
 
-    def slopes(self, w: Array) -> Array:
-        """E[g'(y_i) y_j^2], by one pass. It is E[g'(y_i)] unless the two components are loud together."""
-        return self.samples.reduce(Curvature(w, self.contrast)).slopes / self.samples.n
 
-    @cached_property
-    def ladder(self) -> list[Self]:
-        """The same on growing subsamples. It is empty if the data is too short to gain from any."""
-        return [replace(self, samples=rung) for rung in rungs_of(self.samples, self.covariance)]
+@table
+def _real_phases() -> Array:
+    return np.ones(1)
 
-    @staticmethod
-    def covariance(samples: Samples) -> Array:
-        """The matrix that whitening makes the identity. One pass."""
-        return second_moments(samples)
+
+@formula
+def _means(w: Array, gz: Array, dg: Array, value: Array, n: int, spread: float) -> tuple[Array, ...]:
+    kappa = (dg - np.vecdot(gz, w)) / n
+    return gz * (1 / n), dg / n, value / n, kappa, significance_of(kappa, n, spread)
+
+
+@formula
+def _excess(slopes: Array, dg: Array, n: int) -> Array:
+    return slopes / n - dg[:, None]
+
+
+@formula
+def significance_of(kappa: Array, n: int, spread: float) -> Array:
+    """|kappa| over its standard error for Gaussian y. For a fitted score, n kappa is chi-squared."""
+    fitted = np.sqrt(n * np.maximum(kappa, 0)) / OVERFITTING
+    return np.where(spread > 0, np.abs(kappa) * np.sqrt(n) / spread, fitted)
+
+
+@formula
+def newton_update(gz: Array, dg: Array, w: Array) -> Array:
+    """The FastICA update, E[g(y) z] - E[g'(y)] w."""
+    return gz - dg[:, None] * w
+
+
+def plane_curvatures(kappa: Array) -> Array:
+    """In the plane of each two components, if they were independent. They are never 0."""
+    half = np.abs(kappa) / 2 + NEVER_ZERO
+    return half + half[:, None]

@@ -1,4 +1,4 @@
-"""A quasi-Newton search for losses that are sums over components. It needs half the passes of L-BFGS.
+"""A quasi-Newton method for losses that are sums over components. It needs half the passes of L-BFGS.
 
 Each step minimises a quadratic model, plus a penalty on the fourth power of how far each component moves.
 The model may curve downwards, which leads off the plateaus where real data spends most of its passes. The
@@ -6,23 +6,22 @@ penalty stands in for a trust region: it holds back the few components that woul
 """
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
+from .._compiler.formulas import formula
+from .._compiler.jit import control
+from .._compiler.records import record
+from .._core.linalg import identity, largest
 from .._core.types import Array
-from .._kernels.quadratic import Hessian, Iterate, minimize, minimize_alone, multiply_rows, precondition
-from .._kernels.secants import MEMORY, Secants, learn
-from .descent import MOST_TRIALS, Loss, Slope
-from .lbfgs import LBFGS
-from .loudness import Excess
-from .objective import Objective
-from .solution import Point
+from . import quadratic
+from .descent import LBFGS, MOST_TRIALS, Slope, lbfgs, shortened
+from .objective import Point
 
-FIRST_CAUTION, LEAST_CAUTION = 2.0, 0.01
-"""The penalty's weight, in typical curvatures. The floor lets a few failures restore it."""
-MOST_CAUTION = 1000.0
+FIRST_PENALTY, LEAST_PENALTY = 2.0, 0.01
+"""Its weight, in typical curvatures. The floor lets a few failures restore it."""
+MOST_PENALTY = 1000.0
 """A loss that needs more is too rough for the model. L-BFGS then takes over."""
 SHARP = 30.0
 """It does so at once from this E[g']: a score that is fitted to a narrow peak is rough at any length."""
@@ -33,78 +32,117 @@ SHRINKING = 0.3
 """If even a model that has learnt from a failed step fails, the steps get shorter by this factor."""
 LEAST_STEP, LEAST_COARSE_STEP = 1e-6, 3e-4
 """Over a shorter step, a component's gradient changes by less than its rounding."""
+LEAST_COARSE_GRADIENT, LEAST_COARSE_TOLS = 4e-4, 10
+"""A pass may be coarse while rms(gradient) > LEAST_GRADIENT / sqrt(n), which is three times what the rounding
+adds, and turn > LEAST_TOLS * tol."""
 
 
-class Model(NamedTuple):
-    """What the passes tell of the curvature at one point."""
+@record
+class Model:
+    """What the passes tell of the curvature at one point, as `quadratic` takes it."""
 
-    hessian: Hessian
-    excess: Excess
+    own: Array
+    shared: Array
+    """Its matrices side by side."""
+    weights: Array
+    diagonal: Array
+    common: Array
+    """The blocks' common part, in the point's frame."""
+    resting: Array | None
+    """For rotations."""
     stiffness: float
     """A typical curvature, which sets the scale of the penalty."""
 
-    def precondition(self, gradient: Array) -> Array:
-        """About the Newton step's negative."""
-        step = np.empty(gradient.shape)
-        precondition(self.hessian, np.zeros(len(step)), np.ascontiguousarray(gradient), step)
-        return step
 
-
+@record
 class Partitioned:
-    def __init__(self, loss: Loss[Point], model_at: Callable[[Point], Model], objective: Objective) -> None:
-        self.loss, self._model_at = loss, model_at
-        k = objective.samples.width
-        self._runtime = objective.samples.runtime
-        self._spans = self._runtime.split_products(k, k * k)
-        self._secants = Secants.none(k)
-        self._n_secants = 0
-        self._caution = FIRST_CAUTION
-        self._lbfgs = LBFGS(loss, lambda point, gradient: model_at(point).precondition(gradient))
+    loss: Any
+    """A `Loss` with `blocks`, and a `model_at` each point."""
+    fallback: LBFGS
+    secants: Array
+    trust: Array
+    penalty: float
+    n_secants: int = 0
 
     def advance(self, point: Point, here: Slope) -> tuple[Point, float]:
-        if self._caution > MOST_CAUTION or point.dg.max() > SHARP:
-            return self._lbfgs.advance(point, here)
         loss = self.loss
-        model = self._model_at(point)
+        if self.penalty > MOST_PENALTY or largest(point.dg) > SHARP:
+            return self.fallback.advance(point, here)
+        model = loss.model_at(point)
         longest = loss.longest_step
         for n_failures in range(MOST_TRIALS):
-            step = self._minimize(model, here.gradient, longest)
+            step, size = shortened(self._minimum(model, here.gradient), longest)
             trial = loss.move(point, step)
             rise = here.rise_to(loss.slope(trial), step)
             if math.isfinite(rise):
                 self._learn(model, point, step, trial)
             if rise <= 0:
-                self._caution = max(AFTER_SUCCESS * self._caution, LEAST_CAUTION)
+                self.penalty = max(AFTER_SUCCESS * self.penalty, LEAST_PENALTY)
                 return trial, rise
-            self._caution *= AFTER_FAILURE
-            longest = np.abs(step).max() * (SHRINKING if n_failures else 1)
-        self._caution = math.inf
-        return self._lbfgs.advance(point, here)
+            self.penalty *= AFTER_FAILURE
+            longest = size * SHRINKING if n_failures else size
+        self.penalty = math.inf
+        return self.fallback.advance(point, here)
 
     def forget(self, components: Array) -> None:
-        self._secants.forget(components)
-        self._lbfgs.forget(components)
+        quadratic.forget(self.secants, self.trust, components)
+        self.fallback.forget(components)
 
-    def _minimize(self, model: Model, gradient: Array, longest: float) -> Array:
-        weight = self._caution * model.stiffness
-        iterate = Iterate.at_zero(gradient)
-        if len(self._spans) == 1:
-            minimize_alone(model.hessian, self._secants, iterate, weight)
-        else:
-            minimize(model.hessian, self._secants, iterate, weight, self._multiply_on_threads)
-        return iterate.step * np.float32(longest / max(float(np.abs(iterate.step).max()), longest))
-
-    def _multiply_on_threads(self, hessian: Hessian, secants: Secants, iterate: Iterate, *_: int) -> None:
-        self._runtime.each(
-            lambda rows: multiply_rows(hessian, secants, iterate, rows.start, rows.stop), self._spans
+    def _minimum(self, model: Model, gradient: Array) -> Array:
+        return quadratic.minimize(
+            model.own,
+            model.shared,
+            model.weights,
+            model.diagonal,
+            model.resting,
+            self.secants,
+            gradient,
+            self.penalty * model.stiffness,
         )
 
     def _learn(self, model: Model, point: Point, step: Array, trial: Point) -> None:
-        surprise = point.change_to(trial)
-        surprise -= model.excess.times(step)
-        surprise *= self.loss.signs[:, None]
-        if model.hessian.is_rotation:
-            np.fill_diagonal(surprise, 0)  # no step goes that way
+        change = _change(point.w, point.gz, point.dg, trial.w, trial.gz, trial.dg)
+        surprise = _surprise(
+            change, step, model.common, self.loss.blocks.own, self.loss.signs, model.resting is not None
+        )
         least_step = LEAST_COARSE_STEP if point.is_coarse or trial.is_coarse else LEAST_STEP
-        learn(self._secants, self._n_secants % MEMORY, step, surprise, least_step)
-        self._n_secants += 1
+        quadratic.learn(
+            self.secants, self.trust, self.n_secants % quadratic.N_SECANTS, step, surprise, least_step
+        )
+        self.n_secants += 1
+
+
+@control
+def partitioned(loss: Any, w: Array) -> Partitioned:
+    """Without a true gradient there is no model, and L-BFGS does it all."""
+    has_model = loss.objective.has_gradient
+    secants, trust = quadratic.no_secants(w if has_model else w[:0])
+    return Partitioned(loss, lbfgs(loss, w), secants, trust, FIRST_PENALTY if has_model else math.inf)
+
+
+@control
+def may_be_coarse(mean_square_gradient: float, turn: float, n: int, tol: float) -> bool:
+    return n * mean_square_gradient > LEAST_COARSE_GRADIENT**2 and turn > LEAST_COARSE_TOLS * tol
+
+
+def side_by_side(left: Array, right: Array) -> Array:
+    k = left.shape[0]
+    both = np.empty_like(left, shape=(k, 2 * k))
+    both[:, :k], both[:, k:] = left, right
+    return both
+
+
+@formula
+def _change(w: Array, gz: Array, dg: Array, new_w: Array, new_gz: Array, new_dg: Array) -> Array:
+    """That of E[g(y_i) y_j] in the frame halfway there, less what it is for independent sources."""
+    change = new_gz - gz - (dg + new_dg)[:, None] / 2 * (new_w - w)
+    return change.astype(np.float32) @ ((w + new_w) / 2).astype(np.float32).T
+
+
+@formula
+def _surprise(
+    change: Array, step: Array, common: Array, own: Array, signs: Array, is_rotation: bool
+) -> Array:
+    """What the measured blocks leave of it unexplained. No rotation goes along the diagonal."""
+    surprise = signs[:, None] * (change - step.astype(np.float32) @ common - own * step)
+    return (surprise * (1 - identity(step) * is_rotation)).astype(np.float32)

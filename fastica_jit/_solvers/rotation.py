@@ -1,103 +1,165 @@
 """The loss of symmetric FastICA.
 
-Its fixed points are the stationary rotations of sum_i sign_i E[G(y_i)], where sign_i is that of the bend.
+Its fixed points are the stationary rotations of sum_i sign_i E[G(y_i)], where sign_i is that of kappa_i.
 A step is a skew matrix of angles.
 """
 
 import numpy as np
 
-from .._core.linalg import polar, rotate, turns
-from .._core.rules import PATIENCE
+from .._compiler.formulas import formula
+from .._compiler.jit import control
+from .._compiler.records import record
+from .._core.linalg import count, flags, identity, inner_product, polar, turns
 from .._core.types import Array
-from .._kernels.quadratic import Hessian
-from .coarse import Coarseness
-from .descent import Loss, Search, Slope
-from .driver import Step
-from .lbfgs import LBFGS
-from .loudness import Loudness
-from .objective import Objective
-from .partitioned import Model, Partitioned
-from .solution import Point
+from .curvature import Blocks, common_part, unmeasured_blocks
+from .descent import Slope, descent
+from .driver import Run, Step
+from .objective import COARSE_LOSS_NOISE, LOSS_NOISE, Objective, Point, newton_update, plane_curvatures
+from .partitioned import Model, may_be_coarse, partitioned, side_by_side
+from .solution import Solution, look_gaussian
 
 OF_INDEPENDENT, OF_MEAN = 0.2, 0.02
-"""A plane's curvature is raised to these shares of that for independent sources, and of the mean of those."""
+"""A plane's curvature is raised to these shares of that for independent sources, and of the mean |kappa|."""
 FIRST_ORDER_RANGE = 100
-"""Within this factor below `tol`, the turn is computed exactly."""
+"""For tol / FIRST_ORDER_RANGE < turn <= tol, the turn is computed exactly."""
+STEPS_BEFORE_RESTING = 30
+"""Steps after which Gaussian-looking components, which would wander for ever, rest among themselves."""
 
 
-class Rotation(Loss[Point]):
-    def __init__(self, objective: Objective, tol: float, n_steps: int = 0) -> None:
-        self.objective, self.tol = objective, tol
-        self.longest_step = objective.contrast.longest_step
-        self.sampling_error = objective.sampling_error
-        self._n_steps = n_steps
-        self._loudness = Loudness(objective, growth=2)  # the steps shrink
-        self._coarseness = Coarseness(objective.samples.n, tol)
+@control
+def descend(objective: Objective, point: Point, run: Run, n_steps: int, only_downhill: bool) -> Solution:
+    """From a point that so many steps have led to. The sources of a fitted score all lie at minima."""
+    loss = Rotation(
+        objective,
+        run.tol,
+        only_downhill,
+        objective.contrast.longest_step,
+        objective.sampling_error,
+        unmeasured_blocks(growth=2),  # the steps shrink
+        n_steps,
+        signs=point.kappa,
+        resting=flags(point.w, False),
+        gy=objective.gy(point),
+        gy_point=point,
+    )
+    return descent(partitioned(loss, point.w), point).until_end_of(run)
 
-    def search(self) -> Search[Point]:
-        if self.objective.has_gradient:
-            return Partitioned(self, self._model_at, self.objective)
-        return LBFGS(self, _as_if_independent)
+
+@record
+class Rotation:
+    objective: Objective
+    tol: float
+    only_downhill: bool
+    longest_step: float
+    sampling_error: float
+    blocks: Blocks
+    n_steps: int
+    signs: Array
+    resting: Array
+    gy: Array
+    gy_point: Point
+    """The last that was reached or tried."""
+    may_be_coarse: bool = False
 
     def signs_for(self, point: Point) -> Array:
-        return np.where(point.bend < 0, -1.0, 1.0)
+        return signs_of(point.kappa, self.only_downhill)
 
-    def arrive(self, point: Point) -> None:
-        self._is_free = ~np.eye(len(point.w), dtype=bool)
-        if self._n_steps >= PATIENCE and point.gaussian.any():
-            self._is_free &= ~(point.gaussian & point.gaussian[:, None])
-        self._n_steps += 1
-
-    def propose(self, point: Point, here: Slope) -> Step:
-        plain_turns = self._plain_turns(point, here.gradient)
-        self._coarseness.see(here.gradient, plain_turns.max())
-        return Step(point.w, plain_turns, point)
+    def arrive(self, point: Point) -> tuple[Step, Slope]:
+        if self.n_steps >= STEPS_BEFORE_RESTING:
+            self.resting = look_gaussian(point.significance)
+        self.n_steps += 1
+        here = self.slope(point)
+        each_turn, turn, mean_square = _first_order_turns(here.gradient, point.kappa)
+        if self.tol / FIRST_ORDER_RANGE < turn <= self.tol and not count(look_gaussian(point.significance)):
+            each_turn = turns(polar(newton_update(point.gz, point.dg, point.w)), point.w)
+        self.may_be_coarse = may_be_coarse(mean_square, turn, self.objective.samples.n, self.tol)
+        return Step(point.w, each_turn, point), here
 
     def slope(self, point: Point) -> Slope:
-        signed = self.signs[:, None] / 2 * point.gy
-        gradient = signed - signed.conj().T
-        gradient *= self._is_free
-        return Slope(float(self.signs @ point.value), gradient, point.noise)
+        loss, gradient = _slope(self._gy_at(point), point.value, self.signs, self.resting)
+        return Slope(loss, gradient, COARSE_LOSS_NOISE if point.is_coarse else LOSS_NOISE)
 
     def move(self, point: Point, step: Array) -> Point:
-        return self.objective.at(rotate(self._is_free * step, point.w), self._coarseness.is_allowed)
+        return self.objective.at(polar(_rotated(point.w, step, self.resting)), self.may_be_coarse)
 
-    def _plain_turns(self, point: Point, gradient: Array) -> Array:
-        """How far one plain step would turn each component, leaving out turns among resting ones."""
-        angles = gradient / point.pair_bends
-        first_order = np.vecdot(angles, angles).real / 2
-        is_near_tol = self.tol / FIRST_ORDER_RANGE < first_order.max() <= self.tol
-        if is_near_tol and not point.gaussian.any():
-            return turns(polar(point.newton), point.w)
-        return first_order
+    def precondition(self, point: Point, gradient: Array) -> Array:
+        if self.objective.has_gradient:
+            return _divided(gradient, self.model_at(point).diagonal)
+        return _as_if_independent(gradient, point.kappa)
 
-    def _model_at(self, point: Point) -> Model:
-        """Row i of the Hessian is sign_i E[g'(y_i) y y'], less the symmetric part of sign gy."""
-        excess = self._loudness.at(point)
-        signs = self.signs.astype(np.float32)
-        halved = np.multiply(signs[:, None] / 2, point.gy, dtype=np.float32)
-        pull = halved + halved.T
-        own = np.multiply(signs[:, None], excess.own + point.dg[:, None], dtype=np.float32)
-        planes = own + signs[:, None] * excess.common.diagonal() - pull.diagonal()[:, None]
-        diagonal = np.maximum((planes + planes.T) / 2, _least_curvatures(point), dtype=np.float32)
-        if (signs == signs[0]).all():  # one product then does for two
-            shared, weights = [excess.common - signs[0] * pull], [signs]
-        else:
-            shared, weights = [excess.common, -pull], [signs, np.ones_like(signs)]
-        hessian = Hessian(own, np.array(shared), np.array(weights), diagonal, self._is_free, is_rotation=True)
-        return Model(hessian, excess, stiffness=point.mean_bend)
+    def model_at(self, point: Point) -> Model:
+        blocks = self.blocks
+        blocks.follow(self.objective, point)
+        own, shared, weights, diagonal, common, stiffness = _hessian(
+            blocks.common, blocks.own, point.w, self._gy_at(point), point.dg, point.kappa, self.signs
+        )
+        return Model(own, shared, weights, diagonal, common, self.resting, stiffness)
+
+    def _gy_at(self, point: Point) -> Array:
+        if point is not self.gy_point:
+            self.gy, self.gy_point = self.objective.gy(point), point
+        return self.gy
 
 
-class Downhill(Rotation):
-    """For a fitted score, whose sources all lie at minima."""
-
-    def signs_for(self, point: Point) -> Array:
-        return np.ones(len(point.w))
+@formula
+def signs_of(kappa: Array, are_positive: bool) -> Array:
+    return np.where(are_positive | ~(kappa < 0), 1.0, -1.0)
 
 
-def _as_if_independent(point: Point, gradient: Array) -> Array:
-    return gradient / np.maximum(point.pair_bends, _least_curvatures(point))
+def _in_free_planes(angles: Array, resting: Array) -> Array:
+    return np.where((resting & resting[:, None]) | (identity(angles) > 0), 0, angles)
 
 
-def _least_curvatures(point: Point) -> Array:
-    return np.maximum(OF_INDEPENDENT * point.pair_bends, OF_MEAN * point.mean_bend)
+@formula
+def _slope(gy: Array, value: Array, signs: Array, resting: Array) -> tuple[float, Array]:
+    signed = signs[:, None] / 2 * gy
+    return np.vecdot(signs, value), _in_free_planes(signed - signed.conj().T, resting)
+
+
+@formula
+def _first_order_turns(gradient: Array, kappa: Array) -> tuple[Array, float, float]:
+    """How far a plain step would turn each component; the largest; and the gradient's mean square."""
+    angles = gradient / plane_curvatures(kappa)
+    each_turn = np.vecdot(angles, angles).real / 2
+    return each_turn, each_turn.max(), inner_product(gradient, gradient) / gradient.size
+
+
+@formula
+def _rotated(w: Array, step: Array, resting: Array) -> Array:
+    """exp(step) w, to second order."""
+    skew = _in_free_planes(step, resting).copy()
+    return w + skew @ (w + skew @ w / 2)
+
+
+@formula
+def _hessian(
+    common: Array, own: Array, w: Array, gy: Array, dg: Array, kappa: Array, signs: Array
+) -> tuple[Array, Array, Array, Array, Array, float]:
+    """Its row i is sign_i E[g'(y_i) y y'], less the symmetric part of sign gy."""
+    common, signed = common_part(common, w), signs[:, None] / 2 * gy
+    pull = (signed + signed.T).astype(np.float32).copy()
+    own = (signs[:, None] * (own + dg[:, None])).astype(np.float32).copy()
+    planes = (own + signs[:, None] * common.diagonal().copy() - pull.diagonal()[:, None]).copy()
+    diagonal = np.maximum((planes + planes.T) / 2, _least_curvatures(kappa)).astype(np.float32)
+
+    # With a single sign, one product does for both terms.
+    k, has_one_sign = w.shape[0], signs.min() == signs.max()
+    first = common - (has_one_sign * signs[0]) * pull
+    n_terms = 2 - has_one_sign
+    shared = side_by_side(first, -pull)[:, : n_terms * k]
+    weights = np.concatenate([signs[None], np.ones_like(signs)[None]])[:n_terms].astype(np.float32)
+    return own, shared, weights, diagonal, common, np.abs(kappa).mean()
+
+
+@formula
+def _divided(gradient: Array, curvatures: Array) -> Array:
+    return gradient / curvatures
+
+
+@formula
+def _as_if_independent(gradient: Array, kappa: Array) -> Array:
+    return gradient / np.maximum(plane_curvatures(kappa), _least_curvatures(kappa))
+
+
+def _least_curvatures(kappa: Array) -> Array:
+    return np.maximum(OF_INDEPENDENT * plane_curvatures(kappa), OF_MEAN * np.abs(kappa).mean())

@@ -11,12 +11,10 @@ import numpy as np
 from .._core.linalg import unit_rows
 from .._core.request import Projected, Projection
 from .._core.row_requests import Extremes
+from .._core.samples import Samples
 from .._core.types import Array
-from .driver import Driver
-from .objective import Objective
-from .solution import Solution
+from .solution import OBLIQUE, Solution
 
-OBLIQUE = "oblique"
 LEAST_SPREAD = 1e-6
 OWNED = 2
 """A row belongs to a source that is so many times larger there than any other."""
@@ -31,14 +29,14 @@ LEAST_LEAK = 0.1
 """A smaller correlation costs under 1% of the variance, which is not worth giving up whiteness for."""
 MOST_LEAK = 10.0
 """Steeper slopes are the other component's leak into this one, seen from the wrong side."""
-CAUTION = 10.0
+EVIDENCE = 10.0
 """Nats of evidence per unit of median size: large ordinary rows mean lighter tails than Cauchy's."""
 
 
-def unmix(objective: Objective, solution: Solution, driver: Driver) -> Solution:
+def unmix(samples: Samples, solution: Solution) -> Solution:
     """The solution with such leaks taken out."""
-    samples, w, n = objective.samples, solution.w, objective.samples.n
-    if samples.reach < DOMINANT * n or len(w) < 2 or solution.unsettled.any():
+    w, n = solution.w, samples.n
+    if samples.largest_square < DOMINANT * n or len(w) < 2 or solution.unsettled.any():
         return solution
     if not (some := samples.scatter(max(1, n // ORDINARY_ROWS))):
         return solution
@@ -67,7 +65,7 @@ def unmix(objective: Objective, solution: Solution, driver: Driver) -> Solution:
     if np.count_nonzero(mixing) == len(mixing):
         return solution
     w = unit_rows(np.linalg.solve(mixing, w))
-    return replace(solution, w=w, refinements=(*solution.refinements, OBLIQUE))
+    return replace(solution, w=w, refinements=solution.refinements | OBLIQUE)
 
 
 def _leaks(source: int, witnesses: Array, ordinary: Array, spread: Array) -> Array:
@@ -90,4 +88,4 @@ def _leaks(source: int, witnesses: Array, ordinary: Array, spread: Array) -> Arr
     # Each optimum counts by its height times its width, and the peak's own is very narrow.
     losses = far + np.maximum(near, near[0]) + np.log(sharpness) / 2
     best = np.take_along_axis(slopes, losses.argmin(axis=0)[None], axis=0)[0]
-    return best * (losses[0] - losses.min(axis=0) > CAUTION * spread)
+    return best * (losses[0] - losses.min(axis=0) > EVIDENCE * spread)

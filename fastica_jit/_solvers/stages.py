@@ -1,61 +1,84 @@
-"""The solving phase. A fit is a list of stages, each of which improves the solution of the one before."""
+"""The solving phase: from a start to the sources, past false solutions, and then a second look."""
 
-import functools
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from .._compiler.jit import control
+from .._contrasts import LogCosh
 from .._core.contrast import Contrast
 from .._core.linalg import polar, unit_rows
 from .._core.samples import Samples
-from .._core.types import Array
-from . import deflation, saddles, symmetric, textbook, warm_up
+from .._core.types import Algorithm, Array
+from . import adaptive, blind_spots, saddles, shared_peaks, textbook
 from .complex_objective import ComplexObjective
-from .driver import Driver
+from .deflation import Deflation
+from .driver import Driver, SilentDriver
 from .objective import Objective
-from .solution import Solution
+from .solution import Solution, starting_at
+from .symmetric import Symmetric
 
-Stage = Callable[[Objective, Solution, Driver], Solution]
+ALGORITHMS = {"symmetric": Symmetric(), "deflation": Deflation()}
+RANDOM, GIVEN, NEARBY = range(3)
+"""A start is a random rotation, any matrix, or one near the answer."""
+START_TOL, START_STEPS = 1e-4, 60
+TRIAL_TOL, TRIAL_STEPS = 1e-5, 100
+"""A trial's directions are compared to within a few degrees."""
+FEW_STEPS = 20
+"""By then most of them have found a source, and real ones would crawl on for hundreds."""
+
+
+@control
+def separate(
+    algorithm: Any, objective: Objective, w: Array, start: int, rescues: bool, driver: SilentDriver
+) -> Solution:
+    """FastICA, by a `Symmetric` or `Deflation` algorithm, from a w of the kind `start`."""
+    if start != RANDOM:
+        w = polar(unit_rows(w))
+    found = starting_at(w) if start == NEARBY else algorithm.approach(objective, w, driver)
+    found = algorithm.converge(objective, found, driver)
+    found = saddles.escape(algorithm, objective, found, driver)
+    return blind_spots.rescue(objective, found, driver) if rescues else found
 
 
 @dataclass(frozen=True)
 class Solver:
+    """FastICA with a user's options."""
+
     contrast: Contrast
-    stages: tuple[Stage, ...]
+    algorithm: Algorithm = "symmetric"
+    second_look: str = ""
+    """For real data: "auto" or "adaptive"."""
+    unmixes_peaks: bool = False
+    is_textbook: bool = False
 
-    def solve(self, samples: Samples, start: Array, driver: Driver) -> Solution:
-        """Separate white samples, which are complex if the `start` is."""
-        return self.improve(samples, Solution.starting_at(start), driver)
-
-    def improve(self, samples: Samples, solution: Solution, driver: Driver) -> Solution:
-        kind = ComplexObjective if np.iscomplexobj(solution.w) else Objective
-        return run_stages(self.stages, kind(samples, self.contrast), solution, driver)
-
-
-def run_stages(stages: Iterable[Stage], objective: Objective, solution: Solution, driver: Driver) -> Solution:
-    for stage in stages:
-        solution = stage(objective, solution, driver)
-    return solution
-
-
-def make_orthogonal(objective: Objective, start: Solution, driver: Driver) -> Solution:
-    """The other stages need that of their start. A random one has it already."""
-    return replace(start, w=polar(unit_rows(start.w)))
+    def solve(self, samples: Samples, w: Array, driver: Driver, start: int = RANDOM) -> Solution:
+        """Separate white samples, which are complex if w is."""
+        objective = objective_for(samples, self.contrast, w)
+        if self.is_textbook:
+            return textbook.ALGORITHMS[self.algorithm](objective, w, driver)
+        found = separate(ALGORITHMS[self.algorithm], objective, w, start, self.second_look == "auto", driver)
+        if self.second_look == "adaptive":
+            found = adaptive.refine(objective, found, driver)
+        return shared_peaks.unmix(samples, found) if self.unmixes_peaks else found
 
 
-_SYMMETRIC = symmetric.converge, functools.partial(saddles.escape, symmetric.converge)
-_DEFLATION = deflation.converge, functools.partial(saddles.escape, deflation.converge)
+def objective_for(samples: Samples, contrast: Contrast, w: Array) -> Objective:
+    return (ComplexObjective if np.iscomplexobj(w) else Objective)(samples, contrast)
 
-FROM_AFAR: dict[str, tuple[Stage, ...]] = {
-    "symmetric": (warm_up.before_symmetric, *_SYMMETRIC),
-    "deflation": (warm_up.before_deflation, *_DEFLATION),
-}
-FROM_NEARBY: dict[str, tuple[Stage, ...]] = {
-    "symmetric": (make_orthogonal, *_SYMMETRIC),
-    "deflation": (make_orthogonal, *_DEFLATION),
-}
-AS_PUBLISHED: dict[str, tuple[Stage, ...]] = {
-    "symmetric": (textbook.all_at_once,),
-    "deflation": (textbook.one_by_one,),
-}
+
+def rough_fastica(samples: Samples, w: Array) -> Solution:
+    """A start for other methods, from a random rotation."""
+    return Solver(LogCosh()).solve(samples, w, Driver(START_TOL, START_STEPS))
+
+
+def rough_default(samples: Samples, w: Array) -> Solution:
+    """The same as a trial, with the second look that `fastica` gives real data by default."""
+    solver = Solver(LogCosh(), second_look="" if np.iscomplexobj(w) else "auto")
+    return solver.solve(samples, w, Driver(TRIAL_TOL, TRIAL_STEPS))
+
+
+def rough_few(samples: Samples, w: Array) -> Solution:
+    """Fewer sources than there are axes, at that share of the cost."""
+    return Driver(START_TOL, FEW_STEPS).run(textbook.symmetric_steps(objective_for(samples, LogCosh(), w), w))

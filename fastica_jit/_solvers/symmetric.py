@@ -1,30 +1,92 @@
-"""Symmetric FastICA, to convergence. When plain steps crawl, as they do on real data, a descent finishes."""
+"""Symmetric FastICA. Plain steps go on while they are quick; when they crawl, a descent finishes.
 
-from collections.abc import Iterator
+From afar, most of the way is made on growing subsamples.
+"""
 
-from .._core.linalg import polar
+from .._compiler.formulas import formula
+from .._compiler.jit import control
+from .._compiler.records import record
+from .._core.linalg import count, flags, largest
 from .._core.types import Array
-from . import coarse
-from .descent import descent
-from .driver import Driver, Step
-from .fixed_point import plain_steps
+from .driver import Run, SilentDriver
+from .fixed_point import NEAR, plain_steps
 from .objective import Objective
-from .rotation import Rotation
-from .solution import Solution
+from .rotation import descend
+from .solution import Solution, starting_at
+from .subsamples import first_stride, thinned
+
+TAKE_OFF_STEPS = 10
+"""The first plain steps from afar gain little, and must not be taken for a crawl."""
+FEW_ROWS, LONG_TAKE_OFF = 100, 20
+"""With n < FEW_ROWS * k there are many shallow optima. Plain steps leap out of those, a descent cannot."""
+STEPS_PER_SUBSAMPLE = 60
+LOOSEST_TOL = 1e-2
+FAINT_START = 3.0
+"""In standard errors. Even a random mixture of real, dependent sources stands out by more."""
 
 
-def converge(objective: Objective, start: Solution, driver: Driver) -> Solution:
-    if not start.unsettled.any() or not driver.may_go_on:
-        return start
-    return driver.run(symmetric_steps(objective, start.w, driver.tol))
+@record
+class Symmetric:
+    def approach(self, objective: Objective, w: Array, driver: SilentDriver) -> Solution:
+        """From afar. Short data has no subsamples, and is solved outright."""
+        first, stride = first_subsample(objective, w)
+        if first is not objective:
+            return climb(objective, first, stride, w, driver)
+        least_steps = LONG_TAKE_OFF if objective.samples.n < FEW_ROWS * len(w) else TAKE_OFF_STEPS
+        return _settle(objective, w, least_steps, driver.begin(driver.tol))
+
+    def converge(self, objective: Objective, start: Solution, driver: SilentDriver) -> Solution:
+        if not count(start.unsettled) or not driver.may_go_on:
+            return start
+        return _settle(objective, start.w, 0, driver.begin(driver.tol))
 
 
-def symmetric_steps(objective: Objective, w: Array, tol: float, least_plain_steps: int = 0) -> Iterator[Step]:
-    """Plain ones while they are quick, and then quasi-Newton ones. Turns near `tol` are exact."""
-    n_steps = 0
-    for step in plain_steps(objective, w, polar, least_plain_steps):
-        n_steps += 1
-        yield step
-    w, may_be_coarse = step.w, step.turns.max() > coarse.NEAR
-    del step  # with thousands of components, its matrices are as large as the data
-    yield from descent(Rotation(objective, tol, n_steps).search(), objective.at(w, may_be_coarse))
+@control
+def _settle(objective: Objective, w: Array, least_plain_steps: int, run: Run) -> Solution:
+    n_before = run.n_iter
+    step = plain_steps(objective, w, False, least_plain_steps, run)
+    if run.is_over:
+        return run.solution(step)
+    point = objective.at(step.w, may_be_coarse=largest(step.turns) > NEAR)
+    return descend(objective, point, run, run.n_iter - n_before, only_downhill=False)
+
+
+@control
+def first_subsample(objective: Objective, w: Array) -> tuple[Objective, int]:
+    """As `thinned`. An even mixture of k independent sources is so nearly Gaussian that it takes k^2 rows."""
+    first, stride = thinned(objective, first_stride(objective.samples.n, objective.samples.width))
+    least_rows = len(w) ** 2
+    if (
+        first is not objective
+        and first.samples.n < least_rows
+        and _are_mostly_faint(first.at(w, True).significance)
+    ):
+        while first is not objective and first.samples.n < least_rows:
+            first, stride = thinned(objective, stride)
+    return first, stride
+
+
+@formula
+def _are_mostly_faint(significance: Array) -> bool:
+    return 2 * (significance < FAINT_START).sum() > significance.size
+
+
+@control
+def climb(objective: Objective, first: Objective, stride: int, w: Array, driver: SilentDriver) -> Solution:
+    """A rough solution on the `first` samples, and on each further subsample.
+
+    A subsample's optimum is off by a turn of about k / n, and one step from there gains all there is.
+    """
+    rough, subsample = starting_at(w), first
+    tol, least_steps = len(w) / first.samples.n / 4, TAKE_OFF_STEPS
+    while driver.may_go_on and driver.n_iter < driver.max_iter // 2:  # half is kept for all rows
+        most_steps = min(STEPS_PER_SUBSAMPLE, driver.max_iter // 2 - driver.n_iter)
+        rough = _settle(
+            subsample, rough.w, least_steps, driver.begin(min(tol, LOOSEST_TOL), True, most_steps)
+        )
+        tol, least_steps = 4 * len(w) / subsample.samples.n, 0
+        subsample, stride = thinned(objective, stride)
+        if subsample is objective:
+            break
+    rough.unsettled = flags(w, True)
+    return rough

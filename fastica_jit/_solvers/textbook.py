@@ -5,30 +5,33 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._core.linalg import polar, turns
+from .._core.linalg import polar, turns, unit_rows
 from .._core.types import Array
 from .driver import Driver, Step
-from .objective import Objective
+from .objective import Objective, newton_update
 from .solution import Solution
 
 
-def all_at_once(objective: Objective, start: Solution, driver: Driver) -> Solution:
+def all_at_once(objective: Objective, w: Array, driver: Driver) -> Solution:
     """Symmetric: all components step, and are then made orthogonal with none preferred."""
-    return driver.run(_symmetric_steps(objective, polar(start.w)), tol=_just_below(driver.tol))
+    return driver.run(symmetric_steps(objective, polar(w / np.abs(w).max())), tol=_just_below(driver.tol))
 
 
-def one_by_one(objective: Objective, start: Solution, driver: Driver) -> Solution:
+def one_by_one(objective: Objective, w: Array, driver: Driver) -> Solution:
     """Deflation: each component is kept orthogonal to those found before."""
-    w = start.w / np.linalg.norm(start.w, axis=1, keepdims=True)
+    w = unit_rows(w)
     tol = _just_below(driver.tol)
     found = [driver.run(_unit_steps(objective, w, place), tol=tol, counted_from=0) for place in range(len(w))]
-    return Solution.of(w, np.concatenate([each.unsettled for each in found]), objective.at(w))
+    return Solution(w, np.concatenate([each.unsettled for each in found]), objective.at(w).significance)
 
 
-def _symmetric_steps(objective: Objective, w: Array) -> Iterator[Step]:
+ALGORITHMS = {"symmetric": all_at_once, "deflation": one_by_one}
+
+
+def symmetric_steps(objective: Objective, w: Array) -> Iterator[Step]:
     while True:
         point = objective.at(w)
-        w = polar(point.newton)
+        w = polar(newton_update(point.gz, point.dg, w))
         yield Step(w, turns(w, point.w), point)
 
 
@@ -37,7 +40,8 @@ def _unit_steps(objective: Objective, w: Array, place: int) -> Iterator[Step]:
     found = w[:place]
     while True:
         point = objective.at(w[[place]])
-        update = point.newton - point.newton @ found.conj().T @ found
+        update = newton_update(point.gz, point.dg, point.w)
+        update -= update @ found.conj().T @ found
         if not update.any():
             raise ValueError(f"fun is blind to component {place}: its fixed-point update is exactly zero.")
         w[place] = update / np.linalg.norm(update)

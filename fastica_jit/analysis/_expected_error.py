@@ -16,12 +16,11 @@ from .._prepare.spread import measure_columns
 from .._result import ICAResult
 from .._runtime.budget import Memory
 from .._runtime.runtime import Runtime
-from .._solvers.adaptive import ADAPTIVE
-from .._solvers.blind_spots import CLEARLY, RESCUED
-from .._solvers.scores import fit_scores
+from .._solvers.blind_spots import CLEARLY
+from .._solvers.scores import fisher_information
 
-CELLS = 4096
-BYTES_PER_CELL = 32
+MOMENT_CELLS = 4096
+BYTES_PER_CELL = 64
 INSEPARABLE = 0.5
 """The variance of the leak in an even mixture of two sources."""
 TINY = 1e-12
@@ -73,7 +72,9 @@ def expected_error(
     k = result.n_components
     with opened_real(X, Runtime(workers, memory, progress=None)) as recording:
         check_columns(recording, result.whitening.channels)
-        recording.runtime.budget.reserve(BYTES_PER_CELL * CELLS * k, f"The histograms of {k:,} components")
+        recording.runtime.budget.reserve(
+            BYTES_PER_CELL * MOMENT_CELLS * k, f"The histograms of {k:,} components"
+        )
         measure_columns(recording)  # refuses NaN
         fitted_rows = recording.without(result.outliers).centred()
         samples = fitted_rows.pack(Projection(result.mean, result.unmixing, np.float32))
@@ -87,26 +88,26 @@ def expected_error(
 def _scaled_variances(result: ICAResult, sources: Samples, contrast: Contrast) -> Array:
     """n times the variance of each leak."""
     identity = np.eye(result.n_components)
-    if ADAPTIVE in result.refinements:  # the Cramer-Rao bound
-        fisher = 1 + fit_scores(sources, identity).information + TINY
+    if "adaptive" in result.refinements:  # the Cramer-Rao bound
+        fisher = 1 + fisher_information(sources, identity) + TINY
         return fisher / (fisher * fisher[:, None] - 1)
 
-    bend, noise = _bend_and_noise(sources, contrast)
-    if RESCUED in result.refinements:  # for the true score, both are the information
-        fitted = fit_scores(sources, identity).information
-        bend, noise = np.where(fitted * noise > CLEARLY * bend**2, fitted, [bend, noise])
+    kappa, noise = _kappa_and_noise(sources, contrast)
+    if "rescued" in result.refinements:  # for the true score, both are the information
+        fitted = fisher_information(sources, identity)
+        kappa, noise = np.where(fitted * noise > CLEARLY * kappa**2, fitted, [kappa, noise])
     elif result.algorithm == "deflation":
-        own = noise / bend**2
+        own = noise / kappa**2
         place = np.argsort(result.extraction_order)
         return np.where(place[:, None] < place, own[:, None], own + 1)
-    return (noise[:, None] + noise + bend**2) / (bend[:, None] + bend) ** 2
+    return (noise[:, None] + noise + kappa**2) / (kappa[:, None] + kappa) ** 2
 
 
-def _bend_and_noise(sources: Samples, contrast: Contrast) -> tuple[Array, Array]:
+def _kappa_and_noise(sources: Samples, contrast: Contrast) -> tuple[Array, Array]:
     """For each source, |E[g' - y g]|, and the variance of g that no straight line explains."""
-    share = sources.reduce(Histogram(np.eye(sources.width), CELLS)) / sources.n
-    y = cell_middles(CELLS)
+    share = sources.reduce(Histogram(np.eye(sources.width), MOMENT_CELLS)) / sources.n
+    y = cell_middles(MOMENT_CELLS)
     g, dg, _ = (term[:, 0] for term in contrast.terms(np, y[:, None]))
-    bend = np.abs(share @ (dg - y * g)) + TINY
+    kappa = np.abs(share @ (dg - y * g)) + TINY
     noise = np.abs(share @ g**2 - (share @ g) ** 2 - (share @ (y * g)) ** 2 / (share @ y**2))
-    return bend, noise
+    return kappa, noise

@@ -18,7 +18,7 @@ from .._result import ICAResult
 from .._runtime.budget import Memory
 from .._runtime.runtime import Runtime
 
-CELLS = 4096
+ENTROPY_CELLS = 4096
 """Far finer than the bins, whose edges can then lie on the data: integers would alias with fixed ones."""
 BINS_PER_CUBE_ROOT = 6
 """Of the row count. Coarser bins blur a density's edges, and finer ones are noisier."""
@@ -29,7 +29,7 @@ BULK_WIDTH = 3.3
 BYTES_PER_CELL = 32
 """A task's counts, and those that they are merged with."""
 
-_MIDDLES = cell_middles(CELLS)
+_MIDDLES = cell_middles(ENTROPY_CELLS)
 
 
 def mutual_information_reduction(
@@ -69,7 +69,9 @@ def mutual_information_reduction(
         check_columns(recording, channels)
         if np.iscomplexobj(filters):
             raise TypeError("The fit was on complex data, but X is real.")
-        recording.runtime.budget.reserve(BYTES_PER_CELL * CELLS * len(filters), "Counting the entropies")
+        recording.runtime.budget.reserve(
+            BYTES_PER_CELL * ENTROPY_CELLS * len(filters), "Counting the entropies"
+        )
         before, after = _entropies(recording.centred(), filters).reshape(2, -1).sum(axis=1)
     return float((log_gain + before - after) / np.log(2))
 
@@ -99,7 +101,7 @@ def _entropies(recording: Recording, filters: Array) -> Array:
     mean = measure_columns(recording).mean
     centres, scales = _bulks(recording, Projection(mean, filters))
     standardise = Projection(mean, filters / scales[:, None], offset=-centres / scales)
-    counts = recording.reduce(Projected(standardise, Histogram(np.eye(len(filters)), CELLS)))
+    counts = recording.reduce(Projected(standardise, Histogram(np.eye(len(filters)), ENTROPY_CELLS)))
     return np.log(scales) + [_entropy(each) for each in counts]
 
 
@@ -120,7 +122,7 @@ def _entropy(counts: Array) -> float:
     n = counts.sum()
     occupied = np.flatnonzero(counts)
     n_below = np.cumsum(counts[occupied]) - counts[occupied] / 2
-    bins = occupied * min(BINS_PER_CUBE_ROOT * n ** (1 / 3), CELLS) // CELLS
+    bins = occupied * min(BINS_PER_CUBE_ROOT * n ** (1 / 3), ENTROPY_CELLS) // ENTROPY_CELLS
     edges = np.union1d(np.unique(bins, return_index=True)[1], [len(occupied) - 1])
     masses, widths = np.diff(n_below[edges]), np.diff(_MIDDLES[occupied[edges]])
     shares = masses / masses.sum()

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
-from .._api.plan import method_for, second_looks_for, solver_for
+from .._api.plan import method_for, solver_for
 from .._backends.opening import opened_real
 from .._backends.own_contrast import taking_numpy_too
 from .._backends.tiles import BOOTSTRAP_TILES
@@ -20,10 +20,9 @@ from .._prepare.prepared import Prepared
 from .._prepare.preparing import BYTES_PER_DRAWN_ROW, precision_for, prepare
 from .._result import ICAResult
 from .._result.archive import Saveable
-from .._result.report import Method, assemble, caution
+from .._result.report import Method, assemble, warn_if_unreliable
 from .._runtime.budget import Memory
 from .._runtime.runtime import Runtime
-from .._small.attempt import recipe_for
 from .._solvers.densities import shape_significance
 from .._solvers.driver import Course, Driver
 from .._solvers.solution import Solution
@@ -106,7 +105,7 @@ def stability(
     with opened_real(X, Runtime(workers, memory, progress)) as recording:
         prepared = prepare(recording, n_components, screen, icasso.precision)
         found, moving = icasso.assess(prepared)
-    caution(found.result, moving, icasso.method)
+    warn_if_unreliable(found.result, moving, icasso.method)
     return found
 
 
@@ -137,10 +136,8 @@ class Icasso:
         runs = checks.count("runs", runs, least=2)
         tol = Driver(tol, max_iter).tol
         solver = solver_for(algorithm, taking_numpy_too(fun, X))
-        looks = second_looks_for(fun)
-        recipe = recipe_for(None, solver.contrast, tol, algorithm, looks, screen=False)
         method = Method(f"icasso {method_for(algorithm, solver.contrast).name}", sign=sign)
-        return cls(runs, Runs(solver, recipe, bootstrap), tol, max_iter, method, checks.generator(rng))
+        return cls(runs, Runs(solver, bootstrap), tol, max_iter, method, checks.generator(rng))
 
     @property
     def precision(self) -> type:
@@ -162,14 +159,19 @@ class Icasso:
         w = gram_schmidt(estimates[central[best_first]])
         unsettled = np.concatenate([each.unsettled for each in solutions])[central[best_first]]
         significance = shape_significance(prepared.samples, w)  # as the rows are: repeats look less Gaussian
-        result = assemble(prepared, Solution(w, unsettled, significance), _all_together(drivers), self.method)
+        result = assemble(
+            prepared,
+            Solution(w, unsettled, significance),
+            _all_together([each.course for each in solutions]),
+            self.method,
+        )
         order = best_first[np.argsort(result.extraction_order)]
         return Stability(result, quality[order], counts[order]), result.extraction_order[unsettled]
 
 
-def _all_together(drivers: list[Driver]) -> Course:
-    history = np.concatenate([driver.course.history for driver in drivers])
-    return Course(max(driver.n_iter for driver in drivers), history, was_stopped=False)
+def _all_together(courses: list[Course]) -> Course:
+    history = np.concatenate([course.history for course in courses])
+    return Course(max(course.n_iter for course in courses), history, was_stopped=False)
 
 
 def _cluster(estimates: Array, k: int) -> tuple[Array, Array, Array]:

@@ -19,7 +19,7 @@ from .._runtime.blas import serial_blas
 from .._runtime.budget import Memory
 from .._runtime.runtime import Runtime
 from .._solvers.driver import Driver
-from ..methods._weights import draw
+from ..methods._sets.weights import draw
 from ._filters import SPARE_AXES, Separation, Spectra, fit
 from ._frames import Frames
 from ._output import add_sources, fill_last_with_the_rest

@@ -12,8 +12,8 @@ from .._core.linalg import squared_lengths
 from .._core.types import Array
 from .._kernels.sets.numbers import LANES, Numbers
 from .._solvers.driver import Driver
-from ..methods._auxiliary import GAUSS, SharedLoudness, auxiliary_steps
-from ..methods._stack import Stack, times
+from ..methods._sets.auxiliary import GAUSS, SharedLoudness, auxiliary_steps
+from ..methods._sets.stack import Stack, times
 from ._images import images_at, leaves_an_echo
 from ._low_rank import LowRank
 from ._order import put_in_one_order

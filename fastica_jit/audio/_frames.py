@@ -11,7 +11,7 @@ import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .._core.types import Array
-from ..methods._stack import Stack
+from ..methods._sets.stack import Stack
 from ._microphones import Microphones
 
 CACHED_NUMBERS = 2**17

@@ -9,7 +9,7 @@ from .._core.linalg import NEVER_ZERO, squared_lengths
 from .._core.types import Array
 from .._kernels.sets import wiener
 from .._kernels.sets.numbers import LANES, Numbers
-from ..methods._stack import Stack, times
+from ..methods._sets.stack import Stack, times
 
 MASK_ERROR = 0.1
 """A bin takes d / (d + MASK_ERROR) of the masks' correction, where d is its power over the microphone's."""

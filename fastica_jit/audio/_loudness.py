@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .._core.types import Array
-from ..methods._weights import BURST, TINY, USUAL, Weights
+from ..methods._sets.weights import BURST, TINY, USUAL, Weights
 
 STEADY, LIVELY = 1.0, 4.0
 """In dB. Noise changes by less than the first, and speech by about the second."""

@@ -7,7 +7,7 @@ import numpy as np
 from .._core.types import Array
 from .._kernels.sets import low_rank
 from .._kernels.sets.numbers import LANES, Numbers
-from ..methods._stack import Powers, Stack
+from ..methods._sets.stack import Powers, Stack
 
 LEAK = 0.01
 """A basis starts at this level outside its band. From 0 it could never grow."""
@@ -45,5 +45,5 @@ class LowRank:
         growth = sums[..., 0] / sums[..., 1]
         np.maximum(factors.activations * growth, low_rank.LEAST_FACTOR, out=factors.activations)
         weights = powers.of_samples
-        stack.runtime.each(lambda span: low_rank.weigh(*span, factors, weights), stack.block_spans)
+        stack.runtime.each(lambda span: low_rank.weigh(span[0], span[1], factors, weights), stack.block_spans)
         return weights

@@ -15,7 +15,7 @@ NUMBERS_AT_ONCE = 2**21
 """Samples of all microphones. A clip that has no more is read only once."""
 BYTES_PER_NUMBER = 64
 """As read, centred and framed; its spectra, and the sources' spectra and frames."""
-SHARE_OF_ROOM = 0.25
+SHARE_OF_BUDGET = 0.25
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Microphones:
     @cached_property
     def _step(self) -> int:
         budget, per_hop = self.recording.runtime.budget, self.hop * self.recording.n_columns
-        affordable = min(NUMBERS_AT_ONCE, SHARE_OF_ROOM * budget.planned_room / BYTES_PER_NUMBER)
+        affordable = min(NUMBERS_AT_ONCE, SHARE_OF_BUDGET * budget.planned / BYTES_PER_NUMBER)
         step = min(self.n_hops, max(1, int(affordable) // per_hop))
         budget.reserve(BYTES_PER_NUMBER * (step + 2) * per_hop, "Transforming the sound", "frames")
         return step

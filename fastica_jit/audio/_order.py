@@ -10,7 +10,7 @@ import numpy as np
 from .._core.linalg import all_pairs
 from .._core.types import Array
 from .._kernels.sets.numbers import LANES, Numbers
-from ..methods._stack import Stack
+from ..methods._sets.stack import Stack
 
 BAND_OCTAVES, LOWEST_PITCH = 1 / 3, 200.0
 """Bands divide log2(1 + frequency / LOWEST_PITCH) evenly. That is in Hz."""

@@ -9,7 +9,7 @@ import scipy.fft
 from .._core.recording import Recording
 from .._core.types import Array
 from .._prepare.spread import Spread, measure
-from ..methods._weights import CUT_OFF, SILENCE, Weights
+from ..methods._sets.weights import CUT_OFF, SILENCE, Weights
 from ._loudness import are_live, changes, usual, weights_of
 from ._microphones import Microphones
 

@@ -55,7 +55,7 @@ class Rows(ABC):
 
     def blocks(self, budget: Budget, unit: int = 1) -> Iterator[slice]:
         """Of whole units of rows. A last one that is not whole is left out."""
-        n_bytes = min(BLOCK_BYTES, budget.planned_room * READING / COPIES_PER_BLOCK)
+        n_bytes = min(BLOCK_BYTES, budget.planned * READING / COPIES_PER_BLOCK)
         step = unit * max(1, int(n_bytes) // (8 * len(self._inst.ch_names) * unit))
         end = self.n_rows - self.n_rows % unit
         return (slice(first, min(first + step, end)) for first in range(0, end, step))

@@ -2,16 +2,16 @@
 
 from typing import NamedTuple
 
+from ..._compiler.ir import Buffer, Emitter, Value, routine
+from ..._compiler.jit import kernel
 from ..._core.types import Array
-from ..ir import Buffer, Emitter, Value, routine
-from ..jit import kernel
 from .numbers import LANES, Number, Numbers, View, summed
 
 LEAST_PIVOT = 1e-14
 """As a share of its diagonal entry. Rounding can leave less, or a negative one."""
 
 
-class Room(NamedTuple):
+class Workspace(NamedTuple):
     """For one block: a square matrix and two vectors, all as wide as the channels."""
 
     matrix: Numbers
@@ -20,7 +20,7 @@ class Room(NamedTuple):
 
 @kernel
 def project(
-    first: int, end: int, products: Numbers, w: Numbers, relaxation: float, room: Room, turns: Array
+    first: int, end: int, products: Numbers, w: Numbers, relaxation: float, workspace: Workspace, turns: Array
 ) -> None:
     """Iterative projection (Ono, 2011): move each row of w in turn, all others held, to lower its loss.
 
@@ -28,7 +28,7 @@ def project(
     lowers it. `turns` gets (1 - cos^2) / (2 relaxation^2) for each row, and `products` is overwritten.
     """
     for block in range(first, end):
-        _project(block * LANES, products, w, relaxation, room, turns)
+        _project(block * LANES, products, w, relaxation, workspace, turns)
 
 
 @routine
@@ -38,14 +38,14 @@ def _project(
     products: Numbers,
     w: Numbers,
     relaxation: Value,
-    room: Room,
+    workspace: Workspace,
     turns: Buffer,
 ) -> None:
     filters = View(w, first_set=first_set)
     n_sources, n_channels = filters.shape
-    pattern, moved = View(room.vectors, 0), View(room.vectors, 1)
+    pattern, moved = View(workspace.vectors, 0), View(workspace.vectors, 1)
     with emit.loop(n_sources) as source:
-        _pattern(emit, filters, source, room)
+        _pattern(emit, filters, source, workspace)
         factor = View(products, source, first_set=first_set)
         _factorize(emit, factor, n_channels)
 
@@ -70,32 +70,34 @@ def _project(
 
 
 @kernel
-def pseudo_inverse(n_blocks: int, w: Numbers, room: Room, out: Numbers) -> None:
+def pseudo_inverse(n_blocks: int, w: Numbers, workspace: Workspace, out: Numbers) -> None:
     """out = w* (w w*)^-1."""
     for block in range(n_blocks):
-        _pseudo_inverse(block * LANES, w, room, out)
+        _pseudo_inverse(block * LANES, w, workspace, out)
 
 
 @routine
-def _pseudo_inverse(emit: Emitter, first_set: Value, w: Numbers, room: Room, out: Numbers) -> None:
+def _pseudo_inverse(emit: Emitter, first_set: Value, w: Numbers, workspace: Workspace, out: Numbers) -> None:
     filters, patterns = View(w, first_set=first_set), View(out, first_set=first_set)
     with emit.loop(filters.shape[0]) as source:
-        _pattern(emit, filters, source, room)
+        _pattern(emit, filters, source, workspace)
         with emit.loop(filters.shape[1]) as i:
-            patterns[i, source] = View(room.vectors, 0)[i]
+            patterns[i, source] = View(workspace.vectors, 0)[i]
 
 
 @kernel
-def inverse_root(n_blocks: int, covariance: Numbers, room: Room, out: Numbers) -> None:
+def inverse_root(n_blocks: int, covariance: Numbers, workspace: Workspace, out: Numbers) -> None:
     """out = L^-1, where L L* is the covariance, which is overwritten."""
     for block in range(n_blocks):
-        _inverse_root(block * LANES, covariance, room, out)
+        _inverse_root(block * LANES, covariance, workspace, out)
 
 
 @routine
-def _inverse_root(emit: Emitter, first_set: Value, covariance: Numbers, room: Room, out: Numbers) -> None:
+def _inverse_root(
+    emit: Emitter, first_set: Value, covariance: Numbers, workspace: Workspace, out: Numbers
+) -> None:
     factor, inverse = View(covariance, first_set=first_set), View(out, first_set=first_set)
-    size, column = factor.shape[0], View(room.vectors, 0)
+    size, column = factor.shape[0], View(workspace.vectors, 0)
     _factorize(emit, factor, size)
     with emit.loop(size) as j:
         _set_to_unit_vector(emit, column, size, j)
@@ -123,11 +125,11 @@ def _quadratic_forms(emit: Emitter, first_set: Value, w: Numbers, matrices: Numb
         out.store(summed(emit, size, a.zero, row).real, j, first_set)
 
 
-def _pattern(emit: Emitter, filters: View, source: Value, room: Room) -> None:
-    """Put that column of the filters' pseudo-inverse in the room's first vector."""
+def _pattern(emit: Emitter, filters: View, source: Value, workspace: Workspace) -> None:
+    """Put that column of the filters' pseudo-inverse in the workspace's first vector."""
     n_sources, n_channels = filters.shape
-    gram = _factorized_gram(emit, filters, room)
-    pattern, mix = View(room.vectors, 0), View(room.vectors, 1)
+    gram = _factorized_gram(emit, filters, workspace)
+    pattern, mix = View(workspace.vectors, 0), View(workspace.vectors, 1)
     _set_to_unit_vector(emit, mix, n_sources, source)
     _solve_lower(emit, gram, n_sources, mix)
     _solve_upper(emit, gram, n_sources, mix)
@@ -135,9 +137,9 @@ def _pattern(emit: Emitter, filters: View, source: Value, room: Room) -> None:
         pattern[i] = summed(emit, n_sources, mix.zero, lambda j: filters[j, i].conjugate() * mix[j])
 
 
-def _factorized_gram(emit: Emitter, filters: View, room: Room) -> View:
+def _factorized_gram(emit: Emitter, filters: View, workspace: Workspace) -> View:
     n_sources, n_channels = filters.shape
-    gram = View(room.matrix)
+    gram = View(workspace.matrix)
     with emit.loop(n_sources) as i, emit.loop(i + 1) as j:
         gram[i, j] = summed(emit, n_channels, gram.zero, lambda c: filters[i, c] * filters[j, c].conjugate())
     _factorize(emit, gram, n_sources)

@@ -9,9 +9,9 @@ rank, samples), and `floors` (sources, sets) is added to the powers.
 
 from typing import Any, NamedTuple
 
+from ..._compiler.ir import Buffer, Emitter, Value, routine
+from ..._compiler.jit import kernel
 from ..._core.types import Array
-from ..ir import Buffer, Emitter, Value, routine
-from ..jit import kernel
 from .numbers import LANES
 
 LEAST_FACTOR = 1e-12
@@ -25,15 +25,15 @@ class Factors(NamedTuple):
 
 @kernel
 def update_bases(
-    first: int, end: int, powers: Array, floors: Array, factors: Factors, room: Array, sums: Array
+    first: int, end: int, powers: Array, floors: Array, factors: Factors, workspace: Array, sums: Array
 ) -> None:
     """Then add, lane by lane, the numerators and the denominators for the activations to `sums`.
 
-    That is (sources, rank, samples, 2, LANES), and `room` is (samples, 2, LANES).
+    That is (sources, rank, samples, 2, LANES), and `workspace` is (samples, 2, LANES).
     """
     for block in range(first, end):
         for source in range(len(floors)):
-            _update_bases(block * LANES, source, powers[block], floors, factors, room, sums[source])
+            _update_bases(block * LANES, source, powers[block], floors, factors, workspace, sums[source])
 
 
 @routine
@@ -44,7 +44,7 @@ def _update_bases(
     powers: Buffer,
     floors: Buffer,
     factors: Factors,
-    room: Buffer,
+    workspace: Buffer,
     sums: Buffer,
 ) -> None:
     bases, activations = factors
@@ -54,14 +54,14 @@ def _update_bases(
     def measure_misfit() -> None:
         with emit.loop(n_samples) as t:
             weight = 1 / _variance(emit, factors, first_set, source, t)
-            room.store((powers.load(t, source, 0, lanes=LANES) + floor) * weight * weight, t, 0, 0)
-            room.store(weight, t, 1, 0)
+            workspace.store((powers.load(t, source, 0, lanes=LANES) + floor) * weight * weight, t, 0, 0)
+            workspace.store(weight, t, 1, 0)
 
     measure_misfit()
     with emit.loop(rank) as basis:
-        totals = room.variable(0.0, 2 * LANES)
+        totals = workspace.variable(0.0, 2 * LANES)
         with emit.loop(n_samples) as t:
-            totals.add(room.load(t, 0, 0, lanes=2 * LANES) * activations.load(source, basis, t))
+            totals.add(workspace.load(t, 0, 0, lanes=2 * LANES) * activations.load(source, basis, t))
         ratio = totals.pick(range(LANES)) / totals.pick(range(LANES, 2 * LANES))
         level = bases.load(source, basis, first_set, lanes=LANES) * ratio
         bases.store(level.max(LEAST_FACTOR), source, basis, first_set)
@@ -69,7 +69,7 @@ def _update_bases(
     with emit.loop(rank) as basis:
         twice = bases.load(source, basis, first_set, lanes=LANES).pick([*range(LANES)] * 2)
         with emit.loop(n_samples) as t:
-            sums.add(room.load(t, 0, 0, lanes=2 * LANES) * twice, basis, t, 0, 0)
+            sums.add(workspace.load(t, 0, 0, lanes=2 * LANES) * twice, basis, t, 0, 0)
 
 
 @kernel

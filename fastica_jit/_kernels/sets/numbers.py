@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..ir import Emitter, Index, Value, Variable
+from ..._compiler.ir import Emitter, Index, Value, Variable
 
 LANES = 16
 """On every processor, so that no answer depends on it. LLVM splits what is wider than a register."""

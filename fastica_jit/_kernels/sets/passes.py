@@ -6,11 +6,11 @@ shape (groups, samples, sources, LANES).
 
 from collections.abc import Iterator
 
+from ..._compiler.ir import Buffer, Emitter, Value, Variable, block_of, routine
+from ..._compiler.jit import kernel
+from ..._compiler.linking import Strided
+from ..._compiler.target import VECTOR_BYTES
 from ..._core.types import Array
-from ..ir import Buffer, Emitter, Value, Variable, routine
-from ..jit import Strided, kernel
-from ..layout import VECTOR_BYTES
-from ..products import block_of
 from .numbers import LANES, Numbers, Total, View
 
 Span = tuple[int, int, int, int]
@@ -76,17 +76,17 @@ def _weighted_products(
 
 
 @kernel
-def add_powers(z: Numbers, span: Span, groups: Array, w: Numbers, room: Numbers, powers: Array) -> None:
-    """powers += |w z|^2. `room` has the shape of one block's w, in the samples' precision."""
+def add_powers(z: Numbers, span: Span, groups: Array, w: Numbers, workspace: Numbers, powers: Array) -> None:
+    """powers += |w z|^2. `workspace` has the shape of one block's w, in the samples' precision."""
     for block in range(span[0], span[1]):
-        _add_powers(z, block, span[2], w, room, powers[groups[block], span[2] : span[3]])
+        _add_powers(z, block, span[2], w, workspace, powers[groups[block], span[2] : span[3]])
 
 
 @routine
 def _add_powers(
-    emit: Emitter, z: Numbers, block: Value, first: Value, w: Numbers, room: Numbers, powers: Buffer
+    emit: Emitter, z: Numbers, block: Value, first: Value, w: Numbers, workspace: Numbers, powers: Buffer
 ) -> None:
-    samples, filters = View(z, block), rounded(emit, w, block, room)
+    samples, filters = View(z, block), rounded(emit, w, block, workspace)
     for times in _abreast(emit, powers.shape[0]):
         with emit.loop(powers.shape[1]) as source:
             outputs = outputs_of(emit, filters, source, samples, [first + t for t in times])
@@ -120,25 +120,32 @@ def _weigh(
 
 
 @kernel
-def apply(z: Numbers, span: Span, w: Numbers, room: Numbers, out: Numbers) -> None:
+def apply(z: Numbers, span: Span, w: Numbers, workspace: Numbers, out: Numbers) -> None:
     """out = w z. That may be z itself if w is a lower triangle."""
     for block in range(span[0], span[1]):
-        _apply(z, block, span[2], span[3], w, room, out)
+        _apply(z, block, span[2], span[3], w, workspace, out)
 
 
 @routine
 def _apply(
-    emit: Emitter, z: Numbers, block: Value, first: Value, end: Value, w: Numbers, room: Numbers, out: Numbers
+    emit: Emitter,
+    z: Numbers,
+    block: Value,
+    first: Value,
+    end: Value,
+    w: Numbers,
+    workspace: Numbers,
+    out: Numbers,
 ) -> None:
-    samples, filters, outputs = View(z, block), rounded(emit, w, block, room), View(out, block)
+    samples, filters, outputs = View(z, block), rounded(emit, w, block, workspace), View(out, block)
     n_rows = filters.shape[0]
     with emit.loop(end - first) as t, emit.loop(n_rows) as n_done:
         row = n_rows - 1 - n_done  # later rows need the earlier channels as they were
         (outputs[first + t, row],) = outputs_of(emit, filters, row, samples, [first + t])
 
 
-def rounded(emit: Emitter, w: Numbers, block: Value, room: Numbers) -> View:
-    exact, copy = View(w, first_set=block * LANES), View(room)
+def rounded(emit: Emitter, w: Numbers, block: Value, workspace: Numbers) -> View:
+    exact, copy = View(w, first_set=block * LANES), View(workspace)
     with emit.loop(exact.shape[0]) as row, emit.loop(exact.shape[1]) as column:
         copy[row, column] = exact[row, column]
     return copy

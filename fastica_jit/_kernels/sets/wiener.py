@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._compiler.ir import Buffer, Emitter, Value, routine
+from ..._compiler.jit import kernel
 from ..._core.types import Array
-from ..ir import Buffer, Emitter, Value, routine
-from ..jit import kernel
 from .numbers import LANES, Number, Numbers, View, summed
 from .passes import outputs_of, rounded
 

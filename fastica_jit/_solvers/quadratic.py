@@ -1,0 +1,186 @@
+"""Nonlinear conjugate gradients on a quadratic model, plus the penalty weight * sum_i |step_i|^4 / 4.
+
+Steps are k x k matrices in float32, with one row for each component. The model's Hessian takes a step E to
+M = own * E + sum_t diag(weights[t]) E shared[t] + what the secants have shown. For rotations the answer is
+the skew part of M, in the planes that are free; otherwise it is M + E'.
+
+The loss is a sum over components, so it has a k x k block of the Hessian for each, and one pass gives every
+block a secant of its own (Griewank and Toint, 1982). Each makes a symmetric correction u r' + r u'.
+"""
+
+import math
+
+import numpy as np
+
+from .._compiler.formulas import formula
+from .._compiler.jit import allocating_kernel, control
+from .._compiler.products import count_row_tasks
+from .._compiler.sharing import share
+from .._core.linalg import identity
+from .._core.types import Array
+
+MOST_ITERATIONS = 12
+SOLVED = 0.01
+"""The share of its squared gradient that may be left of the model."""
+SHORTEST_LENGTH = 1e-12
+BISECTIONS = 4
+N_SECANTS = 8
+KEPT, FADING = 0.9, 3.0
+"""The blocks change along the way. So a step s multiplies the trust in a secant by KEPT exp(-FADING |s|)."""
+
+
+@allocating_kernel
+def minimize(
+    own: Array,
+    shared: Array,
+    weights: Array,
+    diagonal: Array,
+    resting: Array | None,
+    secants: Array,
+    gradient: Array,
+    weight: float,
+) -> Array:
+    """About the step to the minimum, preconditioned by `diagonal`. Only rotations have `resting`."""
+    k = len(own)
+    n_tasks = count_row_tasks(k, k * k * (k + 16 * N_SECANTS))
+    state = _at_zero(gradient)
+    first_size = size = _go_along(state, 0.0, weight, diagonal, resting, math.inf)
+    for _ in range(MOST_ITERATIONS):
+        if not size > SOLVED * first_size:
+            break
+        share(_multiply_rows, n_tasks, n_tasks, own, shared, weights, secants, state)
+        length = _line_minimum(*_slope_along(state, resting, weight))
+        size = _go_along(state, length, weight, diagonal, resting, size)
+    return _step_of(state)
+
+
+STEP, SLOPE, DOWNHILL, DIRECTION, PRODUCT = range(5)
+"""The matrices of an iterate: the model's gradient at the step, that with the penalty and preconditioned,
+the next direction, and the Hessian times that."""
+
+
+@formula
+def _at_zero(gradient: Array) -> Array:
+    is_slope = np.arange(PRODUCT + 1, like=gradient)[:, None, None] == SLOPE
+    return np.where(is_slope, gradient.astype(np.float32), 0)
+
+
+@formula
+def _step_of(state: Array) -> Array:
+    return state[STEP].astype(np.float64)
+
+
+@formula
+def _multiply_rows(
+    task: int, n_tasks: int, own: Array, shared: Array, weights: Array, secants: Array, state: Array
+) -> None:
+    """One task's rows of M."""
+    k, n_terms = weights.shape[1], weights.shape[0]
+    rows = slice(k * task // n_tasks, k * (task + 1) // n_tasks)
+    direction = state[DIRECTION, rows]
+    by_term = (direction @ shared).reshape(direction.shape[0], n_terms, k)
+    known = own[rows] * direction + (weights.T[rows, :, None] * by_term).sum(axis=1)
+    state[PRODUCT, rows] = known + _learnt(secants[rows], direction)
+
+
+def _learnt(secants: Array, vectors: Array) -> Array:
+    """Each block times its vector. secants[i] holds its u, and then its r."""
+    overlaps = np.vecdot(secants, vectors[:, None])
+    partners = (np.arange(2 * N_SECANTS, like=secants) + N_SECANTS) % (2 * N_SECANTS)
+    return (overlaps[:, partners, None] * secants).sum(axis=1)
+
+
+@formula
+def _slope_along(state: Array, resting: Array | None, weight: float) -> tuple[float, ...]:
+    """Finish the product. Gives the coefficients of the derivative along the direction, a cubic."""
+    step, direction, m = state[STEP], state[DIRECTION], state[PRODUCT]
+    coupled = m + direction.T if resting is None else np.where(resting & resting[:, None], 0, (m - m.T) / 2)
+    product = state[PRODUCT] = coupled.copy()
+    xx, xd, dd = np.vecdot(step, step), np.vecdot(step, direction), np.vecdot(direction, direction)
+    return (
+        (state[SLOPE] * direction).sum() + weight * np.vecdot(xx, xd),
+        (product * direction).sum() + weight * (xx * dd + 2 * xd * xd).sum(),
+        3 * weight * np.vecdot(xd, dd),
+        weight * np.vecdot(dd, dd),
+    )
+
+
+@control
+def _line_minimum(c0: float, c1: float, c2: float, c3: float) -> float:
+    """The root of the cubic, bracketed by doubling and halving, and then by the secant."""
+    high = 1.0
+    while _cubic(c0, c1, c2, c3, high) < 0:
+        high *= 2
+    while high > SHORTEST_LENGTH and _cubic(c0, c1, c2, c3, high / 2) > 0:
+        high /= 2
+    low = high / 2
+    for _ in range(BISECTIONS):
+        middle = (low + high) / 2
+        low, high = (middle, high) if _cubic(c0, c1, c2, c3, middle) < 0 else (low, middle)
+    at_low, at_high = _cubic(c0, c1, c2, c3, low), _cubic(c0, c1, c2, c3, high)
+    return low + (high - low) * at_low / (at_low - at_high) if at_low < 0 < at_high else high
+
+
+@control
+def _cubic(c0: float, c1: float, c2: float, c3: float, t: float) -> float:
+    return c0 + t * (c1 + t * (c2 + t * c3))
+
+
+@formula
+def _go_along(
+    state: Array, length: float, weight: float, diagonal: Array, resting: Array | None, earlier_size: float
+) -> float:
+    """Move along the direction, and choose the next (Polak and Ribiere). Gives residual . downhill."""
+    state[STEP] = state[STEP] + length * state[DIRECTION]
+    state[SLOPE] = state[SLOPE] + length * state[PRODUCT]
+    damping = weight * np.vecdot(state[STEP], state[STEP])
+    of_plane = damping[:, None] if resting is None else (damping[:, None] + damping) / 2  # an angle moves two
+    residual = (state[SLOPE] + of_plane * state[STEP]).copy()
+    overlap = (residual * state[DOWNHILL]).sum()
+    curvature = diagonal + of_plane
+    state[DOWNHILL] = solve_pairs(curvature, residual) if resting is None else residual / curvature
+    size = (residual * state[DOWNHILL]).sum()
+    state[DIRECTION] = np.maximum(size - overlap, 0) / earlier_size * state[DIRECTION] - state[DOWNHILL]
+    return size
+
+
+def solve_pairs(h: Array, gradient: Array) -> Array:
+    """For independent sources, the entries of a general step pair off by [[h_ij, 1], [1, h_ji]]."""
+    is_diagonal = identity(h) > 0
+    return np.where(is_diagonal, gradient, h.T * gradient - gradient.T) / np.where(
+        is_diagonal, h + 1, h * h.T - 1
+    )
+
+
+@formula
+def no_secants(w: Array) -> tuple[Array, Array]:
+    """And the trust in each."""
+    k = w.shape[0]
+    return np.full((k, 2 * N_SECANTS, k), 0, np.float32, like=w), np.full(
+        (k, N_SECANTS), 0, np.float32, like=w
+    )
+
+
+@formula
+def forget(secants: Array, trust: Array, components: Array) -> None:
+    secants[components] = trust[components] = 0
+
+
+@formula
+def learn(secants: Array, trust: Array, slot: int, step: Array, surprise: Array, least_step: float) -> None:
+    """Replace one secant, so that block i takes step[i] to surprise[i].
+
+    Powell's update has u along the step. Here u is the part of it that earlier steps have left unexplored, as
+    in a Kalman filter (Hennig and Kiefel, 2013), so that a new secant does not undo the old ones. A row that
+    has moved less than `least_step` shows mostly rounding, and changes its block little.
+    """
+    s = step.astype(np.float32).copy()
+    secants[:, slot] = secants[:, N_SECANTS + slot] = 0
+    miss = (surprise - _learnt(secants, s)).copy()
+    trust[:] = trust * (KEPT * np.exp(-FADING * np.sqrt(np.vecdot(s, s))))[:, None]
+    earlier = secants[:, :N_SECANTS]
+    u = s - ((trust * np.vecdot(earlier, s[:, None]))[:, :, None] * earlier).sum(axis=1)
+    scale = (1 / np.sqrt(np.abs(np.vecdot(u, s)) + least_step**2))[:, None]
+    trust[:, slot] = 1
+    secants[:, slot] = scale * u
+    secants[:, N_SECANTS + slot] = scale * (miss - np.vecdot(miss, s)[:, None] * scale**2 / 2 * u)

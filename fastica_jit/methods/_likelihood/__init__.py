@@ -1,0 +1,1 @@
+"""The methods that maximise a likelihood: Infomax and AMICA."""

@@ -1,0 +1,1 @@
+"""The methods for other models: noise, more or fewer sources than channels, and distortion."""

@@ -1,0 +1,1 @@
+"""The methods for several data sets: group ICA and independent vector analysis."""
