@@ -81,27 +81,38 @@ def small_windows():
     ]:
         hop = (len(recording) - n) // N_WINDOWS
         stack = np.ascontiguousarray(sliding_window_view(recording, n, axis=0)[::hop][:N_WINDOWS].mT, float)
-        share = len(fastica_batch(stack).general) / len(stack)
-        label = f"{name}, {n:,} x {stack.shape[2]} ({share:.0%} handed over)"
+        label = f"{name}, {n:,} x {stack.shape[2]}"
         races[label] = _race(stack, lambda i, found, X=stack: quality(X[i], found))
     return _tabulate("Windows", races)
 
 
 def first_calls():
-    data = "import numpy as np; X = np.random.default_rng(0).laplace(size=({:_}, {})) @ np.tri({})\n"
-    ours = "import fastica_jit; fastica_jit.fastica(X)"
-    theirs = "from sklearn.decomposition import FastICA; FastICA().fit(X)"
-    timed = "import time, fastica_jit; t = time.time(); fastica_jit.fastica(X); print(time.time() - t)"
+    """Whole processes on real data, over the time of one that fits the EEG with scikit-learn."""
+    eeg = recordings.eeglab()
+    windows = sliding_window_view(eeg[:, 1::6], 1000, axis=0)[::148].mT
+    jobs = {
+        "`fastica`, EEG, 30,504 x 32": (eeg, "fastica_jit.fastica(X)"),
+        "`fastica`, foetal ECG, 2,500 x 8": (recordings.foetal_ecg(), "fastica_jit.fastica(X)"),
+        "`fastica_batch`, 200 EEG windows": (windows, "fastica_jit.fastica_batch(X)"),
+        "`infomax`, the same EEG": (eeg, "import fastica_jit.methods; fastica_jit.methods.infomax(X)"),
+    }
+    theirs = "from sklearn.decomposition import FastICA; FastICA(random_state=0).fit(X)"
     rows = []
-    for case in Case(1000, 6), Case(200_000, 16):
-        made = data.format(case.n, case.k, case.k)
-        with tempfile.TemporaryDirectory() as cache:
-            first = float(in_fresh_process(made + timed, NUMBA_CACHE_DIR=cache))
-        warm = [
-            seconds(functools.partial(in_fresh_process, made + fit), budget=5)[0] for fit in (ours, theirs)
-        ]
-        rows.append([case, duration(first), *map(duration, warm)])
-    return table(["Data", "the first call ever", "a whole process after that", "one with scikit-learn"], rows)
+    for label, (X, call) in jobs.items():
+        with tempfile.TemporaryDirectory() as folder:
+            unit = _whole_process(eeg, theirs, folder, budget=5)
+            first = _whole_process(X, f"import fastica_jit; {call}", folder, budget=0)
+            later = _whole_process(X, f"import fastica_jit; {call}", folder, budget=3)
+        rows.append(
+            [label, duration(unit), *(f"{duration(took)} ({took / unit:.1f})" for took in (first, later))]
+        )
+    return table(["Call", "scikit-learn on the EEG", "ours, on an empty cache", "ours, after that"], rows)
+
+
+def _whole_process(X, call, folder, budget):
+    np.save(f"{folder}/X.npy", X)
+    script = f"import numpy, warnings; warnings.simplefilter('ignore'); X = numpy.load({folder!r} + '/X.npy'); {call}"
+    return seconds(functools.partial(in_fresh_process, script, NUMBA_CACHE_DIR=folder), budget)[0]
 
 
 if __name__ == "__main__":

@@ -161,7 +161,7 @@ def test_a_result_is_never_non_finite():
     with opened(mixture()[0], Runtime()) as recording:
         prepared, driver = prepare(recording, None, screen=False), Driver(1e-8, 5)
         objective = Objective(prepared.samples, LogCosh())
-        lost = driver.run(Likelihood(objective, 1e-8).descent_from(np.full((6, 6), np.nan)))
+        lost = driver.run(Likelihood(objective, driver.begin(1e-8)).descent_from(np.full((6, 6), np.nan)))
         assert lost.unsettled.all()
         with pytest.raises(FloatingPointError, match="overflowed"):
             report(prepared, lost, driver.course, Method("infomax"))

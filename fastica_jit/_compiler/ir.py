@@ -320,8 +320,11 @@ class Emitter:
     def masked_loop(self, stop: Value, lanes: int) -> Iterator[tuple[Value, Value]]:
         """The same in steps of a vector, with a mask of the lanes that lie before `stop`."""
         with self.loop(stop, lanes) as first:
-            numbers = ir.Constant(ir.VectorType(cgutils.intp_t, lanes), list(range(lanes)))
-            yield first, first.wrap(numbers).compare("<", stop - first)
+            yield first, self.lanes_from(first, lanes).compare("<", stop)
+
+    def lanes_from(self, first: Value, count: int) -> Value:
+        """A vector of consecutive numbers."""
+        return first.wrap(ir.Constant(ir.VectorType(cgutils.intp_t, count), list(range(count)))) + first
 
 
 def data_of(builder: ir.IRBuilder, meminfo: Any) -> Any:

@@ -15,6 +15,7 @@ from numba.np.arrayobj import populate_array
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .linking import STRICT, Build, Unit, parameters_of
+from .pipeline import KernelCompiler
 
 ENABLED = not config.DISABLE_JIT
 
@@ -26,7 +27,7 @@ inner = register_jitable(_nrt=False, **STRICT | {"fastmath": {"reassoc", "contra
 
 def kernel(function: Function) -> Function:
     """Always compiled, for each combination of argument types that it meets. It allocates nothing."""
-    return cast(Function, leaf(Unit(function, _nrt=False), function))
+    return cast(Function, leaf(Unit(function, _nrt=False, pipeline_class=KernelCompiler), function))
 
 
 def nested(function: Function) -> Function:
@@ -36,7 +37,7 @@ def nested(function: Function) -> Function:
 
 
 def allocating_kernel(function: Function) -> Function:
-    """For one that does. It gets its arrays contiguous, unless they are `Strided`."""
+    """For one that does, and leaves its inner loops to others. Its arrays come contiguous, or `Strided`."""
     return kernel_or(function)(function)
 
 

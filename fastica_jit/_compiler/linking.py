@@ -78,9 +78,7 @@ class Unit:
         named = FunctionType(source.__code__, source.__globals__)
         named.__qualname__ = symbol
         options = (
-            STRICT
-            | {"nogil": True, "no_cfunc_wrapper": True, "no_rewrites": True, "pipeline_class": LeanCompiler}
-            | self.options
+            STRICT | {"nogil": True, "no_cfunc_wrapper": True, "pipeline_class": LeanCompiler} | self.options
         )
         try:
             dispatcher = _cached(numba.njit(cache=True, **options)(named), kinds)

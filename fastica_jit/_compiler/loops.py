@@ -120,8 +120,7 @@ class Loops(Emitter):
     def vector(self, entry: Value | Run) -> Value:
         lanes = self.mask.lanes
         if isinstance(entry, Run):
-            numbers = ir.Constant(ir.VectorType(cgutils.intp_t, lanes), list(range(lanes)))
-            return entry.first.wrap(numbers) + entry.first
+            return self.lanes_from(entry.first, lanes)
         return entry if entry.lanes else entry.splat(lanes)
 
     def constant(self, number: Any, dtype: Any) -> Value:

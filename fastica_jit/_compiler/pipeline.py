@@ -1,7 +1,4 @@
-"""Numba's compiler, with a short list of LLVM's passes in place of its three long ones.
-
-Our loops come vectorised, and each function stands alone. So there is nothing for the others to do.
-"""
+"""Numba's compiler, with short lists of its own passes and of LLVM's."""
 
 import copy
 import functools
@@ -11,11 +8,27 @@ from contextlib import contextmanager
 from typing import Any
 
 import llvmlite.binding
+from numba.core import typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.compiler_machinery import PassManager
 from numba.core.runtime import rtsys
 
 from .entry import emit_entry
+
+_STEPS = (
+    untyped_passes.TranslateByteCode,
+    untyped_passes.FixupArgs,
+    untyped_passes.IRProcessing,
+    untyped_passes.GenericRewrites,
+    untyped_passes.ReconstructSSA,
+    typed_passes.NopythonTypeInference,
+    typed_passes.PreLowerStripPhis,
+    typed_passes.IRLegalization,
+    typed_passes.NativeLowering,
+    typed_passes.NoPythonBackend,
+)
+"""We have no closures, generators, `with` blocks or array expressions to compile."""
 
 
 @contextmanager
@@ -31,13 +44,24 @@ def only_young_garbage() -> Iterator[None]:
             gc.enable()
 
 
-class LeanCompiler(Compiler):
+class KernelCompiler(Compiler):
+    """For loops that are written in Numba, and need all of LLVM's passes."""
+
+    library_type = JITCodeLibrary
+
     def __init__(self, typing_context: Any, target_context: Any, library: Any, *others: Any) -> None:
-        library = _LeanLibrary(target_context.codegen(), "fastica_jit")
+        library = self.library_type(target_context.codegen(), "fastica_jit")
         library.enable_object_caching()
         super().__init__(typing_context, target_context, library, *others)
         context = self.state.targetctx = copy.copy(self.state.targetctx)
         context.create_cpython_wrapper = functools.partial(emit_entry, context)
+
+    def define_pipelines(self) -> list[PassManager]:
+        pipeline = PassManager("nopython")
+        for step in _STEPS:
+            pipeline.add_pass(step)
+        pipeline.finalize()
+        return [pipeline]
 
 
 class _LeanLibrary(JITCodeLibrary):
@@ -62,3 +86,9 @@ class _LeanLibrary(JITCodeLibrary):
         passes.add_global_dead_code_eliminate_pass()
         options = llvmlite.binding.create_pipeline_tuning_options()
         passes.run(self._final_module, llvmlite.binding.create_pass_builder(self._codegen._tm, options))
+
+
+class LeanCompiler(KernelCompiler):
+    """For control, and for loops that come vectorised. LLVM's other passes would find nothing to do."""
+
+    library_type = _LeanLibrary

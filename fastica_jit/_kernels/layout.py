@@ -8,6 +8,7 @@ import ctypes
 import math
 
 import numpy as np
+from numba.core import cgutils
 from numpy.typing import DTypeLike
 
 from .._compiler.formulas import formula
@@ -75,8 +76,8 @@ def begin_task(task: int, chosen: Array, sums: Array) -> tuple[Array, Array]:
 
 @routine
 def clear(emit: Emitter, out: Buffer) -> None:
-    with emit.loop(out.shape[0]) as row, emit.loop(out.shape[1]) as column:
-        out.store(column.like(0), row, column)
+    """For a contiguous matrix."""
+    cgutils.memset(emit.builder, out.data, (out.shape[0] * out.strides[0]).ir, 0)
 
 
 @formula

@@ -43,16 +43,20 @@ def _add_moments(task: int, tiles: Array, chosen: Array, all_sums: Array) -> Non
 @control
 def _add_fourth(task: int, tiles: Array, chosen: Array, size: int, all_sums: Array) -> None:
     own, sums = begin_task(task, chosen, all_sums)
-    q, width = tiles_like(tiles, 1, size)[0], tiles.shape[1]
+    q = tiles_like(tiles, 1, size)[0]
     for index in own:
-        z = tiles[index]
-        for i in range(width):
-            for j in range(i + 1):
-                for t in range(TILE):
-                    q[i * (i + 1) // 2 + j, t] = z[i, t] * z[j, t]
-            for t in range(TILE):
-                q[size - width + i, t] = z[i, t]
+        _products_of_channels(tiles[index], q)
         add_lower_products(q, sums)
+
+
+@routine
+def _products_of_channels(emit: Emitter, z: Buffer, q: Buffer) -> None:
+    width, lanes = z.shape[0], z.lanes
+    with emit.loop(width) as i, emit.loop(TILE, lanes) as sample:
+        own = z.load(i, sample, lanes=lanes)
+        q.store(own, q.shape[0] - width + i, sample)
+        with emit.loop(i + 1) as j:
+            q.store(own * z.load(j, sample, lanes=lanes), i * (i + 1) / 2 + j, sample)
 
 
 @nested

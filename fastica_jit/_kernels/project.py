@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._compiler.ir import Buffer, Emitter, Value, routine
-from .._compiler.jit import kernel
+from .._compiler.jit import allocating_kernel, kernel
 from .._compiler.linking import Strided
 from .._core.request import Projection, Removal
 from .._core.types import Array
@@ -60,7 +60,7 @@ class Remover(Projector):
         return zeros[0] == 0
 
 
-@kernel
+@allocating_kernel
 def pack(rows: Strided, shift: Array, scale: Array, matrix: Array, scratch: Array, tiles: Array) -> float:
     """Fill all of `tiles` with z, and give the largest |z|^2."""
     largest = 0.0
@@ -112,10 +112,14 @@ def remove(
         multiply(matrix, tile, z)
         multiply(mixing, z, removed)
         fill_tile(rows, start, unmoved[0], unmoved[1], tile)  # adding the shift back would round
-        for channel in range(len(tile)):
-            for sample in range(TILE):
-                tile[channel, sample] -= removed[channel, sample]
+        _subtract(removed, tile)
         _copy_out(tile, unmoved[0], min(TILE, len(rows) - start), out, at + start, zeros)
+
+
+@routine
+def _subtract(emit: Emitter, removed: Buffer, tile: Buffer) -> None:
+    with emit.loop(tile.shape[0]) as channel, emit.loop(TILE, tile.lanes) as sample:
+        tile.add(removed.load(channel, sample, lanes=tile.lanes) * -1, channel, sample)
 
 
 @routine

@@ -5,10 +5,10 @@ The subtraction is always in float64, so an offset costs no precision.
 
 import numpy as np
 
-from .._compiler.ir import Buffer, Emitter, Value, routine
+from .._compiler.ir import Buffer, Emitter, Value, block_of, routine
 from .._compiler.jit import kernel_or, nested
 from .._compiler.sharing import share
-from .._compiler.target import VECTOR_BYTES
+from .._compiler.target import ROWS, VECTOR_BYTES
 from .._core.types import Array
 from .layout import TILE
 
@@ -35,8 +35,9 @@ def _gather(emit: Emitter, rows: Buffer, shift: Buffer, scale: Buffer, tile: Buf
     count = rows.shape[0].min(TILE)
     with emit.loop(rows.shape[1]) as channel:
         centre, factor = shift.load(channel), scale.load(channel)
-        with emit.loop(count) as sample:
-            tile.store((rows.load(sample, channel).to_float(64) - centre) * factor, channel, sample)
+        with emit.loop(count, ROWS) as first:
+            for sample in block_of(count, first, ROWS):
+                tile.store((rows.load(sample, channel).to_float(64) - centre) * factor, channel, sample)
         with emit.loop(TILE - count) as spare:
             tile.store(centre.like(0), channel, count + spare)
 

@@ -51,5 +51,5 @@ def refit(
 
 class _ByLikelihood:
     def improve(self, objective: Objective, w: Array, run: Run) -> Solution:
-        found = Likelihood(objective, run.tol).descent_from(w).until_end_of(run)
+        found = Likelihood(objective, run).descent_from(w).until_end_of(run)
         return replace(found, w=unit_rows(found.w))

@@ -25,6 +25,11 @@ LONG_FIT, RECENT_STEPS = 200, 150
 sampling error. Shorter lulls are plateaus."""
 FORECAST_MARGIN = 30
 """A step is kept unchecked if turn <= MARGIN * tol, and the next is expected to have turn < tol / MARGIN."""
+COARSE_ERROR, COARSE_TOLS = 4e-4, 10
+"""A pass may be coarse if rms(gradient) > COARSE_ERROR / sqrt(n), which is three times what the rounding adds,
+and turn > COARSE_TOLS * tol, so that it will not be the last."""
+NEAR, MOST_NEAR_PASSES = 1e-6, 40
+"""No more are coarse with turn < NEAR, in case the rounding is worse than that and holds a descent up."""
 UNLIMITED = 2**62
 
 
@@ -131,6 +136,7 @@ class Run:
     is_over: bool = False
     gains_noise: bool = False
     settled_turn: float = -math.inf
+    n_near: int = 0
 
     def ends_with(self, step: Step) -> bool:
         """Take a step. Whether it has settled, or spent the budget."""
@@ -151,6 +157,14 @@ class Run:
         is_spent = math.isnan(turn) or self.n_iter >= self.last_iter or driver.was_stopped
         self.is_over = turn <= self.settled_turn or self.gains_noise or is_spent
         return self.is_over
+
+    def allows_coarse(self, mean_square_gradient: float, turn: float, n: int) -> bool:
+        """For a pass over n rows, of which those are expected."""
+        self.n_near += turn < NEAR
+        may_be_last = turn <= COARSE_TOLS * self.tol and not self.on_subsample
+        return (
+            n * mean_square_gradient > COARSE_ERROR**2 and not may_be_last and self.n_near < MOST_NEAR_PASSES
+        )
 
     def solution(self, step: Step) -> Solution:
         """From its last step."""

@@ -16,8 +16,6 @@ MOST_STEPS = 40
 QUICK, GAINING = 4, 1.02
 """Steps go on while turn < earlier turn / QUICK, or sum(kappa^2) > GAINING * its earlier value."""
 LEAST_DAMPING = 1 / 8
-FAR, NEAR = 1e-3, 1e-6
-"""A pass may be coarse after turn > FAR, since it will not be the last. Its rounding blurs a turn < NEAR."""
 AT_REST = 0.01
 """After a coarse pass, a component with turn < AT_REST * the largest turn keeps its last means."""
 
@@ -27,11 +25,13 @@ def plain_steps(objective: Objective, w: Array, in_order: bool, least_steps: int
     """The last of them. They end when progress is slow, though not before `least_steps`."""
     point = objective.at(w, may_be_coarse=True)
     damping, earlier_w, earlier_turn, earlier_strength = 1.0, w, math.inf, 0.0
-    count = 1
+    n, count = objective.samples.n, 1
     while True:
         target = _target(point, w, 1.0, in_order)
-        each_turn, turn, is_swinging, strength = _progress(target, w, earlier_w, point.kappa)
-        if count == 1 and point.is_coarse and turn < NEAR:  # a start at the answer
+        each_turn, turn, mean_square, is_swinging, strength = _progress(target, w, earlier_w, point.kappa)
+        if (
+            count == 1 and point.is_coarse and not run.allows_coarse(mean_square, turn, n)
+        ):  # a start at the answer
             point = objective.at(w)
             continue
         is_quick = turn < earlier_turn / QUICK
@@ -47,7 +47,10 @@ def plain_steps(objective: Objective, w: Array, in_order: bool, least_steps: int
             return step
         earlier_w, earlier_turn, earlier_strength = w, turn, strength
         w, count = target, count + 1
-        point = coarse_point(objective, point, w, AT_REST * turn) if turn > FAR else objective.at(w)
+        if run.allows_coarse(mean_square * turn, turn * turn, n):  # at best, a step squares the turn
+            point = coarse_point(objective, point, w, AT_REST * turn)
+        else:
+            point = objective.at(w)
 
 
 def coarse_point(objective: Objective, earlier: Point, w: Array, resting_turn: float) -> Point:
@@ -84,8 +87,11 @@ def _damped_update(gz: Array, dg: Array, evaluated: Array, kappa: Array, w: Arra
 
 
 @formula
-def _progress(target: Array, w: Array, earlier_w: Array, kappa: Array) -> tuple[Array, float, bool, float]:
-    """The turns, the largest, whether two steps lead back to where they began, and sum(kappa^2)."""
+def _progress(
+    target: Array, w: Array, earlier_w: Array, kappa: Array
+) -> tuple[Array, float, float, bool, float]:
+    """The turns, the largest, the gradient's mean square, whether two steps lead back, and sum(kappa^2)."""
     each_turn = turns(target, w).copy()
+    mean_square = 2 * np.vecdot(each_turn, kappa**2) / w.size
     is_swinging = turns(target, earlier_w).sum() < each_turn.sum() / QUICK
-    return each_turn, each_turn.max(), is_swinging, np.vecdot(kappa, kappa)
+    return each_turn, each_turn.max(), mean_square, is_swinging, np.vecdot(kappa, kappa)

@@ -11,9 +11,9 @@ import numpy as np
 from .._core.types import Array
 from .curvature import common_part, unmeasured_blocks
 from .descent import Descent, Slope, descent
-from .driver import Step
+from .driver import Run, Step
 from .objective import COARSE_LOSS_NOISE, LOSS_NOISE, Objective, Point
-from .partitioned import Model, may_be_coarse, partitioned
+from .partitioned import Model, partitioned
 from .quadratic import solve_pairs
 
 STIFFNESS = 0.1
@@ -30,8 +30,9 @@ class Likelihood:
     linear = 0.0
     signs: Array
 
-    def __init__(self, objective: Objective, tol: float) -> None:
-        self.objective, self.tol = objective, tol
+    def __init__(self, objective: Objective, run: Run) -> None:
+        self.run = run
+        self.objective = objective
         """It may be exchanged for one so like it that what is known of the curvature still holds."""
         self.longest_step = objective.contrast.longest_step
         self.sampling_error = objective.sampling_error
@@ -51,7 +52,7 @@ class Likelihood:
         angles = self.precondition(point, here.gradient) * lengths / lengths[:, None]
         turns = np.vecdot(angles, angles) / 2
         mean_square = np.mean(here.gradient**2)
-        self._may_be_coarse = may_be_coarse(mean_square, turns.max(), self.objective.samples.n, self.tol)
+        self._may_be_coarse = self.run.allows_coarse(mean_square, turns.max(), self.objective.samples.n)
         return Step(point.w, turns, point), here
 
     def slope(self, point: Point) -> Slope:

@@ -32,9 +32,6 @@ SHRINKING = 0.3
 """If even a model that has learnt from a failed step fails, the steps get shorter by this factor."""
 LEAST_STEP, LEAST_COARSE_STEP = 1e-6, 3e-4
 """Over a shorter step, a component's gradient changes by less than its rounding."""
-LEAST_COARSE_GRADIENT, LEAST_COARSE_TOLS = 4e-4, 10
-"""A pass may be coarse while rms(gradient) > LEAST_GRADIENT / sqrt(n), which is three times what the rounding
-adds, and turn > LEAST_TOLS * tol."""
 
 
 @record
@@ -118,11 +115,6 @@ def partitioned(loss: Any, w: Array) -> Partitioned:
     has_model = loss.objective.has_gradient
     secants, trust = quadratic.no_secants(w if has_model else w[:0])
     return Partitioned(loss, lbfgs(loss, w), secants, trust, FIRST_PENALTY if has_model else math.inf)
-
-
-@control
-def may_be_coarse(mean_square_gradient: float, turn: float, n: int, tol: float) -> bool:
-    return n * mean_square_gradient > LEAST_COARSE_GRADIENT**2 and turn > LEAST_COARSE_TOLS * tol
 
 
 def side_by_side(left: Array, right: Array) -> Array:

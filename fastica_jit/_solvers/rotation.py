@@ -15,7 +15,7 @@ from .curvature import Blocks, common_part, unmeasured_blocks
 from .descent import Slope, descent
 from .driver import Run, Step
 from .objective import COARSE_LOSS_NOISE, LOSS_NOISE, Objective, Point, newton_update, plane_curvatures
-from .partitioned import Model, may_be_coarse, partitioned, side_by_side
+from .partitioned import Model, partitioned, side_by_side
 from .solution import Solution, look_gaussian
 
 OF_INDEPENDENT, OF_MEAN = 0.2, 0.02
@@ -31,7 +31,7 @@ def descend(objective: Objective, point: Point, run: Run, n_steps: int, only_dow
     """From a point that so many steps have led to. The sources of a fitted score all lie at minima."""
     loss = Rotation(
         objective,
-        run.tol,
+        run,
         only_downhill,
         objective.contrast.longest_step,
         objective.sampling_error,
@@ -48,7 +48,7 @@ def descend(objective: Objective, point: Point, run: Run, n_steps: int, only_dow
 @record
 class Rotation:
     objective: Objective
-    tol: float
+    run: Run
     only_downhill: bool
     longest_step: float
     sampling_error: float
@@ -70,9 +70,11 @@ class Rotation:
         self.n_steps += 1
         here = self.slope(point)
         each_turn, turn, mean_square = _first_order_turns(here.gradient, point.kappa)
-        if self.tol / FIRST_ORDER_RANGE < turn <= self.tol and not count(look_gaussian(point.significance)):
+        if self.run.tol / FIRST_ORDER_RANGE < turn <= self.run.tol and not count(
+            look_gaussian(point.significance)
+        ):
             each_turn = turns(polar(newton_update(point.gz, point.dg, point.w)), point.w)
-        self.may_be_coarse = may_be_coarse(mean_square, turn, self.objective.samples.n, self.tol)
+        self.may_be_coarse = self.run.allows_coarse(mean_square, turn, self.objective.samples.n)
         return Step(point.w, each_turn, point), here
 
     def slope(self, point: Point) -> Slope:

@@ -6,10 +6,10 @@ From afar, most of the way is made on growing subsamples.
 from .._compiler.formulas import formula
 from .._compiler.jit import control
 from .._compiler.records import record
-from .._core.linalg import count, flags, largest
+from .._core.linalg import count, flags
 from .._core.types import Array
 from .driver import Run, SilentDriver
-from .fixed_point import NEAR, plain_steps
+from .fixed_point import plain_steps
 from .objective import Objective
 from .rotation import descend
 from .solution import Solution, starting_at
@@ -47,7 +47,7 @@ def _settle(objective: Objective, w: Array, least_plain_steps: int, run: Run) ->
     step = plain_steps(objective, w, False, least_plain_steps, run)
     if run.is_over:
         return run.solution(step)
-    point = objective.at(step.w, may_be_coarse=largest(step.turns) > NEAR)
+    point = objective.at(step.w, may_be_coarse=step.point is not None and step.point.is_coarse)
     return descend(objective, point, run, run.n_iter - n_before, only_downhill=False)
 
 

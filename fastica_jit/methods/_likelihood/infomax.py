@@ -84,7 +84,7 @@ def infomax(
         samples = prepared.samples
         start = prepared.axes.random_start(generator)
         objective = Objective(samples, variant.contrast)
-        loss = variant.loss(objective, driver.tol)
+        loss = variant.loss(objective, driver.begin(driver.tol))
         if textbook:
             steps = natural_gradient_steps(loss, objective.at(start))
         else:

@@ -10,7 +10,7 @@ from ..._core.contrast import Contrast
 from ..._core.samples import Samples
 from ..._core.types import Array
 from ..._solvers.descent import Slope, descent
-from ..._solvers.driver import Driver, Step
+from ..._solvers.driver import Driver, Run, Step
 from ..._solvers.likelihood import Likelihood
 from ..._solvers.objective import Objective, Point
 from ..._solvers.partitioned import partitioned
@@ -39,29 +39,29 @@ class Alternation:
         """Improve both roughly."""
         if driver.may_go_on:
             tol = max(driver.tol, ROUGH_TOL)
-            steps = self._steps(samples, tol, ROUGH_NATS)
+            steps = self._steps(samples, driver.begin(tol, on_subsample=True), ROUGH_NATS)
             driver.run(steps, tol=tol, most_steps=most_steps, on_subsample=True)
 
     def converge(self, samples: Samples, driver: Driver) -> Solution:
         if not driver.may_go_on:
             return starting_at(self.w)
-        return driver.run(self._steps(samples, driver.tol, NEGLIGIBLE_NATS))
+        return driver.run(self._steps(samples, driver.begin(driver.tol), NEGLIGIBLE_NATS))
 
     def likelihood(self, samples: Samples) -> float:
         """Per sample. One pass."""
         self.mixtures = self.mixtures.refitted(samples, self.w)
         return self.mixtures.likelihood.sum() + np.linalg.slogdet(self.w)[1]
 
-    def _steps(self, samples: Samples, tol: float, negligible_nats: float) -> Iterator[Step]:
-        for step in self._by_turns(samples, tol, negligible_nats):
+    def _steps(self, samples: Samples, run: Run, negligible_nats: float) -> Iterator[Step]:
+        for step in self._by_turns(samples, run, negligible_nats):
             self.w = step.w
             yield step
 
-    def _by_turns(self, samples: Samples, tol: float, negligible_nats: float) -> Iterator[Step]:
-        """A step meets `tol` only just after a refit, or once a whole round has gained nothing."""
+    def _by_turns(self, samples: Samples, run: Run, negligible_nats: float) -> Iterator[Step]:
+        """A step meets the tolerance only just after a refit, or once a whole round has gained nothing."""
         negligible = len(self.w) * max(negligible_nats / samples.n, NEGLIGIBLE_PER_SAMPLE)
         w = self.w
-        loss = _UnderMixtures(self._refit(samples, w), tol)
+        loss = _UnderMixtures(self._refit(samples, w), run)
         minimizer = partitioned(loss, w)
         while True:
             steps = iter(descent(minimizer, loss.objective.at(w)))
@@ -69,7 +69,7 @@ class Alternation:
             yield replace(next(steps), gain=gain / loss.sampling_error)
             for step in itertools.islice(steps, STEPS_PER_REFIT):
                 gain += step.gain * loss.sampling_error
-                if step.turns.max() <= tol:
+                if step.turns.max() <= run.tol:
                     break
                 yield step
             if gain < negligible:
@@ -85,8 +85,8 @@ class Alternation:
 class _UnderMixtures(Likelihood):
     """The densities set the sources' scales, so the gradient leaves those alone."""
 
-    def __init__(self, objective: Objective, tol: float) -> None:
-        super().__init__(objective, tol)
+    def __init__(self, objective: Objective, run: Run) -> None:
+        super().__init__(objective, run)
         self.longest_step = Contrast.longest_step  # a few parts are smoother than other tables
         self.sampling_error = LOG_DENSITY_SPREAD * (objective.samples.width / objective.samples.n) ** 0.5
 
