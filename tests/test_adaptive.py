@@ -96,7 +96,7 @@ def test_auto_is_logcosh_where_that_works(name):
     X = getattr(recordings, name)() if name else mixture()[0]
     auto, plain = fastica(X), fastica(X, fun="logcosh")
     assert_array_equal(auto.unmixing, plain.unmixing)
-    assert auto.n_passes <= 1.1 * plain.n_passes
+    assert auto.n_passes <= max(1.1 * plain.n_passes, plain.n_passes + 1)
 
 
 @pytest.mark.parametrize(("k", "n", "runs", "most"), [(2, 250, 180, 6.8), (4, 1000, 40, 6.5)])

@@ -178,7 +178,7 @@ REFUSALS = [
     (lambda X: pd.DataFrame(X).assign(day=pd.Timestamp(0)), {}, '"day"'),
     (lambda X: "recording.npy", {}, "not str"),
     (lambda X: X * 1e-308, {}, "Scale it up"),
-    (lambda X: X / np.abs(X).max() * 1.7e308, {}, "Scale it down"),
+    (lambda X: np.sign(X) * 1.7e308, {}, "Scale it down"),
     (np.zeros_like, {}, "constant"),
     (reference, {"n_components": 6}, "rank 5"),
     (np.copy, {"n_components": 7}, "only 6 columns"),
