@@ -15,7 +15,6 @@ from numba.np.arrayobj import populate_array
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .linking import STRICT, Build, Unit, parameters_of
-from .pipeline import KernelCompiler
 
 ENABLED = not config.DISABLE_JIT
 
@@ -27,7 +26,7 @@ inner = register_jitable(_nrt=False, **STRICT | {"fastmath": {"reassoc", "contra
 
 def kernel(function: Function) -> Function:
     """Always compiled, for each combination of argument types that it meets. It allocates nothing."""
-    return cast(Function, leaf(Unit(function, _nrt=False, pipeline_class=KernelCompiler), function))
+    return cast(Function, leaf(Unit(function, _nrt=False), function, takes_complex=True))
 
 
 def nested(function: Function) -> Function:
@@ -37,7 +36,7 @@ def nested(function: Function) -> Function:
 
 
 def allocating_kernel(function: Function) -> Function:
-    """For one that does, and leaves its inner loops to others. Its arrays come contiguous, or `Strided`."""
+    """For one that does, and runs as Python on complex arrays. Real ones come contiguous, or `Strided`."""
     return kernel_or(function)(function)
 
 
@@ -72,7 +71,7 @@ def table(function: Function) -> Function:
     return cast(Function, cached)
 
 
-def leaf(unit: Unit, stand_in: Callable[..., Any]) -> Callable[..., Any]:
+def leaf(unit: Unit, stand_in: Callable[..., Any], takes_complex: bool = False) -> Callable[..., Any]:
     """A function that calls the build which suits its arguments."""
     variants: dict[tuple[object, ...], Callable[..., Any]] = {}
 
@@ -81,7 +80,7 @@ def leaf(unit: Unit, stand_in: Callable[..., Any]) -> Callable[..., Any]:
         key = tuple([(a.dtype, a.ndim, a.flags.num) if type(a) is np.ndarray else type(a) for a in arguments])
         variant = variants.get(key)
         if variant is None:
-            is_compiled = ENABLED and not any(map(_is_foreign, arguments))
+            is_compiled = ENABLED and (takes_complex or not any(map(_is_foreign, arguments)))
             variant = variants[key] = _entry(unit, arguments) if is_compiled else stand_in
         return variant(*arguments)
 

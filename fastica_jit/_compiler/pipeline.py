@@ -1,4 +1,7 @@
-"""Numba's compiler, with short lists of its own passes and of LLVM's."""
+"""Numba's compiler, with short lists of its own passes and of LLVM's.
+
+Our loops come vectorised, and each function stands alone. So the others would find nothing to do.
+"""
 
 import copy
 import functools
@@ -44,13 +47,9 @@ def only_young_garbage() -> Iterator[None]:
             gc.enable()
 
 
-class KernelCompiler(Compiler):
-    """For loops that are written in Numba, and need all of LLVM's passes."""
-
-    library_type = JITCodeLibrary
-
+class LeanCompiler(Compiler):
     def __init__(self, typing_context: Any, target_context: Any, library: Any, *others: Any) -> None:
-        library = self.library_type(target_context.codegen(), "fastica_jit")
+        library = _LeanLibrary(target_context.codegen(), "fastica_jit")
         library.enable_object_caching()
         super().__init__(typing_context, target_context, library, *others)
         context = self.state.targetctx = copy.copy(self.state.targetctx)
@@ -86,9 +85,3 @@ class _LeanLibrary(JITCodeLibrary):
         passes.add_global_dead_code_eliminate_pass()
         options = llvmlite.binding.create_pipeline_tuning_options()
         passes.run(self._final_module, llvmlite.binding.create_pass_builder(self._codegen._tm, options))
-
-
-class LeanCompiler(KernelCompiler):
-    """For control, and for loops that come vectorised. LLVM's other passes would find nothing to do."""
-
-    library_type = _LeanLibrary

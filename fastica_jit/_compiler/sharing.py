@@ -19,7 +19,7 @@ from numba.extending import intrinsic
 from .._runtime import threads
 from .._runtime.blas import limit_this_thread
 from .foreign import call_at
-from .jit import ENABLED, allocating_kernel, nested, table
+from .jit import ENABLED, kernel, nested, table
 from .linking import declare, emit_unchecked, unit_of
 
 UNCLAIMED, UNFINISHED, FAILURES, FUNCTION, ARGUMENTS, COUNT, MEMBERS, SEATS = range(8)
@@ -100,7 +100,7 @@ def _wake(board: int, member: int) -> None:
         _release(_load(board, SEATS + 2 * member + 1, 0))
 
 
-@allocating_kernel
+@kernel
 def _serve(board: int, member: int) -> None:
     """Do the tasks that are posted: a helper for ever, and the leader until all are finished."""
     seat, n_yields = SEATS + 2 * member, 0

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._compiler.ir import Buffer, Emitter, Value, routine
-from .._compiler.jit import allocating_kernel, kernel
+from .._compiler.jit import kernel
 from .._compiler.linking import Strided
 from .._core.request import Projection, Removal
 from .._core.types import Array
@@ -60,7 +60,7 @@ class Remover(Projector):
         return zeros[0] == 0
 
 
-@allocating_kernel
+@kernel
 def pack(rows: Strided, shift: Array, scale: Array, matrix: Array, scratch: Array, tiles: Array) -> float:
     """Fill all of `tiles` with z, and give the largest |z|^2."""
     largest = 0.0
