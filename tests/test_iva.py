@@ -12,7 +12,7 @@ from fastica_jit._kernels.sets.wiener import SLOTS
 from fastica_jit._runtime.runtime import Runtime
 from fastica_jit.audio._images import _corrections
 from fastica_jit.audio._low_rank import LowRank
-from fastica_jit.methods import _auxiliary, _stack, iva
+from fastica_jit.methods import iva
 from fastica_jit.methods._sets.auxiliary import DENSITIES, SharedLoudness, auxiliary_steps
 from fastica_jit.methods._sets.stack import LEAST_POWER, Stack
 from testbed.records import assert_equal_records
@@ -111,9 +111,9 @@ def test_the_corrections_by_masks(size, rest_say):
 @pytest.mark.parametrize("size", SIZES, ids=str)
 @pytest.mark.parametrize(("numbers_per_task", "relaxation"), [(100, 1.0), (10**6, 1.0), (10**6, 1.6)])
 def test_a_step_is_the_published_one(size, is_complex, numbers_per_task, relaxation, monkeypatch):
-    monkeypatch.setattr(_auxiliary, "PLAIN_STEPS", 0)
-    monkeypatch.setattr(_auxiliary, "RELAXATION", relaxation)
-    monkeypatch.setattr(_stack, "NUMBERS_PER_TASK", numbers_per_task)
+    monkeypatch.setattr("fastica_jit.methods._sets.auxiliary.PLAIN_STEPS", 0)
+    monkeypatch.setattr("fastica_jit.methods._sets.auxiliary.RELAXATION", relaxation)
+    monkeypatch.setattr("fastica_jit.methods._sets.stack.NUMBERS_PER_TASK", numbers_per_task)
     d, n, m, k = size
     rng = np.random.default_rng(d)
     stack, Z, floor = whitened(normal(rng, is_complex, d, n, m))
@@ -265,7 +265,7 @@ def test_the_result(is_complex, tmp_path):
 
 
 def test_units_types_lists_and_workers_do_not_matter(monkeypatch):
-    monkeypatch.setattr(_stack, "NUMBERS_PER_TASK", 1000)
+    monkeypatch.setattr("fastica_jit.methods._sets.stack.NUMBERS_PER_TASK", 1000)
     X = related(3, 3000, 3)[0]
     expected = iva(X, workers=1).transform(X)
     assert_array_equal(iva(X, workers=3).transform(X), expected)

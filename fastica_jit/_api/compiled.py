@@ -1,68 +1,38 @@
-"""Whole fits without the interpreter, for a stack of small problems.
+"""Hand a stack of small problems to the compiled fit, and read what it has written."""
 
-It is the control code of `_prepare`, `_solvers` and `_result`, compiled. A problem is left undone if it may
-need more: the screen, or its rank or its units to be found.
-"""
-
-import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .._backends.compiled import PlainRows, PlainTiles, contrast_with, traits_of
+from .._backends.compiled import traits_of
 from .._compiler import jit
-from .._compiler.formulas import formula
-from .._compiler.jit import allocating_kernel, control
-from .._compiler.linking import Strided
-from .._compiler.records import record
 from .._contrasts import BUILT_IN
 from .._core.fits import Fits
-from .._core.linalg import gram_schmidt, inverse, product, unit_rows
 from .._core.recording import Recording
-from .._core.types import Array, Scalar
-from .._kernels.series import repeats_a_value
-from .._prepare.axes import Axes
+from .._core.types import Array
 from .._prepare.fills import have_fills
-from .._prepare.prepared import OPENING_ROWS
 from .._prepare.preparing import precision_for
 from .._prepare.rounding import Storage, examined_rows, is_above_rounding, noise_of
-from .._prepare.spread import PILOT_ROWS, Spread, arithmetic_eps, spread_of
-from .._prepare.tails import bulk_stride, bulk_whitening, length_counts, may_have_any, wild_limit
-from .._prepare.units import UNIT_GAP, may_differ, one_unit
-from .._prepare.whitening import (
-    LEAST_DEVIATION,
-    SECOND_LOOK,
-    axes_of,
-    factors_of,
-    inflation_of,
-    may_be_rounding,
-)
+from .._prepare.spread import arithmetic_eps
+from .._prepare.units import may_differ
 from .._result import ICAResult
-from .._result.gaussian import find_gaussian
-from .._result.order import arranged, by_variance
 from .._result.report import Method, ending
 from .._result.stacked import result_at, whitening_at
 from .._runtime.runtime import FEWEST_NUMBERS, Runtime
-from .._solvers.driver import Course, Driver, SilentDriver, silent_driver
-from .._solvers.objective import Objective
-from .._solvers.shared_peaks import DOMINANT
-from .._solvers.solution import Solution
-from .._solvers.stages import ALGORITHMS, GIVEN, RANDOM, Solver, separate
-from .starts import LEAST_NEW
+from .._solvers.driver import Course, Driver
+from .._solvers.stages import ALGORITHMS, Solver
+from .compiled_fit import FILLS, NOT_FINITE, ROUNDING, UNFIT, UNITS, Options, entry_type, fit_each
 
 SMALL_NUMBERS, MOST_WORK = FEWEST_NUMBERS, 2**23
-"""A problem is small if n p <= NUMBERS, so that its survey is one task, and n p^2 <= WORK, so that no pass is
-coarse and Ctrl-C is soon heard. Beyond, the interpreter takes little of the time."""
+"""A problem is small if n p <= SMALL_NUMBERS, so that its survey is one task, and n p^2 <= MOST_WORK, so that
+no pass is coarse and Ctrl-C is soon heard. Beyond, the interpreter takes little of the time."""
 LEAST_ROWS_PER_COLUMN = 4
 """With fewer, the rank and the screen have cases of their own."""
 MOST_PROBLEMS = 64
 BYTES_NEEDED = 2**23
 """For the largest problem that is small, or for a stack of as many numbers."""
-
-NOT_FINITE, UNFIT, ROUNDING, UNITS, FILLS = (2**bit for bit in range(5))
-"""What may be wrong with a problem, as bits. The last three call for a closer look."""
 
 _loaded: set[str] = set()
 
@@ -102,18 +72,6 @@ class Problems(NamedTuple):
         return cls(
             rows, lengths, Storage.of(recording), arithmetic_eps(recording.dtype), recording.has_one_unit
         )
-
-
-@functools.lru_cache(maxsize=16)
-def _entry_type(k: int, p: int) -> np.dtype[Any]:
-    """What compiled code writes of each problem, all as float64 and in this order."""
-    shapes: dict[str, tuple[int, ...]] = dict.fromkeys(
-        ["findings", "n_iter", "n_steps", "n_passes", "refinements", "gains_noise"], ()
-    )
-    shapes |= {"scale": (), "amplification": (), "mean": (p,), "deviation": (p,), "inflation": (p,)}
-    shapes |= dict.fromkeys(["variances", "shares", "gaussian", "unsettled", "extraction_order"], (k,))
-    shapes |= {"w": (k, k), "unmixing": (k, p), "mixing": (p, k), "matrix": (k, p), "inverse": (p, k)}
-    return np.dtype([(name, np.float64, shape) for name, shape in shapes.items()])
 
 
 @dataclass(frozen=True)
@@ -164,8 +122,8 @@ def fit_stack(
 ) -> Fitted:
     """The driver gives only its tolerance and its budget."""
     count, k, p = starts.shape[0], starts.shape[1], stack.rows.shape[2]
-    entries = np.zeros(count, _entry_type(k, p))
-    history = _fit_each(
+    entries = np.zeros(count, entry_type(k, p))
+    history = fit_each(
         stack.rows,
         stack.lengths,
         np.require(starts, np.float64, ["C", "W"]),
@@ -205,204 +163,3 @@ def _are_harmless(findings: Array, stack: Problems, entries: Array) -> Array:
     for group, rows in having(FILLS):
         is_sound[group] = ~have_fills(rows)
     return is_sound
-
-
-class Options(NamedTuple):
-    start_kind: int
-    rescues: bool
-    unmixes_peaks: bool
-    screens: bool
-    eps: float
-
-
-@allocating_kernel
-def _fit_each(
-    stack: Strided,
-    lengths: Array,
-    starts: Array,
-    entries: Array,
-    algorithm: Any,
-    traits: Array,
-    options: Options,
-    tol: float,
-    max_iter: int,
-    long_fit: int,
-) -> Array:
-    """Fill the entries, and give the turn of every step."""
-    history = np.empty(0)
-    for index in range(len(stack)):
-        driver = silent_driver(tol, max_iter, long_fit)
-        rows = PlainRows(stack[index, : lengths[index]])
-        entries[index, 0] = _fit(rows, starts[index], algorithm, traits, options, driver, entries[index])
-        history = _extended(history, driver.turns, driver.n_steps)
-    return history
-
-
-@control
-def _fit(
-    rows: PlainRows,
-    start: Array,
-    algorithm: Any,
-    traits: Array,
-    options: Options,
-    driver: SilentDriver,
-    entry: Array,
-) -> int:
-    """Its findings."""
-    (n, p), k = rows.rows.shape, len(start)
-    spread = plain_spread(rows, options.eps)
-    if not spread.is_finite:
-        return NOT_FINITE
-    all_vary, may_have_units = _survey_deviations(spread.deviation)
-    if not all_vary or (spread.has_runs and options.screens):
-        return UNFIT
-    root, left, eigenvalues = factors_of(spread)
-    if eigenvalues[0] < SECOND_LOOK * eigenvalues[-1]:
-        return UNFIT
-    prepared = plain_prepared(rows, axes_of(spread, one_unit(spread.deviation), False, root, left, p, k))
-    if options.unmixes_peaks and prepared.largest_square >= DOMINANT * n:
-        return UNFIT
-    findings = ROUNDING * may_be_rounding(eigenvalues[0]) + UNITS * may_have_units
-    if options.screens:
-        if may_have_any(prepared.opening, prepared.largest_square, n, k) and _has_wild_rows(prepared.samples):
-            return UNFIT
-        findings += FILLS * repeats_a_value(rows.rows)
-
-    axes, w = prepared.axes, start
-    if options.start_kind == RANDOM:
-        w = axes.start_from(start)
-    elif options.start_kind != GIVEN:
-        w = product(start, axes.inverse)
-    if options.start_kind != RANDOM and not are_independent(w, LEAST_NEW):
-        return UNFIT
-    found = separate(
-        algorithm,
-        Objective(prepared.samples, contrast_with(traits)),
-        w,
-        options.start_kind,
-        options.rescues,
-        driver,
-    )
-    if not _write_result(prepared, found, entry[8 + 3 * p :]):
-        return UNFIT
-    entry[1], entry[2], entry[3] = driver.n_iter, driver.n_steps, rows.n_read / n
-    entry[4], entry[5], entry[6], entry[7] = (
-        found.refinements,
-        found.gains_noise,
-        axes.scale[0],
-        axes.amplification,
-    )
-    _write_columns(entry[8:], axes.mean, spread.deviation, left)
-    return findings
-
-
-@control
-def _has_wild_rows(samples: PlainTiles) -> bool:
-    n, width = samples.n, samples.width
-    columns, stride = samples.columns(), bulk_stride(n, width)
-    centre, matrix = bulk_whitening(samples.scatter(stride).columns() if stride > 1 else columns)
-    return wild_limit(length_counts(columns, centre, matrix), n, width)[0]
-
-
-@control
-def _write_result(prepared: Any, found: Solution, out: Array) -> bool:
-    """Whether it is finite."""
-    axes = prepared.axes
-    mixing = product(axes.inverse, inverse(found.w))
-    order, signs = by_variance(axes, mixing)
-    w, unmixing, mixing, shares, places = arranged(found.w, mixing, axes.matrix, axes.scale, order, signs)
-    gaussian = find_gaussian(prepared, found)
-    _write_components(out, axes.variances, shares, gaussian, order, found.unsettled, places)
-    return _write_matrices(out[5 * len(w) :], w, unmixing, mixing, axes.matrix, axes.inverse)
-
-
-def _write(out: Array, *parts: Array) -> None:
-    first = 0
-    for part in parts:
-        out[first : first + part.size] = part.reshape(part.size) if part.ndim > 1 else part
-        first = first + part.size
-
-
-@formula
-def _write_columns(out: Array, mean: Array, deviation: Array, left: Array) -> None:
-    _write(out, mean, deviation, inflation_of(left))
-
-
-@formula
-def _write_components(
-    out: Array,
-    variances: Array,
-    shares: Array,
-    gaussian: Array,
-    order: Array,
-    unsettled: Array,
-    places: Array,
-) -> None:
-    _write(out, variances, shares, gaussian[order], unsettled, places)
-
-
-@formula
-def _write_matrices(
-    out: Array, w: Array, unmixing: Array, mixing: Array, matrix: Array, inverse: Array
-) -> Scalar:
-    _write(out, w, unmixing, mixing, matrix, inverse)
-    return (np.abs(w) < np.inf).all()
-
-
-@formula
-def _extended(history: Array, turns: Array, n_steps: int) -> Array:
-    return np.concatenate([history, turns[:n_steps]])
-
-
-@formula
-def _survey_deviations(deviation: Array) -> tuple[bool, bool]:
-    return deviation.min() >= LEAST_DEVIATION, deviation.max() > UNIT_GAP**0.5 * deviation.min()
-
-
-@control
-def are_independent(w: Array, least_sine: float) -> bool:
-    unit = unit_rows(w)
-    return _least_overlap(gram_schmidt(unit), unit) > least_sine
-
-
-@formula
-def _least_overlap(rows: Array, others: Array) -> float:
-    return np.vecdot(rows, others).min()
-
-
-@record
-class PlainPrepared:
-    """A `Prepared`, for compiled code."""
-
-    rows: PlainRows
-    axes: Axes
-    samples: Any
-    """`PlainTiles`."""
-    largest_square: float
-    opening: Array
-    n_rows: int
-
-    def components(self, index: Array, w: Array) -> Array:
-        return _projected(self.rows.take(index), self.axes.mean, product(w, self.axes.matrix))
-
-
-@control
-def plain_spread(rows: PlainRows, eps: float) -> Spread:
-    return spread_of(rows, rows.first(PILOT_ROWS), eps)
-
-
-@control
-def plain_prepared(rows: PlainRows, axes: Axes) -> PlainPrepared:
-    samples, largest_square = rows.pack(axes.mean, axes.matrix, axes.is_benign)
-    opening = _opening(samples.tiles, min(samples.n, OPENING_ROWS))
-    return PlainPrepared(rows, axes, samples, largest_square, opening, samples.n)
-
-
-@formula
-def _opening(tiles: Array, length: int) -> Array:
-    return tiles[0, :, :length].astype(np.float64)
-
-
-@formula
-def _projected(rows: Array, mean: Array, matrix: Array) -> Array:
-    return matrix @ (rows - mean).T

@@ -23,7 +23,7 @@ from .._result.order import arranged, by_variance
 from .._solvers.driver import UNLIMITED, silent_driver
 from .._solvers.objective import Objective, newton_update
 from .._solvers.stages import RANDOM, separate
-from . import compiled
+from . import compiled_fit
 
 DEPENDENT = 1e-14
 """What is left of a unit row that the earlier ones span."""
@@ -46,7 +46,7 @@ def copied(matrix: Strided) -> Array:
 
 @allocating_kernel
 def spread(rows: Strided, eps: float) -> tuple[Array, Array, Array, bool]:
-    found = compiled.plain_spread(PlainRows(rows), eps)
+    found = compiled_fit.plain_spread(PlainRows(rows), eps)
     return found.mean, found.deviation, found.correlation, found.is_finite
 
 
@@ -135,7 +135,7 @@ def _unmoved(w: Array) -> tuple[Array, Array, Array]:
 
 @allocating_kernel
 def are_independent(w: Array) -> bool:
-    return compiled.are_independent(w, DEPENDENT)
+    return compiled_fit.are_independent(w, DEPENDENT)
 
 
 @allocating_kernel

@@ -26,7 +26,7 @@ sampling error. Shorter lulls are plateaus."""
 FORECAST_MARGIN = 30
 """A step is kept unchecked if turn <= MARGIN * tol, and the next is expected to have turn < tol / MARGIN."""
 COARSE_ERROR, COARSE_TOLS = 4e-4, 10
-"""A pass may be coarse if rms(gradient) > COARSE_ERROR / sqrt(n), which is three times what the rounding adds,
+"""A pass may be coarse if rms(gradient) > COARSE_ERROR / sqrt(n), three times what the rounding adds,
 and turn > COARSE_TOLS * tol, so that it will not be the last."""
 NEAR, MOST_NEAR_PASSES = 1e-6, 40
 """No more are coarse with turn < NEAR, in case the rounding is worse than that and holds a descent up."""
@@ -162,9 +162,8 @@ class Run:
         """For a pass over n rows, of which those are expected."""
         self.n_near += turn < NEAR
         may_be_last = turn <= COARSE_TOLS * self.tol and not self.on_subsample
-        return (
-            n * mean_square_gradient > COARSE_ERROR**2 and not may_be_last and self.n_near < MOST_NEAR_PASSES
-        )
+        is_above_rounding = n * mean_square_gradient > COARSE_ERROR**2
+        return is_above_rounding and not may_be_last and self.n_near < MOST_NEAR_PASSES
 
     def solution(self, step: Step) -> Solution:
         """From its last step."""

@@ -29,10 +29,8 @@ def plain_steps(objective: Objective, w: Array, in_order: bool, least_steps: int
     while True:
         target = _target(point, w, 1.0, in_order)
         each_turn, turn, mean_square, is_swinging, strength = _progress(target, w, earlier_w, point.kappa)
-        if (
-            count == 1 and point.is_coarse and not run.allows_coarse(mean_square, turn, n)
-        ):  # a start at the answer
-            point = objective.at(w)
+        if count == 1 and point.is_coarse and not run.allows_coarse(mean_square, turn, n):
+            point = objective.at(w)  # the start is too near the answer for a coarse pass
             continue
         is_quick = turn < earlier_turn / QUICK
         if is_swinging and not is_quick and count > max(2, least_steps):
@@ -55,11 +53,10 @@ def plain_steps(objective: Objective, w: Array, in_order: bool, least_steps: int
 
 def coarse_point(objective: Objective, earlier: Point, w: Array, resting_turn: float) -> Point:
     """Far from the answer a pass may be coarse, and leave out the components that have found their source."""
-    if (
-        not earlier.is_coarse
-        or (is_moving := turns(w, earlier.w) > resting_turn).all()
-        or not is_moving.any()
-    ):
+    if not earlier.is_coarse:
+        return objective.at(w, may_be_coarse=True)
+    is_moving = turns(w, earlier.w) > resting_turn
+    if is_moving.all() or not is_moving.any():
         return objective.at(w, may_be_coarse=True)
     moved = objective.at(w[is_moving], may_be_coarse=True)
     merged = copy.deepcopy(earlier)
