@@ -1,6 +1,7 @@
 """Time small fits beside a loop over scikit-learn, and write those tables of docs/small-fits.md."""
 
 import functools
+import math
 import tempfile
 import warnings
 
@@ -100,19 +101,20 @@ def first_calls():
     rows = []
     for label, (X, call) in jobs.items():
         with tempfile.TemporaryDirectory() as folder:
-            unit = _whole_process(eeg, theirs, folder, budget=5)
-            first = _whole_process(X, f"import fastica_jit; {call}", folder, budget=0)
-            later = _whole_process(X, f"import fastica_jit; {call}", folder, budget=3)
+            unit = _whole_process(eeg, theirs, folder, calls=3)
+            first = _whole_process(X, f"import fastica_jit; {call}", folder, calls=1)
+            later = _whole_process(X, f"import fastica_jit; {call}", folder, calls=3)
         rows.append(
             [label, duration(unit), *(f"{duration(took)} ({took / unit:.1f})" for took in (first, later))]
         )
     return table(["Call", "scikit-learn on the EEG", "ours, on an empty cache", "ours, after that"], rows)
 
 
-def _whole_process(X, call, folder, budget):
+def _whole_process(X, call, folder, calls):
     np.save(f"{folder}/X.npy", X)
-    script = f"import numpy, warnings; warnings.simplefilter('ignore'); X = numpy.load({folder!r} + '/X.npy'); {call}"
-    return seconds(functools.partial(in_fresh_process, script, NUMBA_CACHE_DIR=folder), budget)[0]
+    quietly = "import warnings; warnings.simplefilter('ignore')"
+    script = f"{quietly}; import numpy; X = numpy.load({folder!r} + '/X.npy'); {call}"
+    return seconds(functools.partial(in_fresh_process, script, NUMBA_CACHE_DIR=folder), math.inf, calls)[0]
 
 
 if __name__ == "__main__":
