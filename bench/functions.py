@@ -62,8 +62,8 @@ def _information_reduction(unmixing, X):
 def _leaks(S):
     g = np.tanh(S)
     along = (S * g).mean(axis=0)
-    bend, noise = np.abs(1 - (g * g).mean(axis=0) - along), g.var(axis=0) - along**2
-    return np.sqrt((noise[:, None] + noise + bend**2) / (bend[:, None] + bend) ** 2 / len(S))
+    kappa, noise = np.abs(1 - (g * g).mean(axis=0) - along), g.var(axis=0) - along**2
+    return np.sqrt((noise[:, None] + noise + kappa**2) / (kappa[:, None] + kappa) ** 2 / len(S))
 
 
 def _pairs(X, folder):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fastica_jit import ConvergenceWarning, LogCosh, fastica, fixed_point_update, orthogonalize, whitening
+from fastica_jit import ConvergenceWarning, LogCosh, fastica, orthogonalize, whitening
 from fastica_jit._contrasts import Cube
 from fastica_jit._runtime.runtime import Runtime
 from fastica_jit._solvers import deflation
@@ -15,9 +15,11 @@ from testbed.mixtures import mixing, mixture, recovery, sources
 both_modes = pytest.mark.parametrize("algorithm", ["symmetric", "deflation"])
 
 
-def after_plain_steps(Z, w, algorithm, fun="logcosh"):
+def after_plain_steps(Z, w, algorithm, contrast):
+    objective = Objective(as_samples(Z, Runtime()), contrast)
     for _ in range(200):
-        w = orthogonalize(fixed_point_update(Z, w, fun=fun), algorithm=algorithm)
+        point = objective.at(w)
+        w = orthogonalize(point.gz - point.dg[:, None] * w, algorithm=algorithm)
     return w
 
 
@@ -29,7 +31,7 @@ def test_real_data_ends_where_plain_steps_stay(name, algorithm):
         result = fastica(X, algorithm=algorithm, rng=seed)
         assert result.converged and result.n_iter < 400
         Z, order = result.whitening.transform(X).astype(np.float32), result.extraction_order
-        w = after_plain_steps(Z, result.w[order], algorithm)
+        w = after_plain_steps(Z, result.w[order], algorithm, LogCosh())
         y = Z @ result.w[order].T
         kappa = np.mean(1 - np.tanh(y) ** 2 - y * np.tanh(y), axis=0)
         is_held = ~result.gaussian[order] & ~look_gaussian(significance_of(kappa, len(y), LogCosh().spread))
@@ -37,7 +39,7 @@ def test_real_data_ends_where_plain_steps_stay(name, algorithm):
 
 
 def test_a_row_that_plain_steps_would_leave_gives_way():
-    # The second source is loud with the first, which makes the curvature at it about 4 times its own bend.
+    # The second source is loud with the first, which makes the curvature at it about 4 times its own kappa.
     rng = np.random.default_rng(0)
     flat = rng.uniform(-(3**0.5), 3**0.5, 200_000)
     weak = rng.triangular(-(6**0.5), 0, 6**0.5, len(flat)) * np.sqrt(0.6 + 0.4 * flat**2)
@@ -47,7 +49,7 @@ def test_a_row_that_plain_steps_would_leave_gives_way():
         Objective(as_samples(Z, Runtime()), Cube()), np.eye(2), Driver(1e-8, 1000)
     )
     assert not found.unsettled.any() and abs(found.w[0, 1]) > 0.999
-    assert np.abs(np.vecdot(after_plain_steps(Z, found.w, "deflation", "cube"), found.w)).min() > 0.99999
+    assert np.abs(np.vecdot(after_plain_steps(Z, found.w, "deflation", Cube()), found.w)).min() > 0.99999
 
 
 @both_modes
