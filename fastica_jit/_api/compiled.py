@@ -98,7 +98,7 @@ class Fitted:
 
     def course(self, index: int) -> Course:
         n_steps = self.entries["n_steps"]
-        first = int(n_steps[:index].sum()) if index else 0
+        first = int(n_steps[:index].sum())
         return Course(
             int(self.fits.n_iter[index]), self.fits.history[first : first + int(n_steps[index])].copy(), False
         )

@@ -18,7 +18,7 @@ from . import tracing
 from .ir import Buffer, Value
 from .jit import Function, leaf
 from .linking import Unit, parameters_of
-from .loops import Loops, Stored
+from .loops import Loops, Stored, array_type
 from .tracing import Traced
 
 
@@ -111,5 +111,4 @@ def _kept(part: Traced) -> Traced:
 
 
 def _type_of(part: Traced) -> Any:
-    entry = numba.from_dtype(part.dtype)
-    return types.Array(entry, part.ndim, "C") if part.ndim else entry
+    return array_type(part.dtype, part.ndim) if part.ndim else numba.from_dtype(part.dtype)

@@ -17,8 +17,6 @@ FEWEST_NUMBERS, MOST_NUMBERS = 2**18, 2**20
 FEWEST_UNDER_A_LIMIT = 2**14
 """No budget makes a task smaller: Python would take all the time. Back ends reserve room for one."""
 TASKS_PER_PASS = 16
-FEWEST_PRODUCTS, FEWEST_PRODUCT_ROWS = 2**22, 48
-"""Per task of a matrix product: enough to outweigh waking a thread, and reading the whole other matrix."""
 SCRATCH_PER_NUMBER = 32
 """Bytes that a task may allocate for each number that it works on: four float64 temporaries."""
 TASKS_IN_BUDGET = 16
@@ -90,12 +88,6 @@ class Runtime:
         return Spans(
             count, min(count, n_tasks + n_tasks % 2)
         )  # an even number keeps two threads equally busy
-
-    @staticmethod
-    def split_products(count: int, products_each: int) -> Spans:
-        """The same for the rows of a matrix product."""
-        n_tasks = min(count * products_each // FEWEST_PRODUCTS, count // FEWEST_PRODUCT_ROWS)
-        return Spans(count, max(1, n_tasks - n_tasks % 2))
 
     def each(self, work: Callable[[Any], None], tasks: Sequence[Any]) -> None:
         """Do tasks that allocate next to nothing."""

@@ -6,7 +6,6 @@ from .._backends.mapping import check_columns
 from .._backends.opening import opened_real
 from .._backends.own_contrast import taking_numpy_too
 from .._contrasts import Fun, contrast_of
-from .._core.component_requests import Histogram
 from .._core.contrast import Contrast
 from .._core.grid import cell_middles
 from .._core.request import Projection
@@ -105,7 +104,7 @@ def _scaled_variances(result: ICAResult, sources: Samples, contrast: Contrast) -
 
 def _kappa_and_noise(sources: Samples, contrast: Contrast) -> tuple[Array, Array]:
     """For each source, |E[g' - y g]|, and the variance of g that no straight line explains."""
-    share = sources.reduce(Histogram(np.eye(sources.width), MOMENT_CELLS)) / sources.n
+    share = sources.histogram(np.eye(sources.width), MOMENT_CELLS) / sources.n
     y = cell_middles(MOMENT_CELLS)
     g, dg, _ = (term[:, 0] for term in contrast.terms(np, y[:, None]))
     kappa = np.abs(share @ (dg - y * g)) + TINY

@@ -12,7 +12,6 @@ import numpy as np
 from scipy.special import digamma, gammaln, softmax
 
 from ..._core.block import Block
-from ..._core.component_requests import Histogram
 from ..._core.grid import Table, cell_edges, cell_middles, cell_width, pieces_through
 from ..._core.samples import Samples
 from ..._core.types import Array
@@ -173,7 +172,7 @@ def scaled_to_grid(samples: Samples, w: Array) -> Array:
 
 
 def _shares(samples: Samples, w: Array) -> Array:
-    return samples.reduce(Histogram(w, MIXTURE_CELLS)) / samples.n
+    return samples.histogram(w, MIXTURE_CELLS) / samples.n
 
 
 def _where(chosen: Array, these: Sequence[Array], others: Sequence[Array]) -> list[Array]:
