@@ -18,6 +18,7 @@ LEAST_A_IN_FLOAT32 = 0.5
 @dataclass(frozen=True)
 class _Scaled(Contrast):
     a: float = 1.0
+    survives_16_bits = True
 
     def __post_init__(self) -> None:
         if not (isinstance(self.a, numbers.Real) and 0 < self.a < math.inf):
@@ -51,8 +52,6 @@ class LogCosh(_Scaled):
     LogCosh(a=1.5)
     """
 
-    largest_g = 1.0
-
     def terms(self, xp: Any, y: Any) -> tuple[Any, Any, Any]:
         g = xp.tanh(self.a * y)
         return g, self.a * (1 - g * g), xp.abs(y) - xp.log1p(xp.abs(g)) / self.a
@@ -71,10 +70,6 @@ class Exp(_Scaled):
     >>> Exp(0.5)
     Exp(a=0.5)
     """
-
-    @property
-    def largest_g(self) -> float:
-        return (math.e * self.a) ** -0.5
 
     def terms(self, xp: Any, y: Any) -> tuple[Any, Any, Any]:
         exponent = -self.a / 2 * y * y

@@ -77,6 +77,11 @@ def test_a_coarse_pass_settles_only_a_subsample():
     assert not Driver(0.1, 9).run(steps(0, point=point), on_subsample=True).unsettled.any()
 
 
+def test_a_predicted_point_ends_no_fit_but_calls_for_a_true_one():
+    driver, point = Driver(0.1, 9), Point(*[np.zeros(2)] * 6, is_predicted=True)
+    assert driver.run(steps(0, point=point)).unsettled.all() and driver.may_end_next
+
+
 X = np.random.default_rng(0).gamma(3, size=(1500, 4))
 FITS = {
     "symmetric": functools.partial(fastica, X),

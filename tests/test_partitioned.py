@@ -1,5 +1,7 @@
 """The partitioned search: its small-matrix kernels against obvious NumPy, and what it saves on real data."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastica_jit import ConvergenceWarning, amari_distance, fastica, load, methods
-from fastica_jit._solvers import driver, objective, quadratic
+from fastica_jit._solvers import driver, lazy, objective, quadratic
 from fastica_jit._solvers.quadratic import N_SECANTS, learn, minimize, no_secants, solve_pairs
 from testbed import recordings
 from testbed.mixtures import assert_same_fit, mixture, recovery
@@ -24,10 +26,10 @@ def taught(rng, k, count):
     """Secants of random symmetric blocks, with the last step and its surprise."""
     truth = rng.standard_normal((k, k, k)) / (10 * k**0.5)
     secants, trust = no_secants(np.eye(k))
-    for number in range(count):
-        step = rng.standard_normal((k, k)) / 100
+    for _ in range(count):
+        step = rng.standard_normal((k, k), np.float32) / 100
         surprise = np.einsum("ijl,il->ij", truth + truth.mT, step).astype(np.float32)
-        learn(secants, trust, number % N_SECANTS, step, surprise, 1e-9)
+        learn(secants, trust, np.arange(k), step, surprise, 1e-9)
     return secants, step, surprise
 
 
@@ -39,8 +41,18 @@ def test_every_block_meets_its_latest_secant(k, count, seed):
 
 def test_a_component_that_has_not_moved_learns_nothing():
     secants, trust = no_secants(np.eye(5))
-    learn(secants, trust, 0, np.diag([0.0, 1, 1, 1, 1]), np.ones((5, 5), np.float32), 1e-6)
+    learn(
+        secants, trust, np.arange(5), np.diag(np.float32([0, 1, 1, 1, 1])), np.ones((5, 5), np.float32), 1e-6
+    )
     assert np.abs(blocks_of(secants)).max(axis=(1, 2)).round(3).tolist() == [0, 1, 1, 1, 1]
+
+
+def test_only_the_given_blocks_learn():
+    secants, trust = no_secants(np.eye(5))
+    step, surprise = np.random.default_rng(0).standard_normal((2, 2, 5), np.float32)
+    learn(secants, trust, np.array([3, 1]), step, surprise, 1e-9)
+    assert_allclose(np.matvec(blocks_of(secants)[[3, 1]], step), surprise, atol=1e-5)
+    assert not secants[::2].any() and not trust[::2].any()
 
 
 @pytest.mark.parametrize("is_rotation", [True, False])
@@ -91,8 +103,53 @@ def test_coarse_passes_do_not_show_in_the_answer(monkeypatch):
     result = fastica(X)
     assert recovery(S, result.transform(X)) > 0.99
     assert fastica(X, w_init=result).n_iter == 1
-    monkeypatch.setattr(objective, "FEWEST_COARSE_COMPONENTS", 51)
+    monkeypatch.setattr(objective, "LARGE", np.inf)
     assert_same_fit(result, fastica(X), atol=2e-4)
+
+
+@pytest.fixture
+def evaluated(monkeypatch):
+    """The share of the components that each step of a descent has evaluated."""
+    shares, evaluate = [], lazy.evaluate
+
+    def noted(*arguments):
+        point, anchor, rows = evaluate(*arguments)
+        shares.append(len(rows) / len(point.w))
+        return point, anchor, rows
+
+    monkeypatch.setattr(lazy, "evaluate", noted)
+    return shares
+
+
+@pytest.mark.parametrize("fit", [fastica, methods.infomax, methods.amica, partial(fastica, fun="adaptive")])
+def test_steps_leave_resting_components_out_but_no_prediction_ends_a_fit(fit, evaluated, monkeypatch):
+    last_steps, solution = [], driver.Run.solution
+    monkeypatch.setattr(
+        driver.Run, "solution", lambda run, step: last_steps.append(step) or solution(run, step)
+    )
+    assert fit(recordings.eegbci()[:12_000], tol=1e-5).converged
+    assert min(evaluated) < 0.5
+    assert not last_steps[-1].point.is_predicted and not last_steps[-1].point.is_coarse
+
+
+def test_on_real_eeg_that_ends_at_a_true_fixed_point(evaluated):
+    X = recordings.eegbci()
+    result = fastica(X)
+    assert np.mean(evaluated) < 0.6
+    assert fastica(X, w_init=result, tol=2e-8).n_iter == 1
+
+
+def test_long_steps_are_not_predicted(evaluated, monkeypatch):
+    monkeypatch.setattr(lazy, "LONGEST_DRIFT", 0.0)
+    fastica(recordings.eegbci(), tol=1e-3)
+    assert min(evaluated) == 1
+
+
+def test_tiles_that_are_kept_in_16_bits_give_the_same_bits(monkeypatch):
+    X = recordings.eegbci()[:20_000]
+    kept = fastica(X, tol=1e-4)
+    monkeypatch.setattr("fastica_jit._backends.tiles.WITH_ROUNDED_COPIES", np.inf)
+    assert_array_equal(fastica(X, tol=1e-4).unmixing, kept.unmixing)
 
 
 @pytest.mark.parametrize(("name", "most_steps"), [("eeglab", 200), ("eegbci", 400)])

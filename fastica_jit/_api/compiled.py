@@ -22,12 +22,13 @@ from .._result.report import Method, ending
 from .._result.stacked import result_at, whitening_at
 from .._runtime.runtime import FEWEST_NUMBERS, Runtime
 from .._solvers.driver import Course, Driver
+from .._solvers.objective import LARGE
 from .._solvers.stages import ALGORITHMS, Solver
 from .compiled_fit import FILLS, NOT_FINITE, ROUNDING, UNFIT, UNITS, Options, entry_type, fit_each
 
-SMALL_NUMBERS, MOST_WORK = FEWEST_NUMBERS, 2**23
+SMALL_NUMBERS, MOST_WORK = FEWEST_NUMBERS, LARGE
 """A problem is small if n p <= SMALL_NUMBERS, so that its survey is one task, and n p^2 <= MOST_WORK, so that
-no pass is coarse and Ctrl-C is soon heard. Beyond, the interpreter takes little of the time."""
+no pass is rough and Ctrl-C is soon heard. Beyond, the interpreter takes little of the time."""
 LEAST_ROWS_PER_COLUMN = 4
 """With fewer, the rank and the screen have cases of their own."""
 MOST_PROBLEMS = 64

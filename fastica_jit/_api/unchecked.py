@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .._backends.compiled import PlainRows, contrast_with, default_traits, numbers
+from .._backends.compiled import PlainRows, contrast_with, default_traits
 from .._compiler.formulas import formula
 from .._compiler.jit import allocating_kernel, kernel
 from .._compiler.linking import Strided
 from .._core import linalg
+from .._core.linalg import numbers
 from .._core.types import Array, Scalar
 from .._kernels.layout import count_tiles, in_precision_of, tiles_like
 from .._kernels.project import pack

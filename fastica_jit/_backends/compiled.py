@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from .._compiler.formulas import formula, numbers_below
+from .._compiler.formulas import formula
 from .._compiler.jit import compiled_form_of, control, table
 from .._compiler.records import record
 from .._contrasts import BUILT_IN, LogCosh, Skew
 from .._core.contrast import Contrast
 from .._core.grid import Table
-from .._core.linalg import congruent, one_in_each, overlaps, product
+from .._core.linalg import congruent, numbers, one_in_each, overlaps, product
 from .._core.request import balance
 from .._core.types import Array
 from .._kernels.curvature import curvature
@@ -43,8 +43,7 @@ class PlainContrast:
     ceiling: float
     longest_step: float
 
-    largest_g = math.inf
-    """So no pass is coarse."""
+    survives_16_bits = False
 
 
 @functools.lru_cache(maxsize=32)
@@ -188,11 +187,6 @@ class PlainTiles:
         """w, as it applies to the tiles."""
         self.origin.n_read += self.n
         return product(w, self.basis) if len(self.basis) else w
-
-
-@formula
-def numbers(count: int) -> Array:
-    return numbers_below(count)
 
 
 @formula

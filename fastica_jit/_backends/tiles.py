@@ -10,20 +10,27 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._core.block import Block
+from .._core.component_requests import CoarseScore
 from .._core.linalg import one_in_each
 from .._core.moment_requests import Fourth
 from .._core.request import Request, Sums
 from .._core.samples import Samples
 from .._core.types import Array
 from .._kernels.layout import MOST_TASKS, TILE, count_tiles, empty_tiles
-from .._kernels.registry import TilePass, tile_pass
+from .._kernels.registry import TilePass, can_round, tile_pass
+from .._kernels.rounded import round_tiles
 from .._kernels.transpose import copy_rows
+from .._runtime.budget import KEEPING
 from .._runtime.runtime import Runtime
 from .._runtime.threads import join
 from .numbering import Numbering
 
 BOOTSTRAP_TILES = 50
 """Resampling so many whole tiles varies about as much as resampling their rows."""
+PASSES_BEFORE_KEEPING = 4
+"""Until then each coarse pass rounds the tiles on its way, to the same bits. Clean mixtures need no more."""
+WITH_ROUNDED_COPIES = 1.7
+"""The memory of the tiles, with a copy in 16 bits of all of them and of a subsample."""
 
 
 class Filled(NamedTuple):
@@ -56,6 +63,8 @@ class TileArray:
 
 
 class Tiles(Samples):
+    is_bound_by_products = True
+
     def __init__(self, array: TileArray, filled: Filled, runtime: Runtime, origin: int = 0) -> None:
         self.data, self.counts = array.data, array.counts
         self.numbering = Numbering.joined(filled.numberings)
@@ -89,13 +98,24 @@ class Tiles(Samples):
     def _in_rounds(self, request: Request[Sums], kernel: TilePass, numbers_per_tile: int) -> Sums:
         """The kernel shares its tasks out itself. Between its calls, Ctrl-C is heard."""
         step = max(1, MOST_TASKS * self.runtime.task_numbers // numbers_per_tile)
+        tiles, chosen = self.data, self.chosen
+        if type(request) is CoarseScore and (rounded := self._in_16_bits(request)) is not None:
+            tiles, chosen = rounded, np.arange(len(rounded))
         sums: Any = None
-        for first in range(0, len(self.chosen), step):
-            chosen = self.chosen[first : first + step]
-            n = self.n if step >= len(self.chosen) else int(self.counts[chosen].sum())
-            sums = join(request.merge, sums, kernel(request, self.data, chosen, n))
+        for first in range(0, len(chosen), step):
+            span = slice(first, first + step)
+            n = self.n if step >= len(chosen) else int(self.counts[self.chosen[span]].sum())
+            sums = join(request.merge, sums, kernel(request, tiles, chosen[span], n))
             self.runtime.progress.count(n)
         return sums
+
+    def _in_16_bits(self, request: CoarseScore) -> Array | None:
+        """A rounded copy of the chosen tiles, once that is worth making and if there is room."""
+        self._n_coarse += 1
+        is_due = self._n_coarse == PASSES_BEFORE_KEEPING and can_round(request, self.data)
+        if is_due and self.runtime.budget.fits(WITH_ROUNDED_COPIES * self.data.nbytes, KEEPING):
+            self._rounded = round_tiles(self.data.view(np.int32), self.chosen)
+        return self._rounded
 
     def thin(self, stride: int) -> Tiles:
         return self._with(self.chosen[(self.chosen + self._origin) % stride == 0])
@@ -112,6 +132,8 @@ class Tiles(Samples):
     def _choose(self, chosen: Array) -> None:
         self.chosen = chosen
         self.n = int(self.counts[chosen].sum())
+        self._n_coarse = 0
+        self._rounded: Array | None = None
 
     def _with(self, chosen: Array) -> Tiles:
         other = copy.copy(self)

@@ -36,6 +36,14 @@ def tanh(x: Value) -> Value:
     return (below * even + above * odd) / (above * even + below * odd)
 
 
+def rough_tanh(x: Value) -> Value:
+    """Within 1e-6, in fewer instructions: the best rational function of its degrees for this clipping."""
+    x = x.min(7.0).max(-7.0)
+    square = x * x
+    odd = x * polynomial(square, 3.9301036e-6, 2.27700923e-3, 0.123022067, 0.999995689)
+    return odd / polynomial(square, 1.42352991e-4, 2.10722769e-2, 0.456340556, 1)
+
+
 def exp(x: Value) -> Value:
     """exp x for x <= 0. It levels off far below rounding, because subnormal products are slow."""
     floor, degree = (-200.0, 12) if x.bits == 64 else (-50.0, 6)

@@ -55,6 +55,8 @@ class Value:
     __rsub__ = _arithmetic("fsub", "sub", reflected=True)
     __truediv__ = _arithmetic("fdiv", "sdiv")
     __rtruediv__ = _arithmetic("fdiv", "sdiv", reflected=True)
+    __and__ = _arithmetic("", "and_")
+    __or__ = _arithmetic("", "or_")
 
     @property
     def ir(self) -> Any:
@@ -91,10 +93,13 @@ class Value:
 
     def fold(self, combine: Callable[[Value, Value], Value] = __add__) -> Value:
         """All lanes combined into one scalar."""
-        if self.lanes == 1:
-            return self.lane(0)
+        return self.folded_to(1, combine).lane(0)
+
+    def folded_to(self, lanes: int, combine: Callable[[Value, Value], Value]) -> Value:
+        if self.lanes == lanes:
+            return self
         half = self.lanes // 2
-        return combine(self.pick(range(half)), self.pick(range(half, self.lanes))).fold(combine)
+        return combine(self.pick(range(half)), self.pick(range(half, self.lanes))).folded_to(lanes, combine)
 
     def to_float(self, bits: int) -> Value:
         if not self.is_float:
@@ -126,8 +131,12 @@ class Value:
 
     def pair_with(self, other: Value) -> Value:
         """Two float32 vectors rounded to 16-bit integers, with one of each in every 32-bit lane."""
-        low, high = (self + ROUNDER).pattern(), (other + ROUNDER).pattern() * (1 << 16)
-        return self.wrap(self.builder.or_(self.builder.and_(low.ir, low.like(0xFFFF).ir), high.ir))
+        return (self + ROUNDER).pattern().halves_with((other + ROUNDER).pattern())[0]
+
+    def halves_with(self, other: Value) -> tuple[Value, Value]:
+        """The low 16 bits of two int32 vectors, side by side in every lane; and the high ones."""
+        lows = (self & 0xFFFF) | (other * (1 << 16))
+        return lows, self.top_bits(16) | (other & -(1 << 16))
 
     def plus_product(self, left: Value, right: Value) -> Value:
         """self + left * right. Integers are taken for pairs, and both of a lane's products are added."""
@@ -343,6 +352,15 @@ def concatenate(vectors: list[Value]) -> Value:
     while len(vectors) > 1:
         vectors = [a.pick(range(2 * a.lanes), b) for a, b in zip(vectors[::2], vectors[1::2])]
     return vectors[0]
+
+
+def transposed(square: list[Value]) -> list[Value]:
+    """Each round of separating even from odd lanes moves one bit of the column index to the row index."""
+    size = len(square)
+    for _ in range(size.bit_length() - 1):
+        pairs = list(zip(square[::2], square[1::2]))
+        square = [a.pick(range(parity, 2 * size, 2), b) for parity in (0, 1) for a, b in pairs]
+    return square
 
 
 def routine(body: Callable[..., Value | None]) -> Callable[..., Any]:

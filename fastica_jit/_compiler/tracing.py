@@ -112,6 +112,8 @@ class Traced(NDArrayOperatorsMixin):
 
     @property
     def T(self) -> Traced:
+        if self.ndim == 2 and self.dtype.kind == "f":  # gathering its entries would take ten times as long
+            return by_kernel(products.transpose, self.sizes[::-1], self)
         return Traced(self.dtype, self.sizes[::-1], lambda loops, position: self.at(loops, position[::-1]))
 
     @property
@@ -257,14 +259,21 @@ def matmul(left: Traced, right: Traced) -> Traced:
     if left.ndim == 1:
         return (left[:, None] * right).sum(0)
     dtype = np.result_type(left.dtype, right.dtype)
-    factors = left.astype(dtype).stored(), right.astype(dtype).stored()
+    return by_kernel(
+        products.multiply, (left.sizes[0], right.sizes[1]), left.astype(dtype), right.astype(dtype)
+    )
+
+
+def by_kernel(kernel: Callable[..., None], sizes: Sequence[Size], *matrices: Traced) -> Traced:
+    """The matrix that kernel(*matrices, out) fills."""
+    dtype, operands = matrices[0].dtype, [matrix.stored() for matrix in matrices]
 
     def fill(loops: Loops, out: Stored) -> None:
-        unit, arrays = unit_of(products.multiply), [*(factor() for factor in factors), out]
-        signature = unit.build([array_type(dtype, 2)] * 3).signature
+        unit, arrays = unit_of(kernel), [*(operand() for operand in operands), out]
+        signature = unit.build([array_type(dtype, 2)] * len(arrays)).signature
         unit.emit_call(loops.context, loops.builder, signature, list(map(loops.for_numba, arrays)))
 
-    return computed(dtype, (left.sizes[0], right.sizes[1]), fill)
+    return computed(dtype, sizes, fill)
 
 
 def where(condition: Traced, chosen: Any, otherwise: Any) -> Traced:
@@ -372,8 +381,8 @@ ENTRYWISE: dict[Any, Callable[..., Value]] = {
     np.floor: lambda x: x.call("floor"),
     np.exp: elementary.exp,
     np.log: elementary.log,
-    np.bitwise_and: _instruction("and_"),
-    np.bitwise_or: _instruction("or_"),
+    np.bitwise_and: operator.and_,
+    np.bitwise_or: operator.or_,
     np.bitwise_xor: _instruction("xor"),
     np.right_shift: _instruction("ashr"),
     np.invert: _instruction("not_"),

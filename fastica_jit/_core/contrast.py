@@ -19,10 +19,16 @@ ROUNDING = 1e-22
 class Contrast(ABC):
     longest_step: ClassVar[float] = 0.5
     """In radians: how far a quasi-Newton step may turn a pair of components."""
+    survives_16_bits: ClassVar[bool] = False
+    """Whether g grows so slowly that rounding it on the scale of its peaks leaves enough of the rest."""
 
     @abstractmethod
     def terms(self, xp: Any, y: Any) -> tuple[Any, Any, Any]:
         """g(y), g'(y) and G(y) for y of shape (components, samples)."""
+
+    def of_components(self, chosen: Array) -> "Contrast":
+        """For a pass that evaluates only those."""
+        return self
 
     @property
     def label(self) -> str:
@@ -32,11 +38,6 @@ class Contrast(ABC):
     def spread(self) -> float:
         """sqrt(n) times the standard error of kappa for Gaussian y. NaN if g is fitted to the data."""
         return _kappa_spread(self)
-
-    @property
-    def largest_g(self) -> float:
-        """A bound on |g|, if one is known."""
-        return math.inf
 
     @property
     def value_spread(self) -> float:

@@ -46,8 +46,12 @@ class Table(Contrast):
     pieces: Array
     """(components, cells, 4): in each cell, G(y) = p0 + p1 y + p2 y^2 / 2. The fourth entry pads."""
     longest_step = 0.05  # a fitted score may have a valley for each state of a source
+    survives_16_bits = True
     spread = np.nan
     value_spread = np.nan  # a sharp score pins a source far more finely than its value can show
+
+    def of_components(self, chosen: Array) -> "Table":
+        return Table(self.pieces[chosen])
 
     def terms(self, xp: Any, y: Any) -> tuple[Any, Any, Any]:
         k, n_cells, _ = self.pieces.shape

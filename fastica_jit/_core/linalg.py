@@ -27,8 +27,10 @@ GRAM_FLOOR = 1e-14
 """Eigenvalues of a Gram matrix below this share of the largest are rounding."""
 POLAR_ITERATIONS = 40
 """Each raises a small singular value by half or more. What these leave is singular."""
-NEARLY_ORTHOGONAL = 1e-8
-"""The iteration that finds this error squares it."""
+NEARLY_ORTHOGONAL, ROUGHLY_ORTHOGONAL = 1e-8, 3e-4
+"""In float64 and float32. The iteration that finds this error squares it."""
+NEEDS_NO_SCALING = 0.1
+"""A bound on how far the squared singular values are from 1."""
 LEAST_SINGULAR = 1e-3
 """Scaling for a smaller singular value would take the largest so near 0 that it loses digits."""
 HASH_FACTORS = 0x9E3779B1, 0x6A09E667, 0xBB67AE85
@@ -115,9 +117,19 @@ def flags(w: Array, value: bool) -> Array:
 
 
 @formula
+def numbers(count: int) -> Array:
+    return numbers_below(count)
+
+
+@formula
 def identity(w: Array) -> Array:
     """With as many rows."""
     return np.eye(w.shape[0], like=w)
+
+
+def single(array: Array) -> Array:
+    """In the precision that serves for steps and models, at half the cost."""
+    return array.astype(np.complex64 if array.dtype.kind == "c" else np.float32)
 
 
 def squared_lengths(rows: Array) -> Array:
@@ -142,19 +154,28 @@ def polar(matrix: Array) -> Array:
     w, bound = matrix, math.inf
     for _ in range(POLAR_ITERATIONS):
         w, error = _newton_schulz(w, bound)
-        if error < NEARLY_ORTHOGONAL:
+        if error < (NEARLY_ORTHOGONAL if w.itemsize > 4 else ROUGHLY_ORTHOGONAL):
             return w
         bound = 1.0
     left, _, right = svd(matrix)
     return product(left, right)
 
 
+def rough_polar(matrix: Array) -> Array:
+    """The same in float32, at a third of the cost. Only the rows' lengths are exact."""
+    return unit_rows(polar(matrix.astype(np.float32)).astype(np.float64))
+
+
+unit_of(polar).stand_for(rough_polar)
+
+
 @formula
 def _newton_schulz(w: Array, known_bound: float) -> tuple[Array, float]:
     """w <- (3 w - w w' w) / 2, scaled for singular values between `least` and 1 (Chen and Chow, 2014)."""
     gram = w @ w.conj().T
-    bound = np.minimum(np.abs(gram).sum(axis=1).max(), known_bound) + NEVER_ZERO
-    least = np.sqrt(np.maximum(gram.diagonal().real.min() / bound, LEAST_SINGULAR**2))
+    is_near = np.abs(gram - identity(w)).sum(axis=1).max() < NEEDS_NO_SCALING
+    bound = np.where(is_near, 1.0, np.minimum(np.abs(gram).sum(axis=1).max(), known_bound) + NEVER_ZERO)
+    least = np.where(is_near, 1.0, np.sqrt(np.maximum(gram.diagonal().real.min() / bound, LEAST_SINGULAR**2)))
     gain = 3 / (1 + least + least**2) / bound
     error = np.abs(gram - bound * identity(w)).max() / bound
     return np.sqrt(gain) * (1.5 * w - gain / 2 * (gram @ w)), error
@@ -182,11 +203,11 @@ def one_in_each(stride: int, count: int) -> Array:
 
 
 @formula
-def scrambled(numbers: Any) -> Array:
+def scrambled(whole: Any) -> Array:
     """A hash of whole numbers, to 31 bits that pass for random."""
     for factor in HASH_FACTORS:
-        numbers = ((numbers ^ (numbers >> 15)) + 1) * factor & (2**31 - 1)
-    return numbers ^ (numbers >> 15)
+        whole = ((whole ^ (whole >> 15)) + 1) * factor & (2**31 - 1)
+    return whole ^ (whole >> 15)
 
 
 @formula

@@ -21,6 +21,8 @@ class Samples(ABC):
     n: int
     width: int
     runtime: Runtime
+    is_bound_by_products = False
+    """Whether a pass over fewer components is that much quicker, and not held up by reading or waiting."""
 
     @property
     @abstractmethod
@@ -77,6 +79,7 @@ class Recombined(Samples):
         self.n = samples.n
         self.width = len(basis)
         self.runtime = samples.runtime
+        self.is_bound_by_products = samples.is_bound_by_products
 
     @property
     def largest_square(self) -> float:

@@ -24,6 +24,8 @@ LEAST_PER_TASK, MOST_TASKS = 2**20, 32
 """Multiplications that outweigh posting a task; and tasks whose sums are soon added up."""
 ACTIVATION = 12
 """A contrast costs about so many multiplications."""
+TASKS_PER_TILE_EACH = 4
+"""Adding up a task's sums costs a fifth of a tile. So there are at most so many tasks for each tile in one."""
 COLUMNS_PER_TILE = 128
 """A task has a tile for so many columns of its sums, which then take half the memory of the tiles at most."""
 
@@ -57,7 +59,10 @@ def in_precision_of(tiles: Array, w: Array) -> Array:
 def count_tasks(n_tiles: int, height: int, width: int, n_columns: int) -> int:
     """For a pass that makes `height` components. It does not depend on the threads, so no answer does."""
     worthwhile = n_tiles * TILE * height * (width + ACTIVATION) // LEAST_PER_TASK
-    count = min(worthwhile, n_tiles // (n_columns // COLUMNS_PER_TILE + 1), MOST_TASKS)
+    summable = min(
+        int(math.sqrt(TASKS_PER_TILE_EACH * n_tiles)), n_tiles // (n_columns // COLUMNS_PER_TILE + 1)
+    )
+    count = min(worthwhile, summable, MOST_TASKS)
     return max(1, count - count % 2)  # an even number keeps two threads equally busy
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._compiler.elementary import exp, tanh
+from .._compiler.elementary import exp, rough_tanh, tanh
 from .._compiler.formulas import formula
 from .._compiler.ir import Buffer, Emitter, Value, concatenate, routine
 from .._compiler.jit import nested
@@ -67,7 +67,7 @@ class Terms(NamedTuple):
     log_divisor: Value | None = None
 
 
-def _logcosh(contrast: Nonlinearity, y: Value, row: Value) -> Terms:
+def _logcosh(tanh: Callable[[Value], Value], contrast: Nonlinearity, y: Value, row: Value) -> Terms:
     g = tanh(y * contrast.a)
     # log cosh u = |u| - log(1 + |tanh u|)
     return Terms(g, (1 - g * g) * contrast.a, abs(y), 1 + abs(g), contrast.a)
@@ -99,12 +99,15 @@ def _table(contrast: Nonlinearity, y: Value, row: Value) -> Terms:
     return Terms(offset + slope * y, slope, level + (offset + slope * y * 0.5) * y)
 
 
-def each_kind(contrast: Nonlinearity, count: int = len(KINDS)) -> Iterator[tuple[Callable[..., Terms], int]]:
+def each_kind(
+    contrast: Nonlinearity, count: int = len(KINDS), is_rough: bool = False
+) -> Iterator[tuple[Callable[..., Terms], int]]:
     """A loop over this emits a branch for each kind, given its terms and the registers to do abreast.
 
     Formulas are long chains, which several registers should go through together. Look-ups are not.
     """
-    for kind, terms in enumerate([_logcosh, _exp, _cube, _skew, _table][:count]):
+    logcosh = functools.partial(_logcosh, rough_tanh if is_rough else tanh)
+    for kind, terms in enumerate([logcosh, _exp, _cube, _skew, _table][:count]):
         with contrast.kind.if_equal(kind):
             yield functools.partial(terms, contrast), 1 if terms is _table else COLUMNS
 

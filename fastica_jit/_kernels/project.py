@@ -139,8 +139,7 @@ def _copy_out(
             zeros.add(zero.fold(), 0)
 
 
-@routine
-def largest_square(emit: Emitter, tile: Buffer) -> Value:
+def emit_largest_square(emit: Emitter, tile: Buffer) -> Value:
     """The largest squared length of a sample."""
     width = 4 * tile.lanes
     largest = tile.variable(0.0, width)
@@ -151,3 +150,6 @@ def largest_square(emit: Emitter, tile: Buffer) -> Value:
             norm.add(z * z)
         largest.set(largest.max(norm))
     return largest.fold(Value.max).to_float(64)
+
+
+largest_square = routine(emit_largest_square)

@@ -20,7 +20,7 @@ from .._core.component_requests import (
     ScoreSums,
     Slopes,
 )
-from .._core.moment_requests import Fourth, Moments, MomentSums, Survey, SurveySums
+from .._core.moment_requests import ColumnSurvey, Fourth, Moments, MomentSums, Survey, SurveySums
 from .._core.request import Projected, Request, Sums
 from .._core.types import Array
 from .coarse_score import coarse_score
@@ -32,7 +32,7 @@ from .moments import fourth, moments
 from .nonlinearities import KINDS, nonlinearity_of
 from .project import Projector
 from .score import score
-from .survey import survey
+from .survey import column_survey, survey
 
 WIDEST = 2048
 """With more columns a tile outgrows the caches, and BLAS does better."""
@@ -46,12 +46,15 @@ def _score(request: Score, tiles: Array, chosen: Array, n: int) -> ScoreSums:
 
 
 def _coarse_score(request: CoarseScore, tiles: Array, chosen: Array, n: int) -> ScoreSums:
-    contrast = request.contrast
-    if not PAIR_PRODUCT or tiles.dtype != np.float32 or contrast.largest_g == np.inf:
+    if tiles.dtype != np.int32 and not can_round(request, tiles):
         return _score(request, tiles, chosen, n)
-    return ScoreSums(
-        n, *coarse_score(tiles, chosen, n, request.w, nonlinearity_of(contrast), contrast.largest_g)
-    )
+    contrast = nonlinearity_of(request.contrast)
+    return ScoreSums(n, *coarse_score(tiles.view(np.int32), chosen, n, request.w, contrast))
+
+
+def can_round(request: CoarseScore, tiles: Array) -> bool:
+    """Whether that pass is in 16 bits."""
+    return bool(PAIR_PRODUCT) and tiles.dtype == np.float32 and request.contrast.survives_16_bits
 
 
 def _complex_score(request: ComplexScore, tiles: Array, chosen: Array, n: int) -> ComplexSums:
@@ -96,7 +99,9 @@ def row_pass(request: Request[Sums], width: int) -> Callable[[Block], Sums]:
     if type(request) is Projected and can_read(width):
         return functools.partial(_projected, Projector(request.projection), request.request)
     if type(request) is Survey and can_read(width):
-        return functools.partial(_surveyed, request)
+        return functools.partial(_surveyed, survey, request)
+    if type(request) is ColumnSurvey and jit.ENABLED:
+        return functools.partial(_surveyed, column_survey, request)
     return request.evaluate
 
 
@@ -110,7 +115,7 @@ def _projected(projector: Projector, request: Request[Sums], block: Block) -> Su
     return kernel(request, tiles, np.arange(len(tiles)), n)
 
 
-def _surveyed(request: Survey, block: Block) -> Any:
+def _surveyed(kernel: Callable[..., Any], request: Survey, block: Block) -> Any:
     return SurveySums(
-        len(block.rows), *survey(block.rows, request.shift, request.scale), request.picked(block)
+        len(block.rows), *kernel(block.rows, request.shift, request.scale), request.picked(block)
     )

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._compiler.formulas import formula
 from .._compiler.ir import Buffer, Emitter, Value, routine
 from .._compiler.jit import allocating_kernel
 from .._compiler.linking import Strided
@@ -28,6 +29,16 @@ def survey(rows: Strided, shift: Array, scale: Array) -> tuple[Array, Array, Arr
         _count_level_groups(tile, min(TILE, n - start), level)
         add_lower_products(tile, products)
     return total, mirrored(products, width), peak, level
+
+
+@formula
+def column_survey(rows: Array, shift: Array, scale: Array) -> tuple[Array, Array, Array, Array]:
+    """The same with only the diagonal of x x', along the rows of wide data."""
+    x = (rows.astype(np.float64) - shift) * scale
+    firsts = LEVEL_ROWS * np.arange(rows.shape[0] // LEVEL_ROWS, like=rows)
+    places = firsts[:, None] + np.arange(LEVEL_ROWS, like=rows)
+    n_changes = (rows[places] != rows[firsts][:, None]).sum(axis=1)
+    return x.sum(axis=0), (x * x).sum(axis=0), np.abs(x).max(axis=0), 1.0 * (n_changes == 0).sum(axis=0)
 
 
 @routine

@@ -5,7 +5,7 @@ The subtraction is always in float64, so an offset costs no precision.
 
 import numpy as np
 
-from .._compiler.ir import Buffer, Emitter, Value, block_of, routine
+from .._compiler.ir import Buffer, Emitter, Value, block_of, routine, transposed
 from .._compiler.jit import kernel_or, nested
 from .._compiler.sharing import share
 from .._compiler.target import ROWS, VECTOR_BYTES
@@ -60,17 +60,8 @@ def _transpose_squares(emit: Emitter, rows: Buffer, shift: Buffer, scale: Buffer
         for t in range(SQUARE):
             rows.prefetch(sample + (t + AHEAD), first)
         square = [rows.load(sample + t, first, lanes=SQUARE).to_float(64) for t in range(SQUARE)]
-        for offset, line in enumerate(_transposed([(x - centre) * factor for x in square])):
+        for offset, line in enumerate(transposed([(x - centre) * factor for x in square])):
             tile.store(line, first + offset, sample)
-
-
-def _transposed(square: list[Value]) -> list[Value]:
-    """Each round of separating even from odd lanes moves one bit of the column index to the row index."""
-    size = len(square)
-    for _ in range(size.bit_length() - 1):
-        pairs = list(zip(square[::2], square[1::2]))
-        square = [a.pick(range(parity, 2 * size, 2), b) for parity in (0, 1) for a, b in pairs]
-    return square
 
 
 def _copy_rows_in_numpy(tiles: Array, slots: Array, out: Array) -> None:

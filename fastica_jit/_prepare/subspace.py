@@ -67,8 +67,14 @@ class GramMatrix:
             step = max(step, recording.runtime.task_numbers // recording.width)
         if not budget.fits(step * row_bytes, READING):
             step = int(READING * budget.available) // row_bytes
-        batches = (recording.take(index) for index in np.split(np.arange(n), range(step, n, step)))
-        gram = np.hstack([self._products_with(rows) for rows in batches if len(rows)])
+        self._held: Array | None = None
+        """All x, if one batch holds them. Then there is no need for passes."""
+        if step >= n:
+            x = self._held = self._standardised(recording.take_all())
+            gram = x @ x.conj().T
+        else:
+            batches = (recording.take(index) for index in np.split(np.arange(n), range(step, n, step)))
+            gram = np.hstack([self._products_with(rows) for rows in batches if len(rows)])
         values, vectors = eigh(gram)
         self.variances = np.maximum(values[::-1], 0) / len(gram)
         self._vectors = vectors[:, ::-1]
@@ -77,17 +83,23 @@ class GramMatrix:
         """Orthonormal columns along the top `count` principal axes. One pass."""
         recording = self.recording
         _require_axes(recording, count, count * BYTES_PER_AXIS_NUMBER)
+        if self._held is not None:
+            return np.linalg.qr(self._held.T @ self._vectors[:, :count].conj())[0]
         weights = np.zeros((recording.n_rows, count), self.mean.dtype)
         weights[self._numbers] = self._vectors[:, :count]
         scale = np.repeat(self.scale, recording.width // recording.n_columns)
         axes = recording.reduce(Weighted(real_pairs(self.mean), scale, real_pairs(weights)))
         return np.linalg.qr(complex_products(axes)[0] if recording.is_complex else axes)[0]
 
+    def _standardised(self, rows: Array) -> Array:
+        rows = rows.astype(np.float64, copy=False)
+        x = (real_pairs(rows).view(self.mean.dtype) if self.recording.is_complex else rows) - self.mean
+        x *= self.scale
+        return x
+
     def _products_with(self, rows: Array) -> Array:
-        rows = real_pairs(rows.astype(np.float64, copy=False)).view(self.mean.dtype)
-        filters = rows - self.mean
-        filters *= self.scale  # twice, since its square may overflow
-        filters *= self.scale
+        filters = self._standardised(rows)
+        filters *= self.scale  # in two steps, since its square may overflow
         np.conjugate(filters, out=filters)
         projection = Projection(real_pairs(self.mean), real_form(filters))
         blocks = self.recording.reduce(Projected(projection, AllRows()))

@@ -10,12 +10,29 @@ import numpy as np
 from .._compiler.formulas import formula
 from .._compiler.jit import control
 from .._compiler.records import record
-from .._core.linalg import identity
+from .._core.linalg import identity, single
 from .._core.types import Array
 from .objective import Objective, Point
 
-FIRST_WAIT = 12
+FIRST_WAIT = 16
 """Steps until the pass is made again."""
+
+
+@record
+class Model:
+    """What the passes tell of the curvature at one point, as `quadratic` takes it."""
+
+    own: Array
+    shared: Array
+    """Its matrices side by side."""
+    weights: Array
+    diagonal: Array
+    common: Array
+    """The blocks' common part, in the point's frame."""
+    resting: Array | None
+    """For rotations."""
+    stiffness: float
+    """A typical curvature, which sets the scale of the penalty."""
 
 
 @record
@@ -56,6 +73,17 @@ def _excess(slopes: Array, common: Array, n: int, w: Array, dg: Array) -> tuple[
 
 
 def common_part(common: Array, w: Array) -> Array:
-    """In the frame of w. Single precision serves a model, and halves its cost."""
-    single = w.astype(np.float32)
-    return single @ common.astype(np.float32) @ single.T
+    """In the frame of w."""
+    frame = single(w).copy()
+    return frame @ single(common) @ frame.T
+
+
+def excess_times(step: Array, common: Array, own: Array) -> Array:
+    """What the measured blocks add to E[g(y_i) y_j] over a step, beyond independent sources."""
+    return step @ common + single(own) * step
+
+
+def off_diagonal(matrix: Array, rows: Array, is_rotation: bool) -> Array:
+    """For those rows of a square one. No rotation goes along the diagonal."""
+    is_diagonal = rows[:, None] == np.arange(matrix.shape[1], like=rows)
+    return np.where(is_diagonal & is_rotation, 0, matrix)

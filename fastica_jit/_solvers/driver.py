@@ -26,9 +26,11 @@ sampling error. Shorter lulls are plateaus."""
 FORECAST_MARGIN = 30
 """A step is kept unchecked if turn <= MARGIN * tol, and the next is expected to have turn < tol / MARGIN."""
 COARSE_ERROR, COARSE_TOLS = 4e-4, 10
-"""A pass may be coarse if rms(gradient) > COARSE_ERROR / sqrt(n), three times what the rounding adds,
-and turn > COARSE_TOLS * tol, so that it will not be the last."""
-NEAR, MOST_NEAR_PASSES = 1e-6, 40
+"""A pass may be coarse if rms(gradient) > COARSE_ERROR max(E[g'], 1) / sqrt(n), three times what the
+rounding adds, and turn > COARSE_TOLS * tol, so that it will not be the last."""
+PREDICTED_TOLS = 2
+"""A step evaluates all components if the one before had turn <= PREDICTED_TOLS * tol."""
+NEAR, MOST_NEAR_PASSES = 1e-6, 100
 """No more are coarse with turn < NEAR, in case the rounding is worse than that and holds a descent up."""
 UNLIMITED = 2**62
 
@@ -97,6 +99,12 @@ class SilentDriver:
     n_iter: int = 0
     n_on_subsamples: int = 0
     was_stopped: bool = False
+    may_end_next: bool = False
+    """Whether the next step may end the fit, and so needs the true values of all components."""
+
+    @property
+    def latest_turn(self) -> float:
+        return self.turns[self.n_steps - 1] if self.n_steps else 0.0
 
     @property
     def may_go_on(self) -> bool:
@@ -149,21 +157,27 @@ class Run:
 
         is_foreseen = FORECAST_MARGIN * step.forecast < self.tol
         self.settled_turn = max(FORECAST_MARGIN * self.tol if is_foreseen else self.tol, step.resolution)
-        if step.point is not None and step.point.is_coarse and not self.on_subsample:
-            self.settled_turn = -math.inf
         is_long = not self.on_subsample and self.n_iter - driver.n_on_subsamples >= driver.long_fit
-        if is_long and turn > self.settled_turn and driver.n_steps - self.first_step >= RECENT_STEPS:
-            self.gains_noise = _recent_gain(driver.gains, driver.n_steps) < 1
+        has_history = is_long and driver.n_steps - self.first_step >= RECENT_STEPS
+        gains_noise = has_history and _recent_gain(driver.gains, driver.n_steps) < 1
+        driver.may_end_next = not self.on_subsample and (gains_noise or turn <= PREDICTED_TOLS * self.tol)
+        point = step.point
+        if point is not None and not self.on_subsample and (point.is_coarse or point.is_predicted):
+            self.settled_turn = -math.inf
+            gains_noise = gains_noise and not point.is_predicted
+        self.gains_noise = gains_noise and turn > self.settled_turn
         is_spent = math.isnan(turn) or self.n_iter >= self.last_iter or driver.was_stopped
         self.is_over = turn <= self.settled_turn or self.gains_noise or is_spent
         return self.is_over
 
-    def allows_coarse(self, mean_square_gradient: float, turn: float, n: int) -> bool:
+    def may_be_last(self, turn: float) -> bool:
+        return turn <= COARSE_TOLS * self.tol and not self.on_subsample
+
+    def allows_coarse(self, near: Point, mean_square_gradient: float, turn: float, n: int) -> bool:
         """For a pass over n rows, of which those are expected."""
         self.n_near += turn < NEAR
-        may_be_last = turn <= COARSE_TOLS * self.tol and not self.on_subsample
-        is_above_rounding = n * mean_square_gradient > COARSE_ERROR**2
-        return is_above_rounding and not may_be_last and self.n_near < MOST_NEAR_PASSES
+        is_above_rounding = n * mean_square_gradient > (COARSE_ERROR * max(largest(near.dg), 1.0)) ** 2
+        return is_above_rounding and not self.may_be_last(turn) and self.n_near < MOST_NEAR_PASSES
 
     def solution(self, step: Step) -> Solution:
         """From its last step."""

@@ -1,13 +1,12 @@
 """The stabilised fixed-point iteration (Hyvarinen, 1999), for as long as it is the quickest way."""
 
-import copy
 import math
 
 import numpy as np
 
 from .._compiler.formulas import formula
 from .._compiler.jit import compiled_form_of, control
-from .._core.linalg import NEVER_ZERO, gram_schmidt, polar, turns
+from .._core.linalg import NEVER_ZERO, gram_schmidt, polar, rough_polar, turns
 from .._core.types import Array
 from .driver import Run, Step
 from .objective import Objective, Point, newton_update
@@ -23,15 +22,12 @@ AT_REST = 0.01
 @control
 def plain_steps(objective: Objective, w: Array, in_order: bool, least_steps: int, run: Run) -> Step:
     """The last of them. They end when progress is slow, though not before `least_steps`."""
-    point = objective.at(w, may_be_coarse=True)
+    point = objective.at(w, least_steps > 0 or not run.may_be_last(run.driver.latest_turn))
     damping, earlier_w, earlier_turn, earlier_strength = 1.0, w, math.inf, 0.0
     n, count = objective.samples.n, 1
     while True:
         target = _target(point, w, 1.0, in_order)
         each_turn, turn, mean_square, is_swinging, strength = _progress(target, w, earlier_w, point.kappa)
-        if count == 1 and point.is_coarse and not run.allows_coarse(mean_square, turn, n):
-            point = objective.at(w)  # the start is too near the answer for a coarse pass
-            continue
         is_quick = turn < earlier_turn / QUICK
         if is_swinging and not is_quick and count > max(2, least_steps):
             damping = max(damping / 2, LEAST_DAMPING)
@@ -45,7 +41,7 @@ def plain_steps(objective: Objective, w: Array, in_order: bool, least_steps: int
             return step
         earlier_w, earlier_turn, earlier_strength = w, turn, strength
         w, count = target, count + 1
-        if run.allows_coarse(mean_square * turn, turn * turn, n):  # at best, a step squares the turn
+        if run.allows_coarse(point, mean_square * turn, turn * turn, n):  # at best, a step squares the turn
             point = coarse_point(objective, point, w, AT_REST * turn)
         else:
             point = objective.at(w)
@@ -58,11 +54,7 @@ def coarse_point(objective: Objective, earlier: Point, w: Array, resting_turn: f
     is_moving = turns(w, earlier.w) > resting_turn
     if is_moving.all() or not is_moving.any():
         return objective.at(w, may_be_coarse=True)
-    moved = objective.at(w[is_moving], may_be_coarse=True)
-    merged = copy.deepcopy(earlier)
-    for name in "w", "gz", "dg", "value", "kappa", "significance":
-        getattr(merged, name)[is_moving] = getattr(moved, name)
-    return merged
+    return earlier.with_rows(is_moving, objective.at(w[is_moving], may_be_coarse=True))
 
 
 @compiled_form_of(coarse_point)
@@ -74,7 +66,9 @@ def _exact_point(objective: Objective, earlier: Point, w: Array, resting_turn: f
 @control
 def _target(point: Point, w: Array, damping: float, in_order: bool) -> Array:
     update = _damped_update(point.gz, point.dg, point.w, point.kappa, w, damping)
-    return gram_schmidt(update) if in_order else polar(update)
+    if in_order:
+        return gram_schmidt(update)
+    return rough_polar(update) if point.is_coarse else polar(update)
 
 
 @formula

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._core.types import Array
-from .curvature import common_part, unmeasured_blocks
+from .curvature import Model, common_part, unmeasured_blocks
 from .descent import Descent, Slope, descent
 from .driver import Run, Step
-from .objective import COARSE_LOSS_NOISE, LOSS_NOISE, Objective, Point
-from .partitioned import Model, partitioned
+from .objective import Objective, Point
+from .partitioned import partitioned
 from .quadratic import solve_pairs
 
 STIFFNESS = 0.1
@@ -37,10 +37,11 @@ class Likelihood:
         self.longest_step = objective.contrast.longest_step
         self.sampling_error = objective.sampling_error
         self.blocks = unmeasured_blocks(growth=1)  # the scales may go on changing
-        self._may_be_coarse = False
+        self.may_be_coarse = False
 
     def descent_from(self, w: Array) -> Descent:
-        return descent(partitioned(self, w), self.objective.at(w))
+        point = self.objective.at(w)
+        return descent(partitioned(self, point), point)
 
     def signs_for(self, point: Point) -> Array:
         return np.ones(len(point.w))
@@ -52,7 +53,7 @@ class Likelihood:
         angles = self.precondition(point, here.gradient) * lengths / lengths[:, None]
         turns = np.vecdot(angles, angles) / 2
         mean_square = np.mean(here.gradient**2)
-        self._may_be_coarse = self.run.allows_coarse(mean_square, turns.max(), self.objective.samples.n)
+        self.may_be_coarse = self.run.allows_coarse(point, mean_square, turns.max(), self.objective.samples.n)
         return Step(point.w, turns, point), here
 
     def slope(self, point: Point) -> Slope:
@@ -61,8 +62,7 @@ class Likelihood:
         gradient = (
             self.linear * covariance + self.signs[:, None] * self.objective.gy(point) - np.eye(len(point.w))
         )
-        noise = COARSE_LOSS_NOISE if point.is_coarse else LOSS_NOISE
-        return Slope(energy - np.linalg.slogdet(point.w)[1], gradient, noise)
+        return Slope(energy - np.linalg.slogdet(point.w)[1], gradient, point.noise)
 
     def precondition(self, point: Point, gradient: Array) -> Array:
         return solve_pairs(self._model.diagonal, gradient)
@@ -71,7 +71,13 @@ class Likelihood:
         return self._model
 
     def move(self, point: Point, step: Array) -> Point:
-        return self.objective.at(point.w + step @ point.w, self._may_be_coarse)
+        return self.objective.at(self.stepped(point, step), self.may_be_coarse)
+
+    def stepped(self, point: Point, step: Array) -> Array:
+        return point.w + step @ point.w
+
+    def dual(self, w: Array) -> Array:
+        return np.linalg.inv(w.T)
 
     def least_curvature(self, point: Point) -> Array | float:
         """In the plane of each two components."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,14 +11,14 @@ from .._compiler.formulas import formula
 from .._compiler.jit import table
 from .._compiler.records import record
 from .._core.contrast import Contrast
-from .._core.linalg import NEVER_ZERO, overlaps, scaled
+from .._core.linalg import NEVER_ZERO, overlaps, scaled, with_rows
 from .._core.samples import Samples
 from .._core.types import Array
 
-LOSS_NOISE, COARSE_LOSS_NOISE = 2e-6, 5e-5
-"""Smaller changes of a loss drown in the rounding to float32, and to 16 bits."""
-FEWEST_COARSE_ROWS, FEWEST_COARSE_COMPONENTS = 4096, 48
-"""On less data, rounding it to 16 bits costs about what the quicker products save."""
+LOSS_NOISE, COARSE_NOISE_EACH = 2e-6, 1e-6
+"""Smaller changes of a loss drown in the rounding to float32; and, for each component, in that to 16 bits."""
+LARGE = 2**23
+"""With n k^2 > LARGE, passes are most of a fit's time, and it pays to make them rough."""
 OVERFITTING = 1.5
 """By how much fitting a score to Gaussian noise inflates its significance."""
 
@@ -36,7 +37,19 @@ class Point:
     significance: Array
     """|kappa|, in standard errors."""
     is_coarse: bool = False
-    """Whether the pass multiplied in 16 bits. No such pass ends a fit."""
+    """Whether the pass multiplied in 16 bits. No such pass meets a tolerance."""
+    is_predicted: bool = False
+    """Whether some components were not evaluated, but modelled. No such point ends a fit."""
+
+    @property
+    def noise(self) -> float:
+        """Of the sum of the values."""
+        return LOSS_NOISE + self.is_coarse * COARSE_NOISE_EACH * len(self.w)
+
+    def with_rows(self, rows: Array, other: Point) -> Point:
+        names = "w", "gz", "dg", "value", "kappa", "significance"
+        merged = {name: with_rows(getattr(self, name), rows, getattr(other, name)) for name in names}
+        return replace(other, **merged)
 
 
 @record
@@ -52,8 +65,7 @@ class Objective:
     def at(self, w: Array, may_be_coarse: bool = False) -> Point:
         """Make one pass."""
         n, contrast = self.samples.n, self.contrast
-        is_large = n >= FEWEST_COARSE_ROWS and min(len(w), self.samples.width) >= FEWEST_COARSE_COMPONENTS
-        is_coarse = may_be_coarse and is_large and contrast.largest_g < math.inf
+        is_coarse = may_be_coarse and self.is_large and contrast.survives_16_bits
         gz, dg, value = self.samples.score(w, contrast, is_coarse)
         gz, dg, value, kappa, significance = _means(w, gz, dg, value, n, contrast.spread)
         return Point(w, gz, dg, value, kappa, significance, is_coarse)
@@ -72,6 +84,10 @@ class Objective:
 
     def on(self, samples: Samples) -> Objective:
         return Objective(samples, self.contrast)
+
+    @property
+    def is_large(self) -> bool:
+        return self.samples.n * self.samples.width**2 > LARGE
 
     @property
     def phases(self) -> Array:

@@ -13,9 +13,10 @@ import numpy as np
 from .._compiler.formulas import formula
 from .._compiler.jit import control
 from .._compiler.records import record
-from .._core.linalg import identity, largest
+from .._core.linalg import largest, single
 from .._core.types import Array
-from . import quadratic
+from . import lazy, quadratic
+from .curvature import Model, excess_times, off_diagonal
 from .descent import LBFGS, MOST_TRIALS, Slope, lbfgs, shortened
 from .objective import Point
 
@@ -25,7 +26,7 @@ MOST_PENALTY = 1000.0
 """A loss that needs more is too rough for the model. L-BFGS then takes over."""
 SHARP = 30.0
 """It does so at once from this E[g']: a score that is fitted to a narrow peak is rough at any length."""
-AFTER_FAILURE, AFTER_SUCCESS = 2.0, 0.9
+AFTER_FAILURE, AFTER_SUCCESS = 2.0, 0.95
 """The factors by which the penalty changes. A gain that falls short of the model's is a success too: where
 the model errs at every length, shortening such steps would only end in a crawl."""
 SHRINKING = 0.3
@@ -35,47 +36,41 @@ LEAST_STEP, LEAST_COARSE_STEP = 1e-6, 3e-4
 
 
 @record
-class Model:
-    """What the passes tell of the curvature at one point, as `quadratic` takes it."""
-
-    own: Array
-    shared: Array
-    """Its matrices side by side."""
-    weights: Array
-    diagonal: Array
-    common: Array
-    """The blocks' common part, in the point's frame."""
-    resting: Array | None
-    """For rotations."""
-    stiffness: float
-    """A typical curvature, which sets the scale of the penalty."""
-
-
-@record
 class Partitioned:
     loss: Any
-    """A `Loss` with `blocks`, and a `model_at` each point."""
+    """A `Loss` with `blocks`, a `model_at` each point, the w that is `stepped` to, and the `dual` of a w:
+    the transpose of its inverse."""
     fallback: LBFGS
     secants: Array
     trust: Array
     penalty: float
-    n_secants: int = 0
+    anchor: Point
+    """Each component, where it was last evaluated."""
 
     def advance(self, point: Point, here: Slope) -> tuple[Point, float]:
         loss = self.loss
         if self.penalty > MOST_PENALTY or largest(point.dg) > SHARP:
             return self.fallback.advance(point, here)
+        if not point.is_predicted:
+            self.anchor = point
         model = loss.model_at(point)
         longest = loss.longest_step
         for n_failures in range(MOST_TRIALS):
             step, size = shortened(self._minimum(model, here.gradient), longest)
-            trial = loss.move(point, step)
-            rise = here.rise_to(loss.slope(trial), step)
+            trial, anchor, rows = lazy.evaluate(
+                loss, model, self.secants, self.anchor, loss.stepped(point, step)
+            )
+            there = loss.slope(trial)
+            rise = here.rise_to(there, step)
             if math.isfinite(rise):
-                self._learn(model, point, step, trial)
+                self._learn(model, _halfway(point.w, trial.w), anchor, rows)
             if rise <= 0:
-                self.penalty = max(AFTER_SUCCESS * self.penalty, LEAST_PENALTY)
-                return trial, rise
+                self.penalty, self.anchor = max(AFTER_SUCCESS * self.penalty, LEAST_PENALTY), anchor
+                # The errors of predicted losses cancel over many steps. Those of the gradients would add up.
+                return trial, there.loss - here.loss if point.is_predicted or trial.is_predicted else rise
+            if n_failures and point.is_predicted:  # the prediction may be to blame
+                self.anchor = point = loss.objective.at(point.w, loss.may_be_coarse)
+                here = loss.slope(point)
             self.penalty *= AFTER_FAILURE
             longest = size * SHRINKING if n_failures else size
         self.penalty = math.inf
@@ -97,24 +92,27 @@ class Partitioned:
             self.penalty * model.stiffness,
         )
 
-    def _learn(self, model: Model, point: Point, step: Array, trial: Point) -> None:
-        change = _change(point.w, point.gz, point.dg, trial.w, trial.gz, trial.dg)
-        surprise = _surprise(
-            change, step, model.common, self.loss.blocks.own, self.loss.signs, model.resting is not None
+    def _learn(self, model: Model, frame: Array, later: Point, rows: Array) -> None:
+        """From the way that those components have come since the anchor."""
+        loss, earlier = self.loss, self.anchor
+        step, change = _secant(
+            earlier.w, earlier.gz, earlier.dg, later.w, later.gz, later.dg, rows, frame, loss.dual(frame)
         )
-        least_step = LEAST_COARSE_STEP if point.is_coarse or trial.is_coarse else LEAST_STEP
-        quadratic.learn(
-            self.secants, self.trust, self.n_secants % quadratic.N_SECANTS, step, surprise, least_step
+        step, surprise = _surprise(
+            step, change, rows, model.common, loss.blocks.own, loss.signs, model.resting is not None
         )
-        self.n_secants += 1
+        least_step = LEAST_COARSE_STEP if earlier.is_coarse or later.is_coarse else LEAST_STEP
+        quadratic.learn(self.secants, self.trust, rows, step, surprise, least_step)
 
 
 @control
-def partitioned(loss: Any, w: Array) -> Partitioned:
+def partitioned(loss: Any, point: Point) -> Partitioned:
     """Without a true gradient there is no model, and L-BFGS does it all."""
     has_model = loss.objective.has_gradient
-    secants, trust = quadratic.no_secants(w if has_model else w[:0])
-    return Partitioned(loss, lbfgs(loss, w), secants, trust, FIRST_PENALTY if has_model else math.inf)
+    secants, trust = quadratic.no_secants(point.w if has_model else point.w[:0])
+    return Partitioned(
+        loss, lbfgs(loss, point.w), secants, trust, FIRST_PENALTY if has_model else math.inf, point
+    )
 
 
 def side_by_side(left: Array, right: Array) -> Array:
@@ -125,16 +123,33 @@ def side_by_side(left: Array, right: Array) -> Array:
 
 
 @formula
-def _change(w: Array, gz: Array, dg: Array, new_w: Array, new_gz: Array, new_dg: Array) -> Array:
-    """That of E[g(y_i) y_j] in the frame halfway there, less what it is for independent sources."""
-    change = new_gz - gz - (dg + new_dg)[:, None] / 2 * (new_w - w)
-    return change.astype(np.float32) @ ((w + new_w) / 2).astype(np.float32).T
+def _halfway(w: Array, other: Array) -> Array:
+    return single((w + other) / 2)
+
+
+@formula
+def _secant(
+    w: Array,
+    gz: Array,
+    dg: Array,
+    new_w: Array,
+    new_gz: Array,
+    new_dg: Array,
+    rows: Array,
+    frame: Array,
+    dual: Array,
+) -> tuple[Array, Array]:
+    """Their step in that frame; and the change of E[g(y_i) y_j], less what it is for independent sources."""
+    moved = new_w - w
+    change = new_gz - gz - (dg + new_dg)[:, None] / 2 * moved
+    return single(moved[rows]) @ dual.T, single(change[rows]) @ frame.T
 
 
 @formula
 def _surprise(
-    change: Array, step: Array, common: Array, own: Array, signs: Array, is_rotation: bool
-) -> Array:
-    """What the measured blocks leave of it unexplained. No rotation goes along the diagonal."""
-    surprise = signs[:, None] * (change - step.astype(np.float32) @ common - own * step)
-    return (surprise * (1 - identity(step) * is_rotation)).astype(np.float32)
+    step: Array, change: Array, rows: Array, common: Array, own: Array, signs: Array, is_rotation: bool
+) -> tuple[Array, Array]:
+    """The step, and what the measured blocks leave of the change unexplained."""
+    step = off_diagonal(step, rows, is_rotation).copy()
+    surprise = single(signs[rows, None]) * (change - excess_times(step, common, own[rows]))
+    return step, off_diagonal(surprise, rows, is_rotation)

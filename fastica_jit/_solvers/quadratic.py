@@ -19,7 +19,7 @@ from .._compiler.sharing import share
 from .._core.linalg import identity
 from .._core.types import Array
 
-MOST_ITERATIONS = 12
+MOST_ITERATIONS = 6
 SOLVED = 0.01
 """The share of its squared gradient that may be left of the model."""
 SHORTEST_LENGTH = 1e-12
@@ -80,10 +80,10 @@ def _multiply_rows(
     direction = state[DIRECTION, rows]
     by_term = (direction @ shared).reshape(direction.shape[0], n_terms, k)
     known = own[rows] * direction + (weights.T[rows, :, None] * by_term).sum(axis=1)
-    state[PRODUCT, rows] = known + _learnt(secants[rows], direction)
+    state[PRODUCT, rows] = known + learnt(secants[rows], direction)
 
 
-def _learnt(secants: Array, vectors: Array) -> Array:
+def learnt(secants: Array, vectors: Array) -> Array:
     """Each block times its vector. secants[i] holds its u, and then its r."""
     overlaps = np.vecdot(secants, vectors[:, None])
     partners = (np.arange(2 * N_SECANTS, like=secants) + N_SECANTS) % (2 * N_SECANTS)
@@ -166,21 +166,40 @@ def forget(secants: Array, trust: Array, components: Array) -> None:
     secants[components] = trust[components] = 0
 
 
-@formula
-def learn(secants: Array, trust: Array, slot: int, step: Array, surprise: Array, least_step: float) -> None:
-    """Replace one secant, so that block i takes step[i] to surprise[i].
+@allocating_kernel
+def learn(secants: Array, trust: Array, rows: Array, step: Array, surprise: Array, least_step: float) -> None:
+    """Replace the oldest secant of each block rows[i], so that it takes step[i] to surprise[i].
 
     Powell's update has u along the step. Here u is the part of it that earlier steps have left unexplored, as
     in a Kalman filter (Hennig and Kiefel, 2013), so that a new secant does not undo the old ones. A row that
     has moved less than `least_step` shows mostly rounding, and changes its block little.
     """
-    s = step.astype(np.float32).copy()
-    secants[:, slot] = secants[:, N_SECANTS + slot] = 0
-    miss = (surprise - _learnt(secants, s)).copy()
-    trust[:] = trust * (KEPT * np.exp(-FADING * np.sqrt(np.vecdot(s, s))))[:, None]
+    n_tasks = count_row_tasks(len(rows), 32 * N_SECANTS * step.size)
+    share(_learn_rows, n_tasks, n_tasks, secants, trust, rows, step, surprise, least_step)
+
+
+@formula
+def _learn_rows(
+    task: int,
+    n_tasks: int,
+    all_secants: Array,
+    all_trust: Array,
+    rows: Array,
+    step: Array,
+    surprise: Array,
+    least_step: float,
+) -> None:
+    own = slice(rows.size * task // n_tasks, rows.size * (task + 1) // n_tasks)
+    s, newer = step[own], np.maximum(np.arange(2 * N_SECANTS, like=rows) - 1, 0)
+    secants = all_secants[rows[own]][:, newer].copy()  # the newest is in the first place
+    secants[:, 0] = secants[:, N_SECANTS] = 0
+    miss = (surprise[own] - learnt(secants, s)).copy()
+    fading = KEPT * np.exp(-FADING * np.sqrt(np.vecdot(s, s)))
+    trust = (all_trust[rows[own]][:, newer[:N_SECANTS]] * fading[:, None]).copy()
     earlier = secants[:, :N_SECANTS]
     u = s - ((trust * np.vecdot(earlier, s[:, None]))[:, :, None] * earlier).sum(axis=1)
     scale = (1 / np.sqrt(np.abs(np.vecdot(u, s)) + least_step**2))[:, None]
-    trust[:, slot] = 1
-    secants[:, slot] = scale * u
-    secants[:, N_SECANTS + slot] = scale * (miss - np.vecdot(miss, s)[:, None] * scale**2 / 2 * u)
+    trust[:, 0] = 1
+    secants[:, 0] = scale * u
+    secants[:, N_SECANTS] = scale * (miss - np.vecdot(miss, s)[:, None] * scale**2 / 2 * u)
+    all_secants[rows[own]], all_trust[rows[own]] = secants, trust

@@ -9,13 +9,13 @@ import numpy as np
 from .._compiler.formulas import formula
 from .._compiler.jit import control
 from .._compiler.records import record
-from .._core.linalg import count, flags, identity, inner_product, polar, turns
+from .._core.linalg import count, flags, identity, inner_product, polar, rough_polar, single, turns
 from .._core.types import Array
-from .curvature import Blocks, common_part, unmeasured_blocks
+from .curvature import Blocks, Model, common_part, unmeasured_blocks
 from .descent import Slope, descent
 from .driver import Run, Step
-from .objective import COARSE_LOSS_NOISE, LOSS_NOISE, Objective, Point, newton_update, plane_curvatures
-from .partitioned import Model, partitioned, side_by_side
+from .objective import Objective, Point, newton_update, plane_curvatures
+from .partitioned import partitioned, side_by_side
 from .solution import Solution, look_gaussian
 
 OF_INDEPENDENT, OF_MEAN = 0.2, 0.02
@@ -42,7 +42,7 @@ def descend(objective: Objective, point: Point, run: Run, n_steps: int, only_dow
         gy=objective.gy(point),
         gy_point=point,
     )
-    return descent(partitioned(loss, point.w), point).until_end_of(run)
+    return descent(partitioned(loss, point), point).until_end_of(run)
 
 
 @record
@@ -74,15 +74,22 @@ class Rotation:
             look_gaussian(point.significance)
         ):
             each_turn = turns(polar(newton_update(point.gz, point.dg, point.w)), point.w)
-        self.may_be_coarse = self.run.allows_coarse(mean_square, turn, self.objective.samples.n)
+        self.may_be_coarse = self.run.allows_coarse(point, mean_square, turn, self.objective.samples.n)
         return Step(point.w, each_turn, point), here
 
     def slope(self, point: Point) -> Slope:
         loss, gradient = _slope(self._gy_at(point), point.value, self.signs, self.resting)
-        return Slope(loss, gradient, COARSE_LOSS_NOISE if point.is_coarse else LOSS_NOISE)
+        return Slope(loss, gradient, point.noise)
 
     def move(self, point: Point, step: Array) -> Point:
-        return self.objective.at(polar(_rotated(point.w, step, self.resting)), self.may_be_coarse)
+        return self.objective.at(self.stepped(point, step), self.may_be_coarse)
+
+    def stepped(self, point: Point, step: Array) -> Array:
+        w = _rotated(point.w, step, self.resting)
+        return rough_polar(w) if point.is_coarse and self.may_be_coarse else polar(w)
+
+    def dual(self, w: Array) -> Array:
+        return w
 
     def precondition(self, point: Point, gradient: Array) -> Array:
         if self.objective.has_gradient:
@@ -129,8 +136,8 @@ def _first_order_turns(gradient: Array, kappa: Array) -> tuple[Array, float, flo
 @formula
 def _rotated(w: Array, step: Array, resting: Array) -> Array:
     """exp(step) w, to second order."""
-    skew = _in_free_planes(step, resting).copy()
-    return w + skew @ (w + skew @ w / 2)
+    skew = single(_in_free_planes(step, resting)).copy()
+    return w + (skew + skew @ skew / 2) @ single(w)
 
 
 @formula

@@ -39,7 +39,10 @@ def separate(
     found = starting_at(w) if start == NEARBY else algorithm.approach(objective, w, driver)
     found = algorithm.converge(objective, found, driver)
     found = saddles.escape(algorithm, objective, found, driver)
-    return blind_spots.rescue(objective, found, driver) if rescues else found
+    if rescues:
+        found = blind_spots.rescue(objective, found, driver)
+    found.w = polar(found.w)  # a fit that is cut short may end on a rough step
+    return found
 
 
 @dataclass(frozen=True)

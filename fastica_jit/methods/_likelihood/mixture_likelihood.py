@@ -60,11 +60,11 @@ class Alternation:
     def _by_turns(self, samples: Samples, run: Run, negligible_nats: float) -> Iterator[Step]:
         """A step meets the tolerance only just after a refit, or once a whole round has gained nothing."""
         negligible = len(self.w) * max(negligible_nats / samples.n, NEGLIGIBLE_PER_SAMPLE)
-        w = self.w
-        loss = _UnderMixtures(self._refit(samples, w), run)
-        minimizer = partitioned(loss, w)
+        loss = _UnderMixtures(self._refit(samples, self.w), run)
+        point = loss.objective.at(self.w)
+        minimizer = partitioned(loss, point)
         while True:
-            steps = iter(descent(minimizer, loss.objective.at(w)))
+            steps = iter(descent(minimizer, point))
             gain = self.mixtures.gain.sum()
             yield replace(next(steps), gain=gain / loss.sampling_error)
             for step in itertools.islice(steps, STEPS_PER_REFIT):
@@ -74,8 +74,8 @@ class Alternation:
                 yield step
             if gain < negligible:
                 yield from steps
-            w = step.w
-            loss.objective = self._refit(samples, w)
+            loss.objective = self._refit(samples, step.w)
+            point = loss.objective.at(step.w, loss.may_be_coarse)
 
     def _refit(self, samples: Samples, w: Array) -> Objective:
         self.mixtures = self.mixtures.refitted(samples, w)
