@@ -145,6 +145,9 @@ class PlainTiles:
 
     task_numbers = MOST_NUMBERS
 
+    def beside(self, matrix: Array) -> Array:
+        return matrix
+
     def recombined(self, basis: Array) -> PlainTiles:
         own = product(basis, self.basis) if len(self.basis) else basis
         return PlainTiles(self.origin, self.tiles, self.chosen, self.n, len(basis), own)

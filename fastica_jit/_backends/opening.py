@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,7 +44,7 @@ def opened(X: Data, runtime: Runtime, name: str = "X") -> Iterator[Recording]:
         with serial_blas():
             recording = _recording_of(X, runtime, name)
             is_long = recording.n_rows * recording.width**2 >= LEAST_FOR_A_CREW
-            with crew_of(runtime.workers if is_long else 1):
+            with crew_of(runtime.workers if is_long else 1), _on_the_device_of(recording):
                 yield recording
     finally:
         runtime.progress.close()
@@ -57,6 +57,10 @@ def opened_real(X: Data, runtime: Runtime, name: str = "X") -> Iterator[Recordin
         if recording.is_complex:
             raise TypeError(f"{name} is complex, which this function does not take. fastica does.")
         yield recording
+
+
+def _on_the_device_of(recording: Recording) -> AbstractContextManager[Any]:
+    return recording.device.in_use() if isinstance(recording, DeviceRecording) else nullcontext()
 
 
 def _recording_of(X: Data, runtime: Runtime, name: str) -> Recording:

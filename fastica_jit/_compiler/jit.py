@@ -75,13 +75,19 @@ def leaf(unit: Unit, stand_in: Callable[..., Any], takes_complex: bool = False) 
     """A function that calls the build which suits its arguments."""
     variants: dict[tuple[object, ...], Callable[..., Any]] = {}
 
+    def choose(arguments: tuple[Any, ...]) -> Callable[..., Any]:
+        for place, argument in enumerate(arguments):
+            if hasattr(argument, "__formula__"):  # an array on a device
+                return lambda *given: given[place].__formula__(stand_in, given)  # noqa: B023
+        is_compiled = ENABLED and (takes_complex or not any(map(_is_foreign, arguments)))
+        return _entry(unit, arguments) if is_compiled else stand_in
+
     @functools.wraps(unit.function)
     def call(*arguments: Any) -> Any:
         key = tuple([(a.dtype, a.ndim, a.flags.num) if type(a) is np.ndarray else type(a) for a in arguments])
         variant = variants.get(key)
         if variant is None:
-            is_compiled = ENABLED and (takes_complex or not any(map(_is_foreign, arguments)))
-            variant = variants[key] = _entry(unit, arguments) if is_compiled else stand_in
+            variant = variants[key] = choose(arguments)
         return variant(*arguments)
 
     unit.stand_for(call)

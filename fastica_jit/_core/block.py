@@ -33,9 +33,17 @@ class Block:
     def rounded_to(self, precision: type) -> Block:
         return self if self.rows.dtype == precision else self.holding(self.rows.astype(precision))
 
-    def put(self, array: Array) -> Any:
-        """A small NumPy array beside the rows, in their precision."""
-        return np.asarray(array, self.rows.dtype)
+    def put(self, array: Array, precision: type | None = None) -> Any:
+        """A small NumPy array beside the rows, by default in their precision."""
+        return np.asarray(array, precision or self.rows.dtype)
+
+    def count(self, cells: Any, n_cells: int) -> Any:
+        """How often each number below `n_cells` occurs in a vector, as sums for `evaluate` to return."""
+        xp = self.xp
+        if hasattr(xp, "bincount"):
+            return self.answer(xp.bincount(cells, minlength=n_cells))
+        n_below = xp.searchsorted(xp.sort(cells, stable=False), xp.arange(n_cells + 1, device=cells.device))
+        return self.answer(n_below[1:] - n_below[:-1])
 
     def answer(self, sums: Any) -> Any:
         """Sums for `evaluate` to return. They reach `merge` in NumPy and float64, without a wait now."""

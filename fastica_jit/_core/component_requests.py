@@ -133,14 +133,10 @@ class Histogram(_OnComponents[Array]):
     n_cells: int
 
     def evaluate(self, block: Block) -> Array:
-        # The array API cannot count by index. So all the components' cells are numbered through, and sorted.
-        xp = block.xp
-        size = len(self.w) * self.n_cells
-        bounds = xp.arange(size + 1, device=block.rows.device)
-        first_cells = bounds[: size : self.n_cells]
+        xp, size = block.xp, len(self.w) * self.n_cells
+        first_cells = xp.arange(0, size, self.n_cells, device=block.rows.device)
         cells = grid_cell(xp, self.components(block), self.n_cells) + first_cells[:, None]
-        n_below = xp.searchsorted(xp.sort(xp.reshape(cells, (-1,)), stable=False), bounds)
-        return block.answer(xp.reshape(n_below[1:] - n_below[:-1], (-1, self.n_cells)))
+        return xp.reshape(block.count(xp.reshape(cells, (-1,)), size), (-1, self.n_cells))
 
     def answer_size(self, width: int) -> int:
         return len(self.w) * self.n_cells

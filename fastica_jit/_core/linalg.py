@@ -3,12 +3,13 @@
 import functools
 import math
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from .._compiler.formulas import formula, numbers_below
-from .._compiler.jit import control
+from .._compiler.jit import compiled_form_of, control
 from .._compiler.linking import unit_of
 from .._runtime.forking import imported
 from .._runtime.threads import interruptibly
@@ -53,7 +54,24 @@ unit_of(lapack.eigh).stand_for(eigh)
 unit_of(lapack.svd).stand_for(svd)
 
 
+def on_host(matrix: Any) -> Array:
+    """One that may have been put `beside` the samples."""
+    return np.asarray(matrix)
+
+
+@compiled_form_of(on_host)
+def _as_it_is(matrix: Array) -> Array:
+    return matrix
+
+
+beside_the_rows: ContextVar[Callable[[Array], Any]] = ContextVar("beside_the_rows", default=on_host)
+"""Moves a large matrix to the GPU of the present job, if it has one."""
+
+
 def _decompose(decomposition: Callable[[Array], Any], matrix: Array) -> Any:
+    if not isinstance(moved := beside_the_rows.get()(matrix), np.ndarray):
+        return tuple(map(on_host, decomposition(moved)))
+    matrix = moved
     if matrix.size * min(matrix.shape) < LONG_WORK:
         return decomposition(matrix)
     return interruptibly(functools.partial(decomposition, matrix))

@@ -51,6 +51,10 @@ class Samples(ABC):
     def task_numbers(self) -> int:
         return self.runtime.task_numbers
 
+    def beside(self, matrix: Array) -> Array:
+        """Where arithmetic on it is quickest. The sums of a pass come back to the same place."""
+        return matrix
+
     def recombined(self, basis: Array) -> Samples:
         return Recombined(self, basis)
 
@@ -87,6 +91,9 @@ class Recombined(Samples):
 
     def reduce(self, request: Request[Sums]) -> Sums:
         return request.in_basis(self.basis, self.samples.reduce)
+
+    def beside(self, matrix: Array) -> Array:
+        return self.samples.beside(matrix)
 
     def recombined(self, basis: Array) -> Samples:
         return Recombined(self.samples, product(basis, self.basis))

@@ -52,7 +52,7 @@ def find_wild_rows(prepared: Prepared) -> Array:
         return NO_ROWS
     some = samples.scatter(bulk_stride(n, width)) or samples
     centre, matrix = bulk_whitening(some.reduce(Extremes(min(some.n, 2 * _bulk_rows(width)))).rows.T)
-    has_any, limit = wild_limit(samples.reduce(_LengthCounts(centre, matrix)), n, width)
+    has_any, limit = wild_limit(samples.reduce(_LengthCounts(centre, matrix)).astype(int), n, width)
     if not has_any:
         return NO_ROWS
     mean = real_pairs(axes.mean + axes.inverse @ centre.view(axes.mean.dtype))
@@ -173,14 +173,12 @@ def _whitening(values: Array, vectors: Array) -> Array:
 @formula
 def length_counts(columns: Array, centre: Array, matrix: Array) -> Array:
     """The histogram of the lengths of matrix @ (sample - centre)."""
-    return _histogram(_lengths(columns, centre, matrix))
+    return np.bincount(_bins(np, _lengths(columns, centre, matrix)).astype(int), minlength=N_BINS)
 
 
-def _histogram(lengths: Array) -> Array:
-    octaves = np.log(np.clip(lengths, 1, 2.0**64)) / math.log(2)
-    return np.bincount(
-        N_BINS - 1 - np.minimum((BINS_PER_OCTAVE * octaves).astype(int), N_BINS - 1), minlength=N_BINS
-    )
+def _bins(xp: Any, lengths: Any) -> Any:
+    octaves = xp.log(xp.clip(lengths, 1.0, 2.0**64)) / math.log(2)
+    return xp.clip(N_BINS - 1 - xp.floor(BINS_PER_OCTAVE * octaves), 0.0, N_BINS - 1.0)
 
 
 @formula
@@ -210,10 +208,11 @@ class _LengthCounts(Request[Array]):
     matrix: Array
 
     def evaluate(self, block: Block) -> Array:
-        if block.xp is np:
+        xp = block.xp
+        if xp is np:
             return length_counts(block.rows.T, self.centre, self.matrix)
         white = block.put(self.matrix) @ (block.rows - block.put(self.centre)).T
-        return _histogram(block.to_host(block.xp.sum(white * white, axis=0)))
+        return block.count(xp.astype(_bins(xp, xp.sum(white * white, axis=0)), xp.int64), N_BINS)
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,9 @@ def axes_of(
 ) -> Axes:
     """The first `count` principal axes within some `Factors`."""
     weighted = _weighted(root, spread.deviation, units, is_cut)
-    rotation = svd(weighted)[2] if len(root) < TALL * len(left) else _falling(eigh(_gram(weighted))[1])
+    values, vectors = eigh(_gram(weighted))
+    is_resolved = values[0] > SECOND_LOOK * values[-1] or len(root) >= TALL * len(left)
+    rotation = _falling(vectors) if is_resolved else svd(weighted)[2]
     matrix, inverse, variances, scale, amplification = _principal(
         rotation, weighted, root, left, spread.deviation, units, count
     )

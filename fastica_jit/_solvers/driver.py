@@ -223,7 +223,7 @@ class Driver(SilentDriver):
             self.progress.latest_step = self.n_steps, turn
         if self.callback:
             n_passes = self.progress.n_passes if self.progress else 0.0
-            self.was_stopped = bool(self.callback(Iteration(self.n_steps, w.copy(), turn, n_passes)))
+            self.was_stopped = bool(self.callback(Iteration(self.n_steps, np.array(w), turn, n_passes)))
 
     def run(
         self,

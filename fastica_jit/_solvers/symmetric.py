@@ -6,7 +6,7 @@ From afar, most of the way is made on growing subsamples.
 from .._compiler.formulas import formula
 from .._compiler.jit import control
 from .._compiler.records import record
-from .._core.linalg import count, flags
+from .._core.linalg import count, flags, on_host
 from .._core.types import Array
 from .driver import Run, SilentDriver
 from .fixed_point import plain_steps
@@ -44,11 +44,16 @@ class Symmetric:
 @control
 def _settle(objective: Objective, w: Array, least_plain_steps: int, run: Run) -> Solution:
     n_before = run.n_iter
+    if objective.has_gradient:  # the others do their own arithmetic, in NumPy
+        w = objective.samples.beside(w)
     step = plain_steps(objective, w, False, least_plain_steps, run)
     if run.is_over:
-        return run.solution(step)
-    point = objective.at(step.w, may_be_coarse=step.point is not None and step.point.is_coarse)
-    return descend(objective, point, run, run.n_iter - n_before, only_downhill=False)
+        found = run.solution(step)
+    else:
+        point = objective.at(step.w, may_be_coarse=step.point is not None and step.point.is_coarse)
+        found = descend(objective, point, run, run.n_iter - n_before, only_downhill=False)
+    found.w = on_host(found.w)
+    return found
 
 
 @control
