@@ -31,7 +31,7 @@ def eegbci_for_iclabel():
     """With electrode positions and the average reference."""
     raw = eegbci_raw()
     mne.datasets.eegbci.standardize(raw)
-    return raw.set_montage("standard_1005").set_eeg_reference("average")
+    return raw.set_montage("colin27_1005").set_eeg_reference("average")
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""The Triton kernels, and the solver's matrices on a device. Without a GPU, Triton's interpreter runs them."""
+"""The Triton kernels, and the solver's matrices on a device. With no GPU, Triton interprets them."""
 
 import functools
 import os

@@ -1,6 +1,7 @@
 """`w_init` and `rng` for a batch: one for all problems, or one for each."""
 
 import numbers
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,6 @@ import numpy as np
 from .._core import checks
 from .._core.types import Array, Seed
 from .._result.batch import BatchResult
-from .._runtime.cached import cached_property
 from .starts import Start
 
 

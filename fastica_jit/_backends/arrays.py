@@ -10,7 +10,7 @@ import numpy as np
 from .._core.block import Block
 from .._core.linalg import squared_lengths
 from .._core.recording import Recording, RowMap
-from .._core.request import Projection, Removal, Request, Sums
+from .._core.request import Projection, Removal, Request
 from .._core.samples import Samples
 from .._core.types import Array, Data
 from .._kernels.layout import TILE, count_tiles
@@ -36,7 +36,7 @@ class ArrayRecording(Recording):
         super().__init__(array.shape, array.dtype, runtime)
         self.array, self.first = array, first
 
-    def reduce(self, request: Request[Sums]) -> Sums:
+    def reduce[Sums](self, request: Request[Sums]) -> Sums:
         evaluate = self._evaluator(request)
 
         def work(span: slice) -> Sums | None:
@@ -116,10 +116,10 @@ class ArrayRecording(Recording):
         row = block.index[np.isfinite(values).all(axis=1).argmin()]
         raise self.mapping_error(row, values.dtype)
 
-    def _evaluator(self, request: Request[Sums]) -> Callable[[Block], Sums]:
+    def _evaluator[Sums](self, request: Request[Sums]) -> Callable[[Block], Sums]:
         return row_pass(request, self.width)
 
-    def _height(self, request: Request[Sums]) -> int:
+    def _height[Sums](self, request: Request[Sums]) -> int:
         return request.height
 
     def _projector(self, function: Callable[[Block], Any]) -> Projector | None:

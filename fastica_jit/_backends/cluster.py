@@ -13,7 +13,7 @@ import dask.array
 import numpy as np
 
 from .._core.recording import Recording, RowMap
-from .._core.request import Projection, Request, Sums
+from .._core.request import Projection, Request
 from .._core.samples import Samples
 from .._core.types import Array, Data
 from .._runtime.budget import KEEPING
@@ -58,7 +58,7 @@ class DaskRecording(Recording):
         self.array = array.rechunk((_partition(array.chunks[0], _row_bytes(array)), -1))
         self.firsts = np.cumsum([0, *self.array.chunks[0]]).tolist()
 
-    def reduce(self, request: Request[Sums]) -> Sums:
+    def reduce[Sums](self, request: Request[Sums]) -> Sums:
         sums = _gather(operator.methodcaller("reduce", request), self._parts(), request.merge)
         self.runtime.progress.count(self.n_rows)
         return sums
@@ -116,7 +116,7 @@ class DaskSamples(Samples):
     def largest_square(self) -> float:
         return self._largest_square
 
-    def reduce(self, request: Request[Sums]) -> Sums:
+    def reduce[Sums](self, request: Request[Sums]) -> Sums:
         sums = _gather(functools.partial(_reduce, request, self.stride), self.parts, request.merge)
         self.runtime.progress.count(self.n)
         return sums
@@ -177,7 +177,7 @@ def _part(block: Any, first: int, omitted: Array) -> ArrayRecording:
     return ArrayRecording(block, Runtime(workers=1), first).without(omitted)
 
 
-def _reduce(request: Request[Sums], stride: int, tiles: Tiles) -> Sums | None:
+def _reduce[Sums](request: Request[Sums], stride: int, tiles: Tiles) -> Sums | None:
     tiles = tiles.thin(stride)
     return tiles.reduce(request) if tiles.n else None
 

@@ -13,7 +13,7 @@ from .._core.block import Block
 from .._core.linalg import one_in_each
 from .._core.moment_requests import Survey
 from .._core.recording import Recording, RowMap
-from .._core.request import Projection, Request, Sums
+from .._core.request import Projection, Request
 from .._core.samples import Samples
 from .._core.types import Array, Data
 from .._runtime.runtime import Runtime
@@ -24,7 +24,7 @@ from .tensors import tensor_eps, to_host
 BLOCK_NUMBERS, KERNEL_NUMBERS = 2**24, 2**27
 """Per block: enough to fill a GPU. A kernel is so quick that it needs more, and has few temporaries."""
 SUM_ROWS = 2**18
-"""Rows per block at most, which bounds the rounding error of a float32 sum. Kernels see to that themselves."""
+"""Rows per block at most, which bounds the rounding error of a float32 sum. Kernels bound their own."""
 
 
 class DeviceRecording(Recording):
@@ -37,9 +37,9 @@ class DeviceRecording(Recording):
     def eps(self) -> float:
         return tensor_eps(self.tensor)
 
-    def reduce(self, request: Request[Sums]) -> Sums:
+    def reduce[Sums](self, request: Request[Sums]) -> Sums:
         if isinstance(request, Survey) and request.picks is not None:  # here any row is quick to reach
-            sums = self.reduce(replace(request, picks=None))
+            sums: Any = self.reduce(replace(request, picks=None))
             return sums and sums._replace(picked=[self.take(request.picks)])
         within = DevicePass(self.device)
         blocks = self._blocks(within, request.height, self.device.has_kernel_for(request))
@@ -122,7 +122,7 @@ class DeviceSamples(Samples):
     def largest_square(self) -> float:
         return self._largest_square
 
-    def reduce(self, request: Request[Sums]) -> Sums:
+    def reduce[Sums](self, request: Request[Sums]) -> Sums:
         within, has_kernel = DevicePass(self.device), self.device.has_kernel_for(request)
         blocks = (
             DeviceBlock(*part.at(span), within)

@@ -101,7 +101,7 @@ class DeviceMatrix(NDArrayOperatorsMixin):
         return tuple(map(self._wrap, value)) if isinstance(value, tuple) else value
 
     def _unwrap(self, value: Any) -> Any:
-        """As PyTorch takes it. Numbers become Python's, which take the precision of the tensor that they meet."""
+        """As PyTorch takes it. Numbers become Python's, and so take the precision of what they meet."""
         if type(value) is DeviceMatrix:
             return value.tensor
         if isinstance(value, np.ndarray) and value.ndim:

@@ -18,7 +18,7 @@ import numpy as np
 
 from .._core.block import Block
 from .._core.linalg import beside_the_rows
-from .._core.request import Projected, Projection, Request, Sums
+from .._core.request import Projected, Projection, Request
 from .._core.types import Array
 from .._runtime.forking import imported
 from .._runtime.threads import join
@@ -47,11 +47,11 @@ class Device:
         self.device = tensor.device
         self.narrowest = self.xp.float32 if self._multiplies_in_float32() else self.xp.float64
         self.is_torch = array_api_compat.is_torch_array(tensor)
-        self.kernels = _kernels_on(self.device) if self.is_torch else None
+        self.kernels: Any = _kernels_on(self.device) if self.is_torch else None
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Meanwhile it takes the large decompositions. And it is the current GPU, on which Triton launches."""
+        """Meanwhile it takes the large decompositions, and is the GPU on which Triton launches."""
         token = beside_the_rows.set(self.hold)
         try:
             with (
@@ -69,7 +69,7 @@ class Device:
             return self.has_kernel_for(work.request)
         return bool(self.kernels and (type(work) is Projection or self.kernels.kernel_for(work)))
 
-    def evaluate(self, request: Request[Sums], block: Block) -> Sums:
+    def evaluate[Sums](self, request: Request[Sums], block: Block) -> Sums:
         if type(request) is Projected:
             return self.evaluate(request.request, block.holding(self.mapped(request.projection, block)))
         if self.has_kernel_for(request):
@@ -146,7 +146,7 @@ class DevicePass:
         self._uploads.append((array, uploaded))
         return uploaded
 
-    def reduce(self, request: Request[Sums], blocks: Iterable[Block], width: int) -> Sums:
+    def reduce[Sums](self, request: Request[Sums], blocks: Iterable[Block], width: int) -> Sums:
         at_once = max(1, PENDING_NUMBERS // request.answer_size(width))
         answers = (self.device.evaluate(request, block) for block in blocks)
         if _is_held(getattr(request, "w", None)):

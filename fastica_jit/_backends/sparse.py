@@ -10,7 +10,7 @@ import numpy as np
 
 from .._core.block import Block
 from .._core.moment_requests import ColumnSurvey, Power, SurveySums, Weighted
-from .._core.request import Projected, Projection, Request, Sums
+from .._core.request import Projected, Projection, Request
 from .._core.types import Array
 from .._kernels.registry import row_pass
 from .arrays import ArrayRecording
@@ -30,13 +30,13 @@ class SparseRecording(ArrayRecording):
     def take_stretch(self, start: int, stop: int) -> Array:
         return self._block(slice(start, stop)).rows.toarray()
 
-    def _evaluator(self, request: Request[Sums]) -> Callable[[Block], Any]:
+    def _evaluator[Sums](self, request: Request[Sums]) -> Callable[[Block], Any]:
         if sparse_pass := SPARSE_PASSES.get(type(request)):
             return functools.partial(sparse_pass, request)
         evaluate = row_pass(request, self.width)
         return lambda block: functools.reduce(request.merge, map(evaluate, self._dense_pieces(block)))
 
-    def _height(self, request: Request[Sums]) -> int:
+    def _height[Sums](self, request: Request[Sums]) -> int:
         return request.height if type(request) in SPARSE_PASSES else max(request.height, self.width)
 
     def _projector(self, function: Callable[[Block], Any]) -> None:
@@ -70,7 +70,7 @@ def _project(projection: Projection, block: Block) -> Array:
     return z.astype(projection.precision, copy=False)
 
 
-def _projected(request: Projected[Sums], block: Block) -> Sums:
+def _projected[Sums](request: Projected[Sums], block: Block) -> Sums:
     return request.request.evaluate(block.holding(_project(request.projection, block)))
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._core.moment_requests import Mean
 from .._core.recording import Recording, RowMap
-from .._core.request import Projection, Request, Sums
+from .._core.request import Projection, Request
 from .._core.samples import Samples
 from .._core.types import Array, Data
 from .._kernels.layout import TILE, count_tiles
@@ -63,7 +63,7 @@ class StoredRecording(Recording):
     def eps(self) -> float:
         return max(map(eps_of, self.parts))
 
-    def reduce(self, request: Request[Sums]) -> Sums:
+    def reduce[Sums](self, request: Request[Sums]) -> Sums:
         sums: Any = None
         for _, rows in self._loaded(self._reads()):
             sums = join(request.merge, sums, rows.reduce(request))

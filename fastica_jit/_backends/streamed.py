@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.block import Block
 from .._core.recording import Recording
-from .._core.request import Projected, Projection, Request, Sums
+from .._core.request import Projected, Projection, Request
 from .._core.samples import Samples
 from .._core.types import Array
 from .._kernels.layout import TILE, size_of_tiles
@@ -56,7 +56,7 @@ class StreamedSamples(Samples):
     def largest_square(self) -> float:
         return self.sample.largest_square
 
-    def reduce(self, request: Request[Sums]) -> Sums:
+    def reduce[Sums](self, request: Request[Sums]) -> Sums:
         return self.recording.reduce(Projected(self.projection, request))
 
     def thin(self, stride: int) -> Samples | None:

@@ -13,7 +13,7 @@ from .._core.block import Block
 from .._core.component_requests import CoarseScore
 from .._core.linalg import one_in_each
 from .._core.moment_requests import Fourth
-from .._core.request import Request, Sums
+from .._core.request import Request
 from .._core.samples import Samples
 from .._core.types import Array
 from .._kernels.layout import MOST_TASKS, TILE, count_tiles, empty_tiles
@@ -64,6 +64,7 @@ class TileArray:
 
 class Tiles(Samples):
     is_bound_by_products = True
+    _rounded: Array | None
 
     def __init__(self, array: TileArray, filled: Filled, runtime: Runtime, origin: int = 0) -> None:
         self.data, self.counts = array.data, array.counts
@@ -79,7 +80,7 @@ class Tiles(Samples):
     def largest_square(self) -> float:
         return self._largest_square
 
-    def reduce(self, request: Request[Sums]) -> Sums:
+    def reduce[Sums](self, request: Request[Sums]) -> Sums:
         kernel = tile_pass(request)
         numbers_per_tile = TILE * max(self.width, request.height)
         if kernel and type(request) is not Fourth:
@@ -95,7 +96,7 @@ class Tiles(Samples):
         self.runtime.progress.count(self.n)
         return sums
 
-    def _in_rounds(self, request: Request[Sums], kernel: TilePass, numbers_per_tile: int) -> Sums:
+    def _in_rounds[Sums](self, request: Request[Sums], kernel: TilePass, numbers_per_tile: int) -> Sums:
         """The kernel shares its tasks out itself. Between its calls, Ctrl-C is heard."""
         step = max(1, MOST_TASKS * self.runtime.task_numbers // numbers_per_tile)
         tiles, chosen = self.data, self.chosen
@@ -133,7 +134,7 @@ class Tiles(Samples):
         self.chosen = chosen
         self.n = int(self.counts[chosen].sum())
         self._n_coarse = 0
-        self._rounded: Array | None = None
+        self._rounded = None
 
     def _with(self, chosen: Array) -> Tiles:
         other = copy.copy(self)
@@ -150,7 +151,7 @@ class Tiles(Samples):
         numbering = Numbering(np.arange(len(slots)), self.numbering.at(slots))
         return Tiles(array, Filled(self.largest_square, [numbering]), self.runtime)
 
-    def _evaluate(self, request: Request[Sums], chosen: Array) -> Sums | None:
+    def _evaluate[Sums](self, request: Request[Sums], chosen: Array) -> Sums | None:
         counts = self.counts[chosen]
         if not counts.any():
             return None

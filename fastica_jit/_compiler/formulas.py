@@ -4,7 +4,7 @@ Numba's own array expressions take a fifth of a second each to compile. So a for
 """
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numba
@@ -16,13 +16,13 @@ from numba.np.numpy_support import as_dtype
 
 from . import tracing
 from .ir import Buffer, Value
-from .jit import Function, leaf
+from .jit import leaf
 from .linking import Unit, parameters_of
 from .loops import Loops, Stored, array_type
 from .tracing import Traced
 
 
-def formula(function: Function) -> Function:
+def formula[Function: Callable[..., Any]](function: Function) -> Function:
     """For a function of arrays and numbers, without branches. On complex arrays it runs as it stands.
 
     It may use what `tracing` lists, and other formulas. np.eye, np.full and np.arange need `like=`.

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import llvmlite.binding
 import numba
@@ -18,29 +18,28 @@ from .linking import STRICT, Build, Unit, parameters_of
 
 ENABLED = not config.DISABLE_JIT
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 inner = register_jitable(_nrt=False, **STRICT | {"fastmath": {"reassoc", "contract"}})
 """For short loops that are compiled into a kernel, and may sum in any order."""
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Always compiled, for each combination of argument types that it meets. It allocates nothing."""
     return cast(Function, leaf(Unit(function, _nrt=False), function, takes_complex=True))
 
 
-def nested(function: Function) -> Function:
+def nested[Function: Callable[..., Any]](function: Function) -> Function:
     """For a part of kernels that Python never calls. It counts no references, so it must return no array."""
     Unit(function, _nrt=False, no_cpython_wrapper=True).stand_for(function)
     return function
 
 
-def allocating_kernel(function: Function) -> Function:
+def allocating_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """For one that does, and runs as Python on complex arrays. Real ones come contiguous, or `Strided`."""
     return kernel_or(function)(function)
 
 
-def kernel_or(in_numpy: Callable[..., Any]) -> Callable[[Function], Function]:
+def kernel_or[Function: Callable[..., Any]](in_numpy: Callable[..., Any]) -> Callable[[Function], Function]:
     """An allocating kernel for which `in_numpy` stands in, on complex arrays or without the compiler."""
 
     def mark(function: Function) -> Function:
@@ -49,12 +48,12 @@ def kernel_or(in_numpy: Callable[..., Any]) -> Callable[[Function], Function]:
     return mark
 
 
-def control(function: Function) -> Function:
+def control[Function: Callable[..., Any]](function: Function) -> Function:
     """Plain Python, unless compiled code calls it. It leaves all arithmetic on arrays to others."""
     return compiled_form_of(function)(function)
 
 
-def compiled_form_of(name: Any) -> Callable[[Function], Function]:
+def compiled_form_of[Function: Callable[..., Any]](name: Any) -> Callable[[Function], Function]:
     """What compiled code runs where it calls `name`, a function or a class that it could not compile."""
 
     def register(function: Function) -> Function:
@@ -64,7 +63,7 @@ def compiled_form_of(name: Any) -> Callable[[Function], Function]:
     return register
 
 
-def table(function: Function) -> Function:
+def table[Function: Callable[..., Any]](function: Function) -> Function:
     """For a function without arguments. Python computes its array once, and compiled code reads that."""
     cached = functools.cache(function)
     _Table(cached).stand_for(cached)
@@ -78,7 +77,7 @@ def leaf(unit: Unit, stand_in: Callable[..., Any], takes_complex: bool = False) 
     def choose(arguments: tuple[Any, ...]) -> Callable[..., Any]:
         for place, argument in enumerate(arguments):
             if hasattr(argument, "__formula__"):  # an array on a device
-                return lambda *given: given[place].__formula__(stand_in, given)  # noqa: B023
+                return lambda *given: given[place].__formula__(stand_in, given)
         is_compiled = ENABLED and (takes_complex or not any(map(_is_foreign, arguments)))
         return _entry(unit, arguments) if is_compiled else stand_in
 

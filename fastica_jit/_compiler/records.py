@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import operator
-from typing import Any, TypeVar, cast, dataclass_transform
+from typing import Any, cast, dataclass_transform
 
 import numba
 from numba import types
@@ -16,13 +16,11 @@ from numba.extending import NativeValue, lower_builtin, lower_getattr_generic, l
 from .ir import data_of
 from .linking import Unit, declare, folded, parameters_of, template_for
 
-Class = TypeVar("Class", bound=type)
-
 _METHODS: dict[Any, Unit] = {}
 
 
 @dataclass_transform(eq_default=False)
-def record(cls: Class) -> Class:
+def record[Class: type](cls: Class) -> Class:
     """A dataclass whose methods and properties are `control`. Its fields take the types of their values.
 
     One without fields is a choice of methods, and can be passed in from Python.

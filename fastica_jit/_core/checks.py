@@ -43,7 +43,7 @@ def non_negative(name: str, value: Any) -> float:
 
 
 def sign_suits(sign: Any, is_complex: bool = False) -> None:
-    choice("sign", sign, get_args(Sign))
+    choice("sign", sign, get_args(Sign.__value__))
     if is_complex and sign == "skew":
         raise ValueError("sign='skew' is for real data. A complex source has a phase, and no long tail.")
 

@@ -8,12 +8,12 @@ from .block import Block
 from .contrast import Contrast, modulus_terms
 from .grid import grid_cell
 from .linalg import congruent, overlaps, product
-from .request import Reduce, Request, Sums
+from .request import Reduce, Request
 from .types import Array
 
 
 @dataclass(frozen=True)
-class _OnComponents(Request[Sums]):
+class _OnComponents[Sums](Request[Sums]):
     w: Array
     """One filter in each row. There may be any number of them."""
 

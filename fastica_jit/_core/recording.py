@@ -13,7 +13,7 @@ import numpy as np
 from .._runtime.runtime import Runtime
 from .block import Block
 from .linalg import are_among
-from .request import Projection, Request, Sums
+from .request import Projection, Request
 from .samples import Samples
 from .types import Array, Data
 
@@ -55,7 +55,7 @@ class Recording(ABC):
         self.runtime = runtime
 
     @abstractmethod
-    def reduce(self, request: Request[Sums]) -> Sums:
+    def reduce[Sums](self, request: Request[Sums]) -> Sums:
         """Make one pass over the rows that are neither masked nor omitted. None if there are none."""
 
     @abstractmethod

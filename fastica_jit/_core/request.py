@@ -10,20 +10,19 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, cast
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 
 from .._compiler.formulas import formula
-from .._runtime.cached import cached_property
 from .block import Block
 from .types import Array
 
-Sums = TypeVar("Sums")
 Reduce = Callable[["Request[Any]"], Any]
 
 
-class Request(ABC, Generic[Sums]):
+class Request[Sums](ABC):
     """What one pass shall compute."""
 
     @abstractmethod
@@ -108,7 +107,7 @@ class Removal:
 
 
 @dataclass(frozen=True)
-class Projected(Request[Sums]):
+class Projected[Sums](Request[Sums]):
     """`request`, on rows that are projected on the way and not kept."""
 
     projection: Projection

@@ -11,7 +11,7 @@ from .component_requests import CoarseScore, Curvature, Histogram, Score, Slopes
 from .contrast import Contrast
 from .linalg import product
 from .moment_requests import Moments
-from .request import Request, Sums
+from .request import Request
 from .types import Array
 
 
@@ -30,7 +30,7 @@ class Samples(ABC):
         """No row has a greater squared length. Freshly packed samples have one that long."""
 
     @abstractmethod
-    def reduce(self, request: Request[Sums]) -> Sums:
+    def reduce[Sums](self, request: Request[Sums]) -> Sums:
         """Make one pass."""
 
     @abstractmethod
@@ -89,7 +89,7 @@ class Recombined(Samples):
     def largest_square(self) -> float:
         return self.samples.largest_square * float(np.linalg.norm(self.basis, 2)) ** 2
 
-    def reduce(self, request: Request[Sums]) -> Sums:
+    def reduce[Sums](self, request: Request[Sums]) -> Sums:
         return request.in_basis(self.basis, self.samples.reduce)
 
     def beside(self, matrix: Array) -> Array:

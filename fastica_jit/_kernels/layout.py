@@ -25,7 +25,7 @@ LEAST_PER_TASK, MOST_TASKS = 2**20, 32
 ACTIVATION = 12
 """A contrast costs about so many multiplications."""
 TASKS_PER_TILE_EACH = 4
-"""Adding up a task's sums costs a fifth of a tile. So there are at most so many tasks for each tile in one."""
+"""Adding up a task's sums costs a fifth of a tile. So tasks^2 <= TASKS_PER_TILE_EACH * tiles."""
 COLUMNS_PER_TILE = 128
 """A task has a tile for so many columns of its sums, which then take half the memory of the tiles at most."""
 

@@ -107,7 +107,8 @@ def each_kind(
     Formulas are long chains, which several registers should go through together. Look-ups are not.
     """
     logcosh = functools.partial(_logcosh, rough_tanh if is_rough else tanh)
-    for kind, terms in enumerate([logcosh, _exp, _cube, _skew, _table][:count]):
+    formulas: list[Callable[..., Terms]] = [logcosh, _exp, _cube, _skew, _table]
+    for kind, terms in enumerate(formulas[:count]):
         with contrast.kind.if_equal(kind):
             yield functools.partial(terms, contrast), 1 if terms is _table else COLUMNS
 

@@ -21,7 +21,7 @@ from .._core.component_requests import (
     Slopes,
 )
 from .._core.moment_requests import ColumnSurvey, Fourth, Moments, MomentSums, Survey, SurveySums
-from .._core.request import Projected, Request, Sums
+from .._core.request import Projected, Request
 from .._core.types import Array
 from .coarse_score import coarse_score
 from .complex_score import complex_score
@@ -94,7 +94,7 @@ def can_read(width: int) -> bool:
     return jit.ENABLED and width <= WIDEST
 
 
-def row_pass(request: Request[Sums], width: int) -> Callable[[Block], Sums]:
+def row_pass[Sums](request: Request[Sums], width: int) -> Callable[[Block], Sums]:
     """The quickest way to answer `request` for a block of NumPy rows."""
     if type(request) is Projected and can_read(width):
         return functools.partial(_projected, Projector(request.projection), request.request)
@@ -105,7 +105,7 @@ def row_pass(request: Request[Sums], width: int) -> Callable[[Block], Sums]:
     return request.evaluate
 
 
-def _projected(projector: Projector, request: Request[Sums], block: Block) -> Sums:
+def _projected[Sums](projector: Projector, request: Request[Sums], block: Block) -> Sums:
     """The projection's kernel, and then the request's own if it has one."""
     if not (kernel := tile_pass(request)):
         return request.evaluate(block.holding(projector.project(block.rows)))
@@ -116,6 +116,5 @@ def _projected(projector: Projector, request: Request[Sums], block: Block) -> Su
 
 
 def _surveyed(kernel: Callable[..., Any], request: Survey, block: Block) -> Any:
-    return SurveySums(
-        len(block.rows), *kernel(block.rows, request.shift, request.scale), request.picked(block)
-    )
+    total, products, peak, level = kernel(block.rows, request.shift, request.scale)
+    return SurveySums(len(block.rows), total, products, peak, level, request.picked(block))

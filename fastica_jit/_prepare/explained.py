@@ -159,7 +159,7 @@ class _WildRows:
 
     def are_alike(self) -> bool:
         common = squared_lengths(self.shapes.mean(axis=0)) / squared_lengths(self.shapes).mean()
-        return len(self.shapes) >= RECURRING and common > ALIKE
+        return len(self.shapes) >= RECURRING and bool(common > ALIKE)
 
     def decide(self, is_signal: Array, mildest: Array) -> Array:
         """The candidates that are signal. A minority is luck, and the mild rows of a burst have no say."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,7 +11,6 @@ from .._core.recording import NO_ROWS, Recording
 from .._core.samples import Samples
 from .._core.types import Array
 from .._runtime.budget import KEEPING
-from .._runtime.cached import cached_property
 from .axes import Axes
 
 OPENING_ROWS = 256

@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,14 +17,13 @@ from .._core.labels import plain_label
 FORMAT, VERSION = "fastica_jit", 2
 
 Entries = dict[str, Any]
-Record = TypeVar("Record", bound=type)
 
 _CLASSES: dict[str, Any] = {}
 _SEQUENCES = {"list": list, "tuple": tuple}
 _DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, KeyError, TypeError, ValueError
 
 
-def storable(cls: Record) -> Record:
+def storable[Record: type](cls: Record) -> Record:
     """Admit a dataclass or named tuple. No other class is ever built from a file."""
     _CLASSES[cls.__name__] = cls
     return cls

@@ -2,8 +2,8 @@
 
 import numbers
 import re
+from functools import cached_property
 
-from .cached import cached_property
 from .machine import free_memory
 
 Memory = int | float | str | None

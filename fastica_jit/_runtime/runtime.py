@@ -2,15 +2,13 @@
 
 import numbers
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any
 
 from . import threads
 from .budget import TASKS, Budget, Memory
-from .cached import cached_property
 from .machine import usable_cores
 from .progress import Progress
-
-Sliceable = TypeVar("Sliceable", bound=Any)
 
 FEWEST_NUMBERS, MOST_NUMBERS = 2**18, 2**20
 """Per task: enough to outweigh Python, and few enough to balance the threads and heed Ctrl-C."""
@@ -93,7 +91,7 @@ class Runtime:
         """Do tasks that allocate next to nothing."""
         self.fold(work, tasks, lambda *_: None, numbers=1)
 
-    def batches(self, items: Sliceable, numbers_each: int) -> list[Sliceable]:
+    def batches[Sliceable: Any](self, items: Sliceable, numbers_each: int) -> list[Sliceable]:
         """The items in runs of about one task's size, for work that is done one run after the other."""
         step = max(1, self.task_numbers // numbers_each)
         return [items[start : start + step] for start in range(0, len(items), step)]

@@ -8,12 +8,9 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from .blas import limit_this_thread
-
-Task = TypeVar("Task")
-Answer = TypeVar("Answer")
 
 FEWEST_THREADS = 32
 """Concurrent jobs share the pool, so it may grow past the cores. Threads start only when needed."""
@@ -57,7 +54,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # a child does not inherit the threads
 
 
-def submit(work: Callable[[], Answer]) -> Future[Answer]:
+def submit[Answer](work: Callable[[], Answer]) -> Future[Answer]:
     """Python shuts its pools when the main thread ends. A fit in another thread then starts its own."""
     try:
         return _pool().submit(work)
@@ -67,7 +64,7 @@ def submit(work: Callable[[], Answer]) -> Future[Answer]:
         return future
 
 
-def _fulfil(future: Future[Answer], work: Callable[[], Answer]) -> None:
+def _fulfil[Answer](future: Future[Answer], work: Callable[[], Answer]) -> None:
     if future.set_running_or_notify_cancel():
         try:
             limit_this_thread()
@@ -76,12 +73,12 @@ def _fulfil(future: Future[Answer], work: Callable[[], Answer]) -> None:
             future.set_exception(error)
 
 
-def interruptibly(work: Callable[[], Answer]) -> Answer:
+def interruptibly[Answer](work: Callable[[], Answer]) -> Answer:
     """One long library call. Ctrl-C returns at once, and leaves the call to end by itself."""
     return submit(work).result()
 
 
-def join(
+def join[Answer](
     merge: Callable[[Answer, Answer], Answer], earlier: Answer | None, later: Answer | None
 ) -> Answer | None:
     """`merge`, where None stands for a stretch without rows."""
@@ -90,7 +87,7 @@ def join(
     return earlier if later is None else merge(earlier, later)
 
 
-def fold(
+def fold[Task, Answer](
     work: Callable[[Task], Answer | None],
     tasks: Sequence[Task],
     merge: Callable[[Answer, Answer], Answer],
@@ -113,7 +110,7 @@ def fold(
     return folding.total
 
 
-class _Fold(Generic[Task, Answer]):
+class _Fold[Task, Answer]:
     def __init__(
         self,
         work: Callable[[Task], Answer | None],

@@ -1,12 +1,13 @@
 """Complex sources, circular or not, under the contrast G(|y|) (Novey and Adali, 2008)."""
 
+from functools import cached_property
+
 import numpy as np
 
 from .._core.component_requests import ComplexScore
 from .._core.linalg import complex_products, phases, real_form, real_parts
 from .._core.samples import Samples
 from .._core.types import Array
-from .._runtime.cached import cached_property
 from .objective import Objective, Point, newton_update, significance_of
 
 

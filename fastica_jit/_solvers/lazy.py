@@ -19,11 +19,11 @@ from .objective import Objective, Point
 from .quadratic import learnt
 
 EVALUATED = 0.4
-"""The share of the components. A fit then takes 1.3 times the steps, and 0.6 times the arithmetic of its passes."""
+"""The share of the components. A fit then takes 1.3 times the steps, whose passes cost 0.6 in all."""
 LONGEST_DRIFT = 0.2
 """In radians. Predictions that reach further could hide a rise of the loss."""
 FEWEST_COMPONENTS, FEWEST_ROWS_EACH = 48, 50
-"""With less, the extra steps cost most of what is saved. And they let rounding choose among optima more often."""
+"""With less, the extra steps cost most of what is saved, and rounding chooses among optima more often."""
 
 
 def evaluate(loss: Any, model: Model, secants: Array, anchor: Point, w: Array) -> tuple[Point, Point, Array]:

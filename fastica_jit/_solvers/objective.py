@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,9 @@ class Point:
 
     def with_rows(self, rows: Array, other: Point) -> Point:
         names = "w", "gz", "dg", "value", "kappa", "significance"
-        merged = {name: with_rows(getattr(self, name), rows, getattr(other, name)) for name in names}
+        merged: dict[str, Any] = {
+            name: with_rows(getattr(self, name), rows, getattr(other, name)) for name in names
+        }
         return replace(other, **merged)
 
 

@@ -7,7 +7,7 @@ from .._compiler.formulas import formula
 from .._compiler.jit import control
 from .._compiler.records import record
 from .._core.linalg import count, flags, on_host
-from .._core.types import Array
+from .._core.types import Array, Scalar
 from .driver import Run, SilentDriver
 from .fixed_point import plain_steps
 from .objective import Objective
@@ -72,7 +72,7 @@ def first_subsample(objective: Objective, w: Array) -> tuple[Objective, int]:
 
 
 @formula
-def _are_mostly_faint(significance: Array) -> bool:
+def _are_mostly_faint(significance: Array) -> Scalar:
     return 2 * (significance < FAINT_START).sum() > significance.size
 
 

@@ -27,7 +27,7 @@ def leaves_an_echo(microphone: Array, stack: Stack, w: Numbers) -> bool:
     powers = stack.powers(stack.spread(rest), np.arange(stack.n_blocks)).of_samples
     power = powers.mean(axis=1).sum()
     steady_power = np.sum(np.sqrt(powers).mean(axis=1) ** 2)
-    return power < MOST_ECHO * squared_lengths(microphone).sum() and steady_power < STEADY_NOISE * power
+    return bool(power < MOST_ECHO * squared_lengths(microphone).sum() and steady_power < STEADY_NOISE * power)
 
 
 def images_at(microphone: Array, stack: Stack, w: Numbers, with_echo: bool) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,7 +10,6 @@ import numpy as np
 from .._core.recording import Recording
 from .._core.types import Array
 from .._prepare.spread import Spread
-from .._runtime.cached import cached_property
 
 NUMBERS_AT_ONCE = 2**21
 """Samples of all microphones. A clip that has no more is read only once."""

@@ -26,6 +26,8 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m fastica_jit.compare", description=__doc__)
+    parameters = inspect.signature(compare).parameters
+    parser.set_defaults(**{name: parameters[name].default for name in ("time_limit", "algorithm", "seed")})
     add = parser.add_argument
     add("path", type=Path, help="a .npy file with one row for each sample")
     add("--n-components", type=count_or_share, metavar="K", help="a count, or a share of the variance")
@@ -34,8 +36,6 @@ def _parser() -> argparse.ArgumentParser:
     add("--algorithm", choices=("symmetric", "deflation"), help="(default: %(default)s)")
     add("--seed", type=int, help="for the random starts (default: %(default)s)")
     add("--chart", type=Path, metavar="FILE", help="also draw the times, for example in times.png")
-    parameters = inspect.signature(compare).parameters
-    parser.set_defaults(**{name: parameters[name].default for name in ("time_limit", "algorithm", "seed")})
     return parser
 
 

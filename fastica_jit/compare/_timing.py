@@ -4,14 +4,11 @@ import functools
 import time
 import warnings
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 from joblib.externals.loky import ProcessPoolExecutor
 
 from ._programs import Fit, Job
-
-Answer = TypeVar("Answer")
 
 BUDGET, MOST_CALLS = 2.0, 200
 """Calls are repeated for so many seconds."""
@@ -27,7 +24,7 @@ _job: Job
 """In a process of its own: what it is to fit."""
 
 
-def seconds(
+def seconds[Answer](
     call: Callable[[], Answer], budget: float = BUDGET, most: int = MOST_CALLS
 ) -> tuple[float, Answer]:
     """The best time of as many calls as fit the budget, and the last answer."""
@@ -49,7 +46,7 @@ def seconds_apart(fit: Callable[[Job], Fit], job: Job, time_limit: float | None)
         process.shutdown(kill_workers=True)
 
 
-def _best_of(
+def _best_of[Answer](
     timed_call: Callable[[], tuple[float, Answer]], budget: float, most: int
 ) -> tuple[float, Answer]:
     time.sleep(SETTLING)
@@ -63,7 +60,7 @@ def _best_of(
             return best, answer
 
 
-def _timed(call: Callable[[], Answer]) -> tuple[float, Answer]:
+def _timed[Answer](call: Callable[[], Answer]) -> tuple[float, Answer]:
     start = time.perf_counter()
     answer = call()
     return time.perf_counter() - start, answer

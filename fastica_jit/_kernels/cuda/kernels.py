@@ -17,7 +17,16 @@ LEVEL_ROWS = tl.constexpr(moment_requests.LEVEL_ROWS)
 
 
 @triton.jit
-def _load(x, strides, rows, n, columns, width, shift, scale):
+def _load(
+    x: tl.tensor,
+    strides: tl.tensor,
+    rows: tl.tensor,
+    n: tl.tensor,
+    columns: tl.tensor,
+    width: tl.tensor,
+    shift: tl.tensor,
+    scale: tl.tensor,
+) -> tl.tensor:
     """A block, with zeros past the edges."""
     is_inside = (rows[:, None] < n) & (columns[None, :] < width)
     block = tl.load(x + rows[:, None] * strides[0] + columns[None, :] * strides[1], is_inside, other=0)
@@ -29,13 +38,13 @@ def _load(x, strides, rows, n, columns, width, shift, scale):
 
 
 @triton.jit
-def _run(first, count: tl.constexpr):
+def _run(first: tl.tensor, count: tl.constexpr) -> tl.tensor:
     """Consecutive numbers, wide enough for any offset."""
     return first + tl.arange(0, count).to(tl.int64)
 
 
 @triton.jit
-def _add_product(total, left, right):
+def _add_product(total: tl.tensor, left: tl.tensor, right: tl.tensor) -> tl.tensor:
     """Three products in TF32 have the precision of one in float32, and are several times as fast."""
     if left.dtype == tl.float32:
         total = tl.dot(left, right, total, input_precision="tf32x3")
@@ -45,7 +54,9 @@ def _add_product(total, left, right):
 
 
 @triton.jit
-def _terms(y, components, parameters, n_cells, kind: tl.constexpr):
+def _terms(
+    y: tl.tensor, components: tl.tensor, parameters: tl.tensor, n_cells: tl.tensor, kind: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
     """g(y), g'(y) and G(y). The `parameters` are a contrast's `a`, or a table's pieces."""
     if kind == LOGCOSH:
         a = tl.load(parameters)
@@ -71,23 +82,23 @@ def _terms(y, components, parameters, n_cells, kind: tl.constexpr):
 
 @triton.jit(do_not_specialize=["n", "n_cells"])
 def multiply(
-    x,
-    strides,
-    n,
-    width,
-    shift,
-    scale,
-    w,
-    k,
-    out,
-    parameters,
-    n_cells,
-    tallies,
+    x: tl.tensor,
+    strides: tl.tensor,
+    n: tl.tensor,
+    width: tl.tensor,
+    shift: tl.tensor,
+    scale: tl.tensor,
+    w: tl.tensor,
+    k: tl.tensor,
+    out: tl.tensor,
+    parameters: tl.tensor,
+    n_cells: tl.tensor,
+    tallies: tl.tensor,
     kind: tl.constexpr,
     n_down: tl.constexpr,
     n_across: tl.constexpr,
     depth: tl.constexpr,
-):
+) -> None:
     """out = x w'. Or with a `kind` of contrast, g of that; and the sums of g' and G, in `tallies`."""
     n_blocks = tl.cdiv(k, n_across)
     part, across = tl.program_id(0) // n_blocks, tl.program_id(0) % n_blocks  # neighbours share their rows
@@ -110,21 +121,21 @@ def multiply(
 
 @triton.jit(do_not_specialize=["n", "part_rows"])
 def correlate(
-    left,
-    left_strides,
-    k,
-    right,
-    right_strides,
-    width,
-    n,
-    part_rows,
-    shift,
-    scale,
-    parts,
+    left: tl.tensor,
+    left_strides: tl.tensor,
+    k: tl.tensor,
+    right: tl.tensor,
+    right_strides: tl.tensor,
+    width: tl.tensor,
+    n: tl.tensor,
+    part_rows: tl.tensor,
+    shift: tl.tensor,
+    scale: tl.tensor,
+    parts: tl.tensor,
     n_down: tl.constexpr,
     n_across: tl.constexpr,
     depth: tl.constexpr,
-):
+) -> None:
     """parts[i] = left' right, over the i-th run of `part_rows` rows."""
     down, across = _run(tl.program_id(0) * n_down, n_down), _run(tl.program_id(1) * n_across, n_across)
     part = tl.program_id(2).to(tl.int64)
@@ -140,8 +151,17 @@ def correlate(
 
 @triton.jit(do_not_specialize=["n", "part_rows"])
 def survey_columns(
-    x, strides, n, width, part_rows, shift, scale, parts, n_down: tl.constexpr, n_across: tl.constexpr
-):
+    x: tl.tensor,
+    strides: tl.tensor,
+    n: tl.tensor,
+    width: tl.tensor,
+    part_rows: tl.tensor,
+    shift: tl.tensor,
+    scale: tl.tensor,
+    parts: tl.tensor,
+    n_down: tl.constexpr,
+    n_across: tl.constexpr,
+) -> None:
     """parts[i] = the sums of x and x^2, the number of level groups and max |x|, over the i-th run of rows."""
     columns, part = _run(tl.program_id(0) * n_across, n_across), tl.program_id(1).to(tl.int64)
     total = tl.zeros((n_down, n_across), tl.float64)

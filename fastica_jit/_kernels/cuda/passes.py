@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from ..._contrasts import Exp, LogCosh
 from ..._core.block import Block
@@ -16,13 +15,19 @@ from ..._core.request import Projection, Request
 from ..nonlinearities import KINDS
 from . import kernels
 
+type Tensor = Any
+
 
 class Tiling(NamedTuple):
-    """A program's block of the answer and its depth; and Triton's settings. All fit 99 kB of shared memory."""
+    """A program's block of the answer and its depth, and Triton's settings. All fit in 99 kB."""
 
-    block: tuple[int, int, int]
+    block: tuple[int, ...]
     n_warps: int
     n_stages: int
+
+    @property
+    def settings(self) -> dict[str, int]:
+        return {"num_warps": self.n_warps, "num_stages": self.n_stages, "enable_fp_fusion": True}
 
 
 NARROW = 64
@@ -37,7 +42,7 @@ CORRELATING = {
     torch.float32: (Tiling((64, 64, 32), 4, 3), Tiling((128, 64, 32), 4, 3)),
     torch.float64: (Tiling((64, 64, 16), 4, 2), Tiling((64, 64, 16), 4, 2)),
 }
-SURVEY_BLOCK = 8, 64
+SURVEYING = Tiling((8, 64), 4, 3)
 LEAST_PROGRAMS = 512
 """Enough to fill a large GPU."""
 FEWEST_PART_ROWS, MOST_PART_ROWS = 256, 4096
@@ -89,11 +94,11 @@ def _moments(request: Moments, block: Block) -> MomentSums:
 def _survey(request: Survey, block: Block) -> SurveySums:
     x, shift, scale = block.rows, block.put(request.shift, np.float64), block.put(request.scale, np.float64)
     n, width = x.shape
-    n_across = _count(width, SURVEY_BLOCK[1])
+    n_across = _count(width, SURVEYING.block[1])
     part_rows = _part_rows(n, n_across)
     parts = shift.new_empty((_count(n, part_rows), 4, width))
     kernels.survey_columns[n_across, len(parts)](
-        x, x.stride(), n, width, part_rows, shift, scale, parts, *SURVEY_BLOCK
+        x, x.stride(), n, width, part_rows, shift, scale, parts, *SURVEYING.block, **SURVEYING.settings
     )
     total, squares, level, _ = parts.sum(0)
     products = squares if type(request) is ColumnSurvey else _correlate(x, x, shift, scale)
@@ -120,13 +125,13 @@ def _multiply(
 ) -> tuple[Tensor, Any]:
     """The answer in that type, and the tallies if there is a contrast."""
     (n, width), k = x.shape, len(w)
-    block, n_warps, n_stages = MULTIPLYING[w.dtype][max(k, width) > NARROW]
-    out, n_parts = x.new_empty((n, k), dtype=dtype), _count(n, block[0])
+    tiling = MULTIPLYING[w.dtype][max(k, width) > NARROW]
+    out, n_parts = x.new_empty((n, k), dtype=dtype), _count(n, tiling.block[0])
     tallies = None if parameters is None else parameters.new_empty((n_parts, 2, k))
     n_cells = parameters.shape[1] if parameters is not None and parameters.ndim > 1 else 0
     operands = x, x.stride(), n, width, shift, scale, w.contiguous(), k, out, parameters, n_cells, tallies
-    kernels.multiply[(n_parts * _count(k, block[1]),)](
-        *operands, kind, *block, num_warps=n_warps, num_stages=n_stages
+    kernels.multiply[(n_parts * _count(k, tiling.block[1]),)](
+        *operands, kind, *tiling.block, **tiling.settings
     )
     return out, tallies
 
@@ -135,12 +140,12 @@ def _correlate(
     left: Tensor, right: Tensor, shift: Tensor | None = None, scale: Tensor | None = None
 ) -> Tensor:
     (n, k), width, dtype = left.shape, right.shape[1], left.dtype if shift is None else torch.float64
-    block, n_warps, n_stages = CORRELATING[dtype][max(k, width) > NARROW]
-    n_down, n_across = _count(k, block[0]), _count(width, block[1])
+    tiling = CORRELATING[dtype][max(k, width) > NARROW]
+    n_down, n_across = _count(k, tiling.block[0]), _count(width, tiling.block[1])
     part_rows = _part_rows(n, n_down * n_across)
     parts = left.new_empty((_count(n, part_rows), k, width), dtype=torch.promote_types(dtype, torch.float32))
     operands = left, left.stride(), k, right, right.stride(), width, n, part_rows, shift, scale, parts
-    kernels.correlate[n_down, n_across, len(parts)](*operands, *block, num_warps=n_warps, num_stages=n_stages)
+    kernels.correlate[n_down, n_across, len(parts)](*operands, *tiling.block, **tiling.settings)
     return parts.sum(0, dtype=torch.float64)
 
 

@@ -304,7 +304,7 @@ def _loss(parameters: Array, z: Array) -> tuple[float, Array]:
     for chunk in model.chunks(z):
         values, probabilities, distances = model.posterior(chunk)
         loudness = np.linalg.norm(chunk, axis=1)  # loud rows count for more: they hold the signal
-        likelihood += loudness @ values
+        likelihood += float(loudness @ values)
         counts += loudness @ probabilities
         weights = probabilities / distances * (z.shape[1] * loudness[:, None])
         scatter += (weights.T @ _outer(chunk)).reshape(scatter.shape)
