@@ -336,6 +336,28 @@ def test_ctrl_c_ends_the_fit_and_leaves_the_package_usable():
     assert finish(process) == "interrupted\n"
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
+def test_ctrl_c_is_not_lost_in_a_callback_of_the_compiler():
+    script = """
+        import signal
+        from llvmlite.binding import ExecutionEngine
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        find = ExecutionEngine._find_module_ptr
+        def interrupted(*arguments):
+            ExecutionEngine._find_module_ptr = find
+            signal.raise_signal(signal.SIGINT)
+            return find(*arguments)
+        fastica_jit.covariance(X)
+        ExecutionEngine._find_module_ptr = interrupted
+        try:
+            check()
+        except KeyboardInterrupt:
+            check()
+            print(signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+    """
+    assert finish(start(script)) == "True\n"
+
+
 @pytest.mark.parametrize(
     ("is_terminal", "quiet_seconds", "progress", "is_shown"),
     [

@@ -11,7 +11,7 @@ import pickle
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import FunctionType
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from typing import Annotated, Any, NamedTuple
 
 import llvmlite.binding
 import numba
@@ -22,10 +22,11 @@ from numba.extending import lower_builtin
 from numpy.typing import NDArray
 
 from .._runtime.forking import no_fork
+from .._runtime.interrupts import interrupts_deferred
 from .pipeline import LeanCompiler, only_young_garbage
 from .target import FEATURES
 
-Strided: TypeAlias = Annotated[NDArray[Any], "read-only, any strides"]
+type Strided = Annotated[NDArray[Any], "read-only, any strides"]
 """Marks an argument for which one compiled function serves every memory layout."""
 
 STRICT = {"error_model": "numpy", "fastmath": False}
@@ -60,7 +61,7 @@ class Unit:
                 # A name for each build leaves nothing stale and nothing to race for.
                 facts = repr((_digest(), self.name, kinds, numba.__version__, config.CPU_NAME, FEATURES))
                 symbol = f"{self.function.__name__}_{hashlib.sha256(facts.encode()).hexdigest()[:16]}"
-                with only_young_garbage():
+                with only_young_garbage(), interrupts_deferred():
                     self._builds[kinds] = self.compile(kinds, symbol)
         return self._builds[kinds]
 
