@@ -153,7 +153,7 @@ def held(monkeypatch):
 
 @pytest.mark.parametrize("options", [{}, {"tol": 1e-12}, {"fun": "cube"}], ids=str)
 def test_the_solver_finds_the_same_optimum_with_its_matrices_on_the_device(held, options):
-    X, _ = dependent(20_000, 10)
+    X, _ = dependent(30_000, 10)
     steps = []
     result = fastica(move(X), callback=steps.append, **options)
     assert {"_newton_schulz", "minimize"} <= held
@@ -164,7 +164,7 @@ def test_the_solver_finds_the_same_optimum_with_its_matrices_on_the_device(held,
 
 def test_and_so_it_does_by_lbfgs(held, monkeypatch):
     monkeypatch.setattr("fastica_jit._solvers.partitioned.MOST_PENALTY", 0)
-    X, _ = dependent(20_000, 10)
+    X, _ = dependent(30_000, 10)
     result = fastica(move(X))
     assert "_oldest_to_newest" in held
     assert_same_fit(result, fastica(X, w_init=result), 2e-3)
@@ -181,7 +181,7 @@ def test_and_so_it_does_by_lbfgs(held, monkeypatch):
     ],
 )
 def test_other_solvers_get_their_matrices_back(held, fit):
-    X, S, _ = mixture(n=20_000, k=5, p=8)
+    X, S, _ = mixture(n=33_000, k=5, p=8)
     assert recovery(S, fit(move(X), 5).transform(X)) > 0.99
 
 

@@ -62,13 +62,14 @@ def test_the_gradients_reach_the_penalised_minimum(is_rotation, k, seed, weight)
     own, shared = 2 + rng.random((k, k), np.float32), rng.random((2, k, k), np.float32)
     shared += shared.mT
     weights = np.float32([[0.1], [-0.2]]) / k * np.ones(k, np.float32)
+    weights[1, rng.random(k) < 0.5] = 0
     resting, (secants, _, _) = rng.random(k) < 0.3, taught(rng, k, 3)
 
     def allowed(matrix):
         return ~np.outer(resting, resting) * (matrix - matrix.T) / 2 if is_rotation else matrix
 
     gradient, diagonal = allowed(rng.standard_normal((k, k))), (own + own.T) / 2 if is_rotation else own
-    model = own, np.hstack(shared), weights, diagonal, resting if is_rotation else None, secants
+    model = own, *shared, weights, diagonal, resting if is_rotation else None, secants
     step = minimize(*model, gradient, weight)
     with pytest.MonkeyPatch.context() as patch:  # the same source, left to run on
         patch.setattr(quadratic, "SOLVED", 1e-11)

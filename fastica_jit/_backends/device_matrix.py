@@ -152,6 +152,8 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.less: operator.lt,
     np.greater: operator.gt,
     np.equal: operator.eq,
+    np.not_equal: operator.ne,
+    np.flatnonzero: lambda mask: mask.nonzero()[:, 0],
     np.matmul: _matmul,
     np.vecdot: lambda left, right: (left * right).sum(-1),
     np.where: lambda condition, chosen, otherwise: torch.where(torch.as_tensor(condition), chosen, otherwise),

@@ -17,8 +17,8 @@ from .spread import Spread, measure_columns
 from .whitening import principal_axes
 
 LEAST_TOL_IN_FLOAT32 = 1e-9
-BYTES_PER_PAIR = 560
-"""What the solvers hold for each pair of components. Most of it is the memory of L-BFGS."""
+BYTES_PER_PAIR = 280
+"""What the solvers hold for each pair of components. Half of it is what they remember of the curvature."""
 BYTES_PER_LOADING = 96
 """For each entry of the axes: the screen holds several sets of them, and the result two more."""
 BYTES_PER_COMPONENT = 80_000

@@ -24,11 +24,10 @@ class Model:
 
     own: Array
     shared: Array
-    """Its matrices side by side."""
+    common: Array
+    """The blocks' common part, in the point's frame. These are the `first` and `second` matrices."""
     weights: Array
     diagonal: Array
-    common: Array
-    """The blocks' common part, in the point's frame."""
     resting: Array | None
     """For rotations."""
     stiffness: float
@@ -62,25 +61,26 @@ class Blocks:
 
 @control
 def unmeasured_blocks(growth: int) -> Blocks:
-    return Blocks(np.empty((0, 0)), np.empty((0, 0)), np.empty((0, 0)), growth)
+    unknown = np.empty((0, 0), np.float32)
+    return Blocks(unknown, unknown, unknown, growth)
 
 
 @formula
 def _excess(slopes: Array, common: Array, n: int, w: Array, dg: Array) -> tuple[Array, Array, Array]:
     common = (common / n - dg.mean() * identity(common)).copy()
     own = slopes / n - dg[:, None] * np.vecdot(w, w) - np.vecdot(w @ common, w)
-    return slopes / n, common, own
+    return single(slopes / n), single(common), single(own)
 
 
 def common_part(common: Array, w: Array) -> Array:
     """In the frame of w."""
     frame = single(w).copy()
-    return frame @ single(common) @ frame.T
+    return frame @ common @ frame.T
 
 
 def excess_times(step: Array, common: Array, own: Array) -> Array:
     """What the measured blocks add to E[g(y_i) y_j] over a step, beyond independent sources."""
-    return step @ common + single(own) * step
+    return step @ common + own * step
 
 
 def off_diagonal(matrix: Array, rows: Array, is_rotation: bool) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from .._compiler.formulas import formula
 from .._compiler.jit import allocating_kernel, control
 from .._compiler.records import record
-from .._core.linalg import NEVER_ZERO, inner_product, scaled
+from .._core.linalg import NEVER_ZERO, inner_product, scaled, single
 from .._core.types import Array
 from .driver import Run, Step
 from .solution import Solution
@@ -135,7 +135,7 @@ class LBFGS:
     loss: Loss
     steps: Array
     changes: Array
-    """Of the gradient over each step. Both are rings of MEMORY matrices."""
+    """Of the gradient over each step. Both are rings of matrices in single precision."""
     n_secants: int = 0
 
     def advance(self, state: Any, here: Slope) -> tuple[Any, float]:
@@ -153,7 +153,12 @@ class LBFGS:
             if rise <= 0:
                 if inner_product(there.gradient, step) > slope:
                     _remember(
-                        self.steps, self.changes, self.n_secants % MEMORY, step, here.gradient, there.gradient
+                        self.steps,
+                        self.changes,
+                        self.n_secants % len(self.steps),
+                        step,
+                        here.gradient,
+                        there.gradient,
                     )
                     self.n_secants += 1
                 return trial, rise
@@ -168,14 +173,14 @@ class LBFGS:
 
 
 @control
-def lbfgs(loss: Loss, w: Array) -> LBFGS:
+def lbfgs(loss: Loss, w: Array, memory: int = MEMORY) -> LBFGS:
     """For steps of the shape and type of w."""
-    return LBFGS(loss, _ring(w), _ring(w))
+    return LBFGS(loss, _ring(w, memory), _ring(w, memory))
 
 
 @formula
-def _ring(w: Array) -> Array:
-    return np.empty_like(w, shape=(MEMORY, *w.shape))
+def _ring(w: Array, memory: int) -> Array:
+    return np.empty_like(single(w), shape=(memory, *w.shape))
 
 
 @formula
@@ -186,9 +191,10 @@ def _remember(steps: Array, changes: Array, slot: int, step: Array, before: Arra
 @allocating_kernel
 def _newest_to_oldest(steps: Array, changes: Array, n_secants: int, gradient: Array) -> tuple[Array, Array]:
     """The first loop of the recursion (Nocedal, 1980)."""
-    weights = np.empty(MEMORY)
-    for age in range(min(n_secants, MEMORY)):
-        slot = (n_secants - 1 - age) % MEMORY
+    memory = len(steps)
+    weights = np.empty(memory)
+    for age in range(min(n_secants, memory)):
+        slot = (n_secants - 1 - age) % memory
         gradient, weights[slot] = _corrected(gradient, 0.0, steps, changes, slot)
     return gradient, weights
 
@@ -198,8 +204,9 @@ def _oldest_to_newest(
     steps: Array, changes: Array, n_secants: int, direction: Array, weights: Array
 ) -> Array:
     """The second, and the sign that leads downhill."""
-    for number in range(max(0, n_secants - MEMORY), n_secants):
-        direction, _ = _corrected(direction, weights[number % MEMORY], changes, steps, number % MEMORY)
+    memory = len(steps)
+    for number in range(max(0, n_secants - memory), n_secants):
+        direction, _ = _corrected(direction, weights[number % memory], changes, steps, number % memory)
     return scaled(-1.0, direction)
 
 
@@ -207,6 +214,6 @@ def _oldest_to_newest(
 def _corrected(
     vector: Array, weight: float, probes: Array, corrections: Array, slot: int
 ) -> tuple[Array, float]:
-    probe, correction = probes[slot], corrections[slot]
+    probe, correction = probes[slot].astype(vector.dtype), corrections[slot].astype(vector.dtype)
     along = inner_product(probe, vector) / inner_product(probe, correction)
     return vector + (weight - along) * correction, along

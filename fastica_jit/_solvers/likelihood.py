@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from .._core.linalg import single
 from .._core.types import Array
 from .curvature import Model, common_part, unmeasured_blocks
 from .descent import Descent, Slope, descent
@@ -89,12 +90,11 @@ class Likelihood:
         blocks.follow(self.objective, point)
         common = common_part(blocks.common, point.w)
         own = np.multiply(signs[:, None], blocks.own, dtype=np.float32)
-        shared = np.hstack([covariance, common], dtype=np.float32)
         weights = np.array([self.linear + signs * point.dg, signs], np.float32)
         # Not from the terms above: with heavy tails they nearly cancel, and only when just measured.
         h = self.linear * covariance.diagonal() + signs[:, None] * blocks.slopes
         diagonal = _definite(h, self.least_curvature(point)).astype(np.float32)
-        return Model(own, shared, weights, diagonal, common, None, STIFFNESS)
+        return Model(own, single(covariance), common, weights, diagonal, None, STIFFNESS)
 
 
 class ExtendedLikelihood(Likelihood):

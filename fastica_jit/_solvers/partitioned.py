@@ -17,7 +17,7 @@ from .._core.linalg import largest, single
 from .._core.types import Array
 from . import lazy, quadratic
 from .curvature import Model, excess_times, off_diagonal
-from .descent import LBFGS, MOST_TRIALS, Slope, lbfgs, shortened
+from .descent import LBFGS, MEMORY, MOST_TRIALS, Slope, lbfgs, shortened
 from .objective import Point
 
 FIRST_PENALTY, LEAST_PENALTY = 2.0, 0.01
@@ -84,6 +84,7 @@ class Partitioned:
         return quadratic.minimize(
             model.own,
             model.shared,
+            model.common,
             model.weights,
             model.diagonal,
             model.resting,
@@ -110,16 +111,8 @@ def partitioned(loss: Any, point: Point) -> Partitioned:
     """Without a true gradient there is no model, and L-BFGS does it all."""
     has_model = loss.objective.has_gradient
     secants, trust = quadratic.no_secants(point.w if has_model else point.w[:0])
-    return Partitioned(
-        loss, lbfgs(loss, point.w), secants, trust, FIRST_PENALTY if has_model else math.inf, point
-    )
-
-
-def side_by_side(left: Array, right: Array) -> Array:
-    k = left.shape[0]
-    both = np.empty_like(left, shape=(k, 2 * k))
-    both[:, :k], both[:, k:] = left, right
-    return both
+    fallback = lbfgs(loss, point.w, quadratic.N_SECANTS if has_model else MEMORY)
+    return Partitioned(loss, fallback, secants, trust, FIRST_PENALTY if has_model else math.inf, point)
 
 
 @formula

@@ -1,8 +1,8 @@
 """Nonlinear conjugate gradients on a quadratic model, plus the penalty weight * sum_i |step_i|^4 / 4.
 
 Steps are k x k matrices in float32, with one row for each component. The model's Hessian takes a step E to
-M = own * E + sum_t diag(weights[t]) E shared[t] + what the secants have shown. For rotations the answer is
-the skew part of M, in the planes that are free; otherwise it is M + E'.
+M = own * E + diag(weights[0]) E first + diag(weights[1]) E second + what the secants have shown.
+For rotations the answer is the skew part of M, in the planes that are free; otherwise it is M + E'.
 
 The loss is a sum over components, so it has a k x k block of the Hessian for each, and one pass gives every
 block a secant of its own (Griewank and Toint, 1982). Each makes a symmetric correction u r' + r u'.
@@ -32,7 +32,8 @@ KEPT, FADING = 0.9, 3.0
 @allocating_kernel
 def minimize(
     own: Array,
-    shared: Array,
+    first: Array,
+    second: Array,
     weights: Array,
     diagonal: Array,
     resting: Array | None,
@@ -44,11 +45,11 @@ def minimize(
     k = len(own)
     n_tasks = count_row_tasks(k, k * k * (k + 16 * N_SECANTS))
     state = _at_zero(gradient)
-    first_size = size = _go_along(state, 0.0, weight, diagonal, resting, math.inf)
+    initial_size = size = _go_along(state, 0.0, weight, diagonal, resting, math.inf)
     for _ in range(MOST_ITERATIONS):
-        if not size > SOLVED * first_size:
+        if not size > SOLVED * initial_size:
             break
-        share(_multiply_rows, n_tasks, n_tasks, own, shared, weights, secants, state)
+        share(_multiply_rows, n_tasks, n_tasks, own, first, second, weights, secants, state)
         length = _line_minimum(*_slope_along(state, resting, weight))
         size = _go_along(state, length, weight, diagonal, resting, size)
     return _step_of(state)
@@ -72,15 +73,23 @@ def _step_of(state: Array) -> Array:
 
 @formula
 def _multiply_rows(
-    task: int, n_tasks: int, own: Array, shared: Array, weights: Array, secants: Array, state: Array
+    task: int,
+    n_tasks: int,
+    own: Array,
+    first: Array,
+    second: Array,
+    weights: Array,
+    secants: Array,
+    state: Array,
 ) -> None:
-    """One task's rows of M."""
-    k, n_terms = weights.shape[1], weights.shape[0]
+    """One task's rows of M. The second product is often needed for only a few."""
+    k = own.shape[0]
     rows = slice(k * task // n_tasks, k * (task + 1) // n_tasks)
-    direction = state[DIRECTION, rows]
-    by_term = (direction @ shared).reshape(direction.shape[0], n_terms, k)
-    known = own[rows] * direction + (weights.T[rows, :, None] * by_term).sum(axis=1)
-    state[PRODUCT, rows] = known + learnt(secants[rows], direction)
+    direction, factors = state[DIRECTION, rows].copy(), weights[1, rows]
+    m = (own[rows] * direction + weights[0, rows, None] * (direction @ first)).copy()
+    some = np.flatnonzero(factors != 0)
+    m[some] = m[some] + factors[some, None] * (direction[some] @ second)
+    state[PRODUCT, rows] = m + learnt(secants[rows], direction)
 
 
 def learnt(secants: Array, vectors: Array) -> Array:

@@ -15,7 +15,7 @@ from .curvature import Blocks, Model, common_part, unmeasured_blocks
 from .descent import Slope, descent
 from .driver import Run, Step
 from .objective import Objective, Point, newton_update, plane_curvatures
-from .partitioned import partitioned, side_by_side
+from .partitioned import partitioned
 from .solution import Solution, look_gaussian
 
 OF_INDEPENDENT, OF_MEAN = 0.2, 0.02
@@ -99,10 +99,10 @@ class Rotation:
     def model_at(self, point: Point) -> Model:
         blocks = self.blocks
         blocks.follow(self.objective, point)
-        own, shared, weights, diagonal, common, stiffness = _hessian(
+        own, shared, common, weights, diagonal, stiffness = _hessian(
             blocks.common, blocks.own, point.w, self._gy_at(point), point.dg, point.kappa, self.signs
         )
-        return Model(own, shared, weights, diagonal, common, self.resting, stiffness)
+        return Model(own, shared, common, weights, diagonal, self.resting, stiffness)
 
     def _gy_at(self, point: Point) -> Array:
         if point is not self.gy_point:
@@ -151,13 +151,10 @@ def _hessian(
     planes = (own + signs[:, None] * common.diagonal().copy() - pull.diagonal()[:, None]).copy()
     diagonal = np.maximum((planes + planes.T) / 2, _least_curvatures(kappa)).astype(np.float32)
 
-    # With a single sign, one product does for both terms.
-    k, has_one_sign = w.shape[0], signs.min() == signs.max()
-    first = common - (has_one_sign * signs[0]) * pull
-    n_terms = 2 - has_one_sign
-    shared = side_by_side(first, -pull)[:, : n_terms * k]
-    weights = np.concatenate([signs[None], np.ones_like(signs)[None]])[:n_terms].astype(np.float32)
-    return own, shared, weights, diagonal, common, np.abs(kappa).mean()
+    # For the components of the commoner sign, one product does for both terms.
+    commoner = np.where(signs.sum() < 0, -1.0, 1.0)
+    weights = np.concatenate([np.ones_like(signs)[None], signs[None] - commoner]).astype(np.float32)
+    return own, commoner * common - pull, common, weights, diagonal, np.abs(kappa).mean()
 
 
 @formula
