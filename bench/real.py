@@ -1,6 +1,5 @@
 """Time fastica beside its peers on real data, and write those tables and the chart of docs/performance.md."""
 
-import bisect
 import functools
 import warnings
 from typing import NamedTuple
@@ -16,10 +15,12 @@ from fastica_jit.compare._timing import seconds
 
 from . import report
 from .cases import run_in_r, unmixing_by
-from .real_data import TUNED_ON, UNSEEN, quality
+from .real_data import TUNED_ON, UNSEEN, language_model, quality
 from .report import table
 
 SEEDS = range(3)
+THEIR_TOL = 1e-4
+WARMING_COMPONENTS = 100
 MOST_WORK_FOR_ALL = 3e8
 """Rows times components squared. Beyond, the slower peers take many minutes."""
 HELD_OUT = 0.2
@@ -27,13 +28,13 @@ STRICT_STEPS = 2000
 
 
 class Race(NamedTuple):
-    """Seconds, and the quality that each side ends with."""
+    """Seconds; the quality that each of our calls ends with, over scikit-learn's; and the share converged."""
 
-    ours: float
-    ours_to_theirs: float
     theirs: float
-    our_quality: float
-    their_quality: float
+    ours: float
+    at_their_tol: float
+    quality: float
+    quality_at_their_tol: float
     converged: float
 
 
@@ -41,23 +42,10 @@ def race(X, n_components, seed):
     theirs, unmixing = seconds(
         functools.partial(unmixing_by, "scikit-learn", X, n_components, "symmetric", seed), 1
     )
-    their_quality = quality(X, unmixing)
-    ours, result = seconds(functools.partial(fastica, X, n_components, rng=seed), 1)
-
-    steps = []
-    fastica(X, n_components, rng=seed, callback=steps.append)
-    white = result.whitening.matrix
-    whole = [step for step in steps if step.w.shape == result.w.shape]
-    place = bisect.bisect(whole, False, key=lambda step: quality(X, step.w @ white) >= their_quality)
-    to_theirs = _seconds_until(whole[place].n_iter, X, n_components, seed) if place < len(whole) else ours
-    our_quality = quality(X, result.unmixing)
-    return Race(ours, min(to_theirs, ours), theirs, our_quality, their_quality, result.converged)
-
-
-def _seconds_until(n_iter, X, n_components, seed):
-    """Of a whole fit, which a callback stops at that step."""
-    fit = functools.partial(fastica, X, n_components, rng=seed, callback=lambda step: step.n_iter >= n_iter)
-    return seconds(fit, 1)[0]
+    fit = functools.partial(fastica, X, n_components, rng=seed)
+    times, results = zip(seconds(fit, 1), seconds(functools.partial(fit, tol=THEIR_TOL), 1))
+    qualities = [quality(X, result.unmixing) / quality(X, unmixing) for result in results]
+    return Race(theirs, *times, *qualities, np.mean([result.converged for result in results]))
 
 
 def races(real_sets):
@@ -65,14 +53,13 @@ def races(real_sets):
     found = {}
     for real in real_sets:
         X = real.load()
-        for seed in SEEDS:  # compiles
-            fastica(X, real.n_components, rng=seed)
+        fastica(X, min(real.n_components or X.shape[1], WARMING_COMPONENTS))  # compiles
         found[real.label(X)] = Race(*np.mean([race(X, real.n_components, seed) for seed in SEEDS], axis=0))
     return found
 
 
 def mean_ratios(found):
-    times = np.log([(each.theirs / each.ours, each.theirs / each.ours_to_theirs) for each in found.values()])
+    times = np.log([(each.theirs / each.ours, each.theirs / each.at_their_tol) for each in found.values()])
     return np.exp(times.mean(axis=0))
 
 
@@ -82,24 +69,27 @@ def tabulate(found):
             label,
             duration(each.theirs),
             f"{duration(each.ours)} ({ratio(each.theirs / each.ours)})",
-            f"{duration(each.ours_to_theirs)} ({ratio(each.theirs / each.ours_to_theirs)})",
-            f"{each.our_quality / each.their_quality:.3f}"
-            + ("" if each.converged == 1 else ", not converged"),
+            f"{each.quality:.3f}" + ("" if each.converged == 1 else ", not converged"),
+            f"{duration(each.at_their_tol)} ({ratio(each.theirs / each.at_their_tol)})",
+            f"{each.quality_at_their_tol:.3f}",
         ]
         for label, each in found.items()
     ]
-    rows.append(["**geometric mean**", "", *(f"**{value:.1f}x**" for value in mean_ratios(found)), ""])
-    header = ["Data", "scikit-learn", "ours, to converge", "ours, to its quality", "our quality over its"]
+    by_default, at_their_tol = (f"**{value:.1f}x**" for value in mean_ratios(found))
+    rows.append(["**geometric mean**", "", by_default, "", at_their_tol, ""])
+    header = ["Data", "scikit-learn", "ours, by default", "quality", "with `tol=1e-4`", "quality"]
     return table(header, rows)
 
 
 def real():
     found = races(TUNED_ON)
-    converged, to_theirs = mean_ratios(found)
+    by_default, at_their_tol = mean_ratios(found)
+    qualities = [each.quality_at_their_tol for each in found.values()]
     report.publish(
         "real_headline",
-        f"On {len(found)} real data sets, the default fit converges **{converged:.1f} times** as fast as "
-        f"scikit-learn's default stops, and reaches the same quality **{to_theirs:.0f} times** as fast.",
+        f"On {len(found)} real data sets, the default fit converges **{by_default:.1f} times** as fast as "
+        f"scikit-learn's default stops. With scikit-learn's own `tol=1e-4` it is **{at_their_tol:.1f} times** "
+        f"as fast, at {min(qualities):.3f} to {max(qualities):.3f} of its quality.",
     )
     draw(found)
     return tabulate(found)
@@ -111,7 +101,10 @@ def unseen():
 
 def draw(found):
     figure, ax = plt.subplots(figsize=(8, 5.2), layout="constrained")
-    kinds = ("ours", "to converge", "#1f4e79"), ("ours_to_theirs", "to scikit-learn's quality", "#7fa8cf")
+    kinds = (
+        ("ours", "by default, to convergence", "#1f4e79"),
+        ("at_their_tol", "with tol=1e-4, as scikit-learn", "#7fa8cf"),
+    )
     for offset, (field, label, color) in zip((-0.2, 0.2), kinds):
         values = [each.theirs / getattr(each, field) for each in found.values()]
         bars = ax.barh(np.arange(len(values)) + offset, values, 0.38, color=color, label=label)
@@ -140,8 +133,38 @@ def real_peers():
             cells.append(f"{ratio(took / ours.seconds)} ({ours.quality / quality(X, unmixing):.3f})")
         else:
             cells.append("")
-        rows.append([real.label(X), duration(ours.seconds), *cells])
-    return table(["Data", "ours", *names, "R ica"], rows)
+        rows.append([real.label(X), *cells])
+    return table(["Data", *names, "R ica"], rows)
+
+
+def _by_ica_lens(X):
+    """It always takes 200 steps. Without its scaling of the rows, it solves the same problem."""
+    from icalens import ICALens
+
+    lens = ICALens(model_id="distilbert/distilgpt2", model_revision="main", icalens_preprocessing="none")
+    lens.fit(X, layer=0, device="cpu")
+    sources = lens.transform(np.vstack([np.zeros(X.shape[1]), np.eye(X.shape[1])], dtype=X.dtype), layer=0)
+    return (sources[1:] - sources[0]).T
+
+
+def many_components():
+    """All 768 dimensions of a language model's embeddings. Each program is timed once."""
+    X = language_model()
+    fastica(X[:, :WARMING_COMPONENTS])  # compiles
+    fits = {
+        "scikit-learn": lambda: unmixing_by("scikit-learn", X, None, "symmetric", 0),
+        "ICA Lens, on the CPU": lambda: _by_ica_lens(X),
+        "ours, by default": lambda: fastica(X).unmixing,
+        "ours, with `tol=1e-4`": lambda: fastica(X, tol=THEIR_TOL).unmixing,
+    }
+    found = {name: seconds(fit, most=1) for name, fit in fits.items()}
+    theirs, their_unmixing = found["scikit-learn"]
+    their_quality = quality(X, their_unmixing)
+    rows = [
+        [name, duration(took), ratio(theirs / took), f"{quality(X, unmixing) / their_quality:.3f}"]
+        for name, (took, unmixing) in found.items()
+    ]
+    return table([f"words, {len(X):,} x {X.shape[1]}", "time", "beside scikit-learn", "quality"], rows)
 
 
 def held_out():
@@ -164,4 +187,4 @@ def held_out():
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "No component can be told")  # 72 tumours are too few to tell
-    report.main([real, unseen, real_peers, held_out], __doc__)
+    report.main([real, unseen, real_peers, held_out], __doc__, only_if_named=[many_components])

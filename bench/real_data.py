@@ -47,6 +47,10 @@ def words():
     return _embeddings("sentence-transformers/all-MiniLM-L6-v2", "embeddings.word_embeddings.weight")
 
 
+def language_model():
+    return _embeddings("distilbert/distilgpt2", "transformer.wte.weight")
+
+
 def _emg(n_delays):
     """Each channel beside delayed copies of itself, as for finding motor units."""
     counts = np.load(data_path("hdemg/hdemg_vastus_lateralis.npz"))["counts"].astype(float)

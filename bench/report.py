@@ -74,13 +74,13 @@ def publish(name, text):
             page.write_text(pattern.sub(lambda match: f"{match[1]}{text}\n{match[2]}", content))
 
 
-def main(sections, description):
+def main(sections, description, only_if_named=()):
     """Run the sections named on the command line, or all. Each is a function that gives its text."""
-    by_name = {section.__name__: section for section in sections}
+    by_name = {section.__name__: section for section in [*sections, *only_if_named]}
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("sections", nargs="*", help=f"some of: {', '.join(by_name)}")
     names = parser.parse_args().sections
     if unknown := set(names) - set(by_name):
         parser.error(f"unknown sections: {', '.join(unknown)}")
-    for name in names or by_name:
+    for name in names or [section.__name__ for section in sections]:
         publish(name, by_name[name]())

@@ -129,14 +129,14 @@ def test_steps_leave_resting_components_out_but_no_prediction_ends_a_fit(fit, ev
         driver.Run, "solution", lambda run, step: last_steps.append(step) or solution(run, step)
     )
     assert fit(recordings.eegbci()[:12_000], tol=1e-5).converged
-    assert min(evaluated) < 0.5
+    assert min(evaluated) == 0.5
     assert not last_steps[-1].point.is_predicted and not last_steps[-1].point.is_coarse
 
 
 def test_on_real_eeg_that_ends_at_a_true_fixed_point(evaluated):
     X = recordings.eegbci()
     result = fastica(X)
-    assert np.mean(evaluated) < 0.6
+    assert np.median(evaluated) == 0.5
     assert fastica(X, w_init=result, tol=2e-8).n_iter == 1
 
 

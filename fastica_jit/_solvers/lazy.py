@@ -18,8 +18,8 @@ from .curvature import Model, excess_times, off_diagonal
 from .objective import Objective, Point
 from .quadratic import learnt
 
-EVALUATED = 0.4
-"""The share of the components. A fit then takes 1.3 times the steps, whose passes cost 0.6 in all."""
+EVALUATED = 0.5
+"""The share of the components. A fit then takes 1.3 times the steps, of half the arithmetic each."""
 LONGEST_DRIFT = 0.2
 """In radians. Predictions that reach further could hide a rise of the loss."""
 FEWEST_COMPONENTS, FEWEST_ROWS_EACH = 48, 50
