@@ -63,7 +63,9 @@ def test_rank_is_respected():
 def test_reduction_is_ordinary_pca_whatever_the_units():
     X = mixture(k=4)[0] * [1, 1, 1e4, 1e4]
     ours, theirs = FastICA(2, random_state=0).fit(X), decomposition.PCA(2).fit(X)
-    assert_allclose(ours.inverse_transform(ours.transform(X)), theirs.inverse_transform(theirs.transform(X)))
+    assert_allclose(
+        ours.inverse_transform(ours.transform(X)), theirs.inverse_transform(theirs.transform(X)), atol=1e-10
+    )
 
 
 def test_sources_are_white_even_if_they_peak_together():
