@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastica_jit import Exp, LogCosh, fastica, methods
-from fastica_jit._backends import device, device_pass, tensors
+from fastica_jit._backends import device, device_library, tensors
 from fastica_jit._backends.device import DeviceRecording
 from fastica_jit._backends.tensors import to_host
 from fastica_jit._contrasts import Cube, Skew
@@ -41,7 +41,7 @@ def move(X):
 def on_a_device(monkeypatch):
     if not HAS_GPU:
         monkeypatch.setattr(tensors, "is_on_host", lambda tensor: False)
-        monkeypatch.setattr(device_pass, "_kernels_on", lambda device: passes)
+        monkeypatch.setattr(device_library, "_kernels_on", lambda device: passes)
 
 
 def by_kernel_and_by_definition(request, X):
@@ -141,13 +141,13 @@ def held(monkeypatch):
     from fastica_jit._backends.device_matrix import DeviceMatrix
 
     names, run = set(), DeviceMatrix.__formula__
-    monkeypatch.setattr(device_pass, "FEWEST_HELD", 4)
+    monkeypatch.setattr(device_library, "FEWEST_HELD", 4)
     monkeypatch.setattr(objective, "LARGE", 0)
     monkeypatch.setattr(
         DeviceMatrix, "__formula__", lambda *all: names.add(getattr(all[1], "__name__", "")) or run(*all)
     )
     if not HAS_GPU:
-        monkeypatch.setattr(device_pass, "_kernels_on", lambda device: None)  # the interpreter is slow
+        monkeypatch.setattr(device_library, "_kernels_on", lambda device: None)  # the interpreter is slow
     return names
 
 

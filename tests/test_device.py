@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastica_jit import fastica, fixed_point_update, methods, whitening
 from fastica_jit._backends import device, device_pass, tensors
 from fastica_jit._backends.device import DeviceRecording
-from fastica_jit._backends.device_pass import Device, DevicePass
+from fastica_jit._backends.device_library import Device
+from fastica_jit._backends.device_pass import DevicePass
 from fastica_jit._backends.stores import as_numpy
 from fastica_jit._backends.tensors import to_host
 from fastica_jit._contrasts import LogCosh

@@ -42,7 +42,10 @@ def start(script, cwd=Path(fastica_jit.__file__).parent.parent, **environment):
 
 
 def finish(process):
-    output = process.communicate(timeout=300)[0]
+    try:
+        output = process.communicate(timeout=300)[0]
+    finally:
+        process.kill()  # or one that hangs would spin on after the tests
     assert process.returncode == 0
     return output
 

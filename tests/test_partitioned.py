@@ -140,6 +140,22 @@ def test_on_real_eeg_that_ends_at_a_true_fixed_point(evaluated):
     assert fastica(X, w_init=result, tol=2e-8).n_iter == 1
 
 
+def test_a_prediction_beats_one_for_independent_sources(monkeypatch):
+    errors, evaluate = [], lazy.evaluate
+
+    def checked(loss, *arguments):
+        point, anchor, rows = evaluate(loss, *arguments)
+        if point.is_predicted:
+            truth = loss.objective.at(point.w)
+            as_independent = anchor.gz + anchor.dg[:, None] * (point.w - anchor.w)
+            errors.append(np.linalg.norm(point.gz - truth.gz) / np.linalg.norm(as_independent - truth.gz))
+        return point, anchor, rows
+
+    monkeypatch.setattr(lazy, "evaluate", checked)
+    fastica(recordings.eegbci()[:20_000], tol=1e-6)
+    assert len(errors) > 10 and np.median(errors) < 0.7
+
+
 def test_long_steps_are_not_predicted(evaluated, monkeypatch):
     monkeypatch.setattr(lazy, "LONGEST_DRIFT", 0.0)
     fastica(recordings.eegbci(), tol=1e-3)

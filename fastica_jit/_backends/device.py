@@ -17,7 +17,8 @@ from .._core.request import Projection, Request
 from .._core.samples import Samples
 from .._core.types import Array, Data
 from .._runtime.runtime import Runtime
-from .device_pass import Device, DeviceBlock, DevicePass
+from .device_library import Device
+from .device_pass import DeviceBlock, DevicePass
 from .stores import TensorStore
 from .tensors import tensor_eps, to_host
 

@@ -5,6 +5,7 @@ from its *anchor*: the place where it was last evaluated.
 """
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from .._compiler.formulas import formula
 from .._compiler.jit import compiled_form_of
 from .._compiler.target import ROWS
-from .._core.linalg import numbers
+from .._core.linalg import numbers, single
 from .._core.types import Array
 from .curvature import Model, excess_times, off_diagonal
 from .objective import Objective, Point
@@ -52,11 +53,7 @@ def evaluate(loss: Any, model: Model, secants: Array, anchor: Point, w: Array) -
         loss.signs,
         model.resting is not None,
     )
-    return (
-        Point(w, gz, anchor.dg, value, anchor.kappa, anchor.significance, anchor.is_coarse, True),
-        anchor,
-        moved,
-    )
+    return replace(anchor, w=w, gz=gz, value=value, is_predicted=True), anchor, moved
 
 
 @compiled_form_of(evaluate)
@@ -94,10 +91,10 @@ def _predicted(
     is_rotation: bool,
 ) -> tuple[Array, Array]:
     """E[g(y) z'] and E[G(y)], with those rows carried from their anchors to w."""
-    moved, dual = (w - anchor_w)[rows].copy(), dual.astype(np.float32).copy()
-    step = off_diagonal(moved.astype(np.float32) @ dual.T, rows, is_rotation).copy()
+    moved, dual = (w - anchor_w)[rows].copy(), single(dual).copy()
+    step = off_diagonal(single(moved) @ dual.T, rows, is_rotation).copy()
     excess = excess_times(step, common, own[rows]) + signs[rows, None] * learnt(secants[rows], step)
-    change = dg[rows, None] * moved + off_diagonal(excess, rows, is_rotation).astype(np.float32) @ dual
+    change = dg[rows, None] * moved + single(off_diagonal(excess, rows, is_rotation)) @ dual
     gz, value = anchor_gz.copy(), anchor_value.copy()
     gz[rows] = anchor_gz[rows] + change
     value[rows] = anchor_value[rows] + np.vecdot(anchor_gz[rows] + change / 2, moved)

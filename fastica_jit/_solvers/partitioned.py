@@ -8,8 +8,6 @@ penalty stands in for a trust region: it holds back the few components that woul
 import math
 from typing import Any
 
-import numpy as np
-
 from .._compiler.formulas import formula
 from .._compiler.jit import control
 from .._compiler.records import record
