@@ -88,7 +88,7 @@ def real():
     report.publish(
         "real_headline",
         f"On {len(found)} real data sets, the default fit converges **{by_default:.1f} times** as fast as "
-        f"scikit-learn's default stops. With scikit-learn's own `tol=1e-4` it is **{at_their_tol:.1f} times** "
+        f"scikit-learn's default stops. With its `tol=1e-4`, ours is **{at_their_tol:.1f} times** "
         f"as fast, at {min(qualities):.3f} to {max(qualities):.3f} of its quality.",
     )
     draw(found)
@@ -147,22 +147,26 @@ def _by_ica_lens(X):
     return (sources[1:] - sources[0]).T
 
 
+def _with_ending(result):
+    return result.unmixing, "" if result.converged else ", not converged"
+
+
 def many_components():
     """All 768 dimensions of a language model's embeddings. Each program is timed once."""
     X = language_model()
     fastica(X[:, :WARMING_COMPONENTS])  # compiles
     fits = {
-        "scikit-learn": lambda: unmixing_by("scikit-learn", X, None, "symmetric", 0),
-        "ICA Lens, on the CPU": lambda: _by_ica_lens(X),
-        "ours, by default": lambda: fastica(X).unmixing,
-        "ours, with `tol=1e-4`": lambda: fastica(X, tol=THEIR_TOL).unmixing,
+        "scikit-learn": lambda: (unmixing_by("scikit-learn", X, None, "symmetric", 0), ""),
+        "ICA Lens, on the CPU": lambda: (_by_ica_lens(X), ""),
+        "ours, by default": lambda: _with_ending(fastica(X)),
+        "ours, with `tol=1e-4`": lambda: _with_ending(fastica(X, tol=THEIR_TOL)),
     }
     found = {name: seconds(fit, most=1) for name, fit in fits.items()}
-    theirs, their_unmixing = found["scikit-learn"]
+    theirs, (their_unmixing, _) = found["scikit-learn"]
     their_quality = quality(X, their_unmixing)
     rows = [
-        [name, duration(took), ratio(theirs / took), f"{quality(X, unmixing) / their_quality:.3f}"]
-        for name, (took, unmixing) in found.items()
+        [name, duration(took), ratio(theirs / took), f"{quality(X, unmixing) / their_quality:.3f}{ending}"]
+        for name, (took, (unmixing, ending)) in found.items()
     ]
     return table([f"words, {len(X):,} x {X.shape[1]}", "time", "beside scikit-learn", "quality"], rows)
 
