@@ -21,6 +21,8 @@ from .units import find_units
 LEAST_DEVIATION = 1e-300
 SECOND_LOOK = 1e-7
 """With a smaller ratio of eigenvalues, the covariance has too few digits left to show the rank."""
+RESOLVED = 1e-4
+"""With a greater one, it gives the principal axes to 1e-12, at a third of the cost of an SVD."""
 LEAST_SIZE = 1.5e-7
 """Of the largest singular value: the root of what a float64 covariance can resolve."""
 LEAST_VARIANCE = 1e-13
@@ -67,7 +69,7 @@ def axes_of(
     """The first `count` principal axes within some `Factors`."""
     weighted = _weighted(root, spread.deviation, units, is_cut)
     values, vectors = eigh(_gram(weighted))
-    is_resolved = values[0] > SECOND_LOOK * values[-1] or len(root) >= TALL * len(left)
+    is_resolved = values[0] > RESOLVED * values[-1] or len(root) >= TALL * len(left)
     rotation = _falling(vectors) if is_resolved else svd(weighted)[2]
     matrix, inverse, variances, scale, amplification = _principal(
         rotation, weighted, root, left, spread.deviation, units, count
