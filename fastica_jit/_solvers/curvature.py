@@ -14,7 +14,7 @@ from .._core.linalg import identity, single
 from .._core.types import Array
 from .objective import Objective, Point
 
-FIRST_WAIT = 16
+FIRST_WAIT = 12
 """Steps until the pass is made again."""
 
 

@@ -24,7 +24,7 @@ MOST_PENALTY = 1000.0
 """A loss that needs more is too rough for the model. L-BFGS then takes over."""
 SHARP = 30.0
 """It does so at once from this E[g']: a score that is fitted to a narrow peak is rough at any length."""
-AFTER_FAILURE, AFTER_SUCCESS = 2.0, 0.95
+AFTER_FAILURE, AFTER_SUCCESS = 2.0, 0.9
 """The factors by which the penalty changes. A gain that falls short of the model's is a success too: where
 the model errs at every length, shortening such steps would only end in a crawl."""
 SHRINKING = 0.3
