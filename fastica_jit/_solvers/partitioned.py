@@ -63,7 +63,8 @@ class Partitioned:
             if math.isfinite(rise):
                 self._learn(model, _halfway(point.w, trial.w), anchor, rows)
             if rise <= 0:
-                self.penalty, self.anchor = max(AFTER_SUCCESS * self.penalty, LEAST_PENALTY), anchor
+                relief = AFTER_SUCCESS ** (len(rows) / len(step))  # only those have tested the model
+                self.penalty, self.anchor = max(relief * self.penalty, LEAST_PENALTY), anchor
                 # The errors of predicted losses cancel over many steps. Those of the gradients would add up.
                 return trial, there.loss - here.loss if point.is_predicted or trial.is_predicted else rise
             if n_failures and point.is_predicted:  # the prediction may be to blame
