@@ -180,7 +180,7 @@ def polar(matrix: Array) -> Array:
 
 
 def rough_polar(matrix: Array) -> Array:
-    """The same in float32, at a third of the cost. Only the rows' lengths are exact."""
+    """The same in float32. Only the rows' lengths are exact."""
     return unit_rows(polar(matrix.astype(np.float32)).astype(np.float64))
 
 

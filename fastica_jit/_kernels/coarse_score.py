@@ -1,4 +1,4 @@
-"""The fused FastICA pass with its two products in 16-bit integers, which makes them twice as fast."""
+"""The fused FastICA pass with its two products in 16-bit integers, of which a vector holds twice as many."""
 
 from typing import Any
 

@@ -21,6 +21,11 @@ KINDS = (*BUILT_IN, Table)
 """By the contrast's exact type, since a subclass may compute anything."""
 
 
+def has_formula(request: object) -> bool:
+    """Whether kernels know its contrast, if it has one."""
+    return not hasattr(request, "contrast") or type(request.contrast) in KINDS
+
+
 class Nonlinearity(NamedTuple):
     """A contrast, as the kernels take it."""
 

@@ -29,7 +29,7 @@ from .curvature import curvature
 from .histogram import histogram
 from .layout import count_tiles, empty_tiles
 from .moments import fourth, moments
-from .nonlinearities import KINDS, nonlinearity_of
+from .nonlinearities import has_formula, nonlinearity_of
 from .project import Projector
 from .score import score
 from .survey import column_survey, survey
@@ -85,8 +85,7 @@ TILE_PASSES: dict[type, TilePass] = {
 
 
 def tile_pass(request: Request[Any]) -> TilePass | None:
-    has_formula = not hasattr(request, "contrast") or type(request.contrast) in KINDS
-    return TILE_PASSES.get(type(request)) if jit.ENABLED and has_formula else None
+    return TILE_PASSES.get(type(request)) if jit.ENABLED and has_formula(request) else None
 
 
 def can_read(width: int) -> bool:

@@ -22,7 +22,7 @@ LEAST_DEVIATION = 1e-300
 SECOND_LOOK = 1e-7
 """With a smaller ratio of eigenvalues, the covariance has too few digits left to show the rank."""
 RESOLVED = 1e-5
-"""With a greater one, it gives the principal axes to 1e-11, at a third of the cost of an SVD."""
+"""With a greater one, it gives the principal axes to 1e-11, and spares an SVD."""
 LEAST_SIZE = 1.5e-7
 """Of the largest singular value: the root of what a float64 covariance can resolve."""
 LEAST_VARIANCE = 1e-13

@@ -22,6 +22,8 @@ from . import ICAResult, Whitening, listed
 from .gaussian import find_gaussian
 from .order import Arrangement, arranged, by_variance, with_signs
 
+MOST_NAMED = 64
+"""Components in a warning. Hundreds would bury its advice."""
 ALL_GAUSSIAN = (
     "No component can be told from Gaussian noise, so the rotation is arbitrary. "
     "ICA needs non-Gaussian sources, and enough samples to show it."
@@ -57,7 +59,7 @@ def warn_if_unreliable(result: ICAResult, moving: Array, method: Method) -> None
     if not result.converged:
         warn(
             f"ICA did not converge in {result.n_iter} steps: components "
-            f"{listed(np.sort(moving), most=len(moving))} were still moving. Raise max_iter."
+            f"{listed(np.sort(moving), most=MOST_NAMED)} were still moving. Raise max_iter."
         )
     elif result.gaussian.all() and result.n_components > 1:
         warn(method.all_gaussian)

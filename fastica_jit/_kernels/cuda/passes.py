@@ -12,7 +12,7 @@ from ..._core.component_requests import CoarseScore, Score, ScoreSums
 from ..._core.grid import Table
 from ..._core.moment_requests import ColumnSurvey, Moments, MomentSums, Survey, SurveySums
 from ..._core.request import Projection, Request
-from ..nonlinearities import KINDS
+from ..nonlinearities import KINDS, has_formula
 from . import kernels
 
 type Tensor = Any
@@ -46,12 +46,11 @@ SURVEYING = Tiling((8, 64), 4, 3)
 LEAST_PROGRAMS = 512
 """Enough to fill a large GPU."""
 FEWEST_PART_ROWS, MOST_PART_ROWS = 256, 4096
-"""Tensor cores round each sum towards zero, so a longer part would shrink by more than 1e-5."""
+"""Tensor cores round each sum towards zero, so the error of a longer part would add up."""
 
 
 def kernel_for(request: Request[Any]) -> Callable[[Any, Block], Any] | None:
-    has_formula = not hasattr(request, "contrast") or type(request.contrast) in KINDS
-    return PASSES.get(type(request)) if has_formula else None
+    return PASSES.get(type(request)) if has_formula(request) else None
 
 
 def project(projection: Projection, block: Block) -> Tensor:
