@@ -144,6 +144,7 @@ class PlainTiles:
     """As in `Recombined`, unless it is empty."""
 
     task_numbers = MOST_NUMBERS
+    is_bound_by_products = True
 
     def beside(self, matrix: Array) -> Array:
         return matrix

@@ -9,7 +9,7 @@ import numpy as np
 from .._compiler.formulas import formula
 from .._compiler.jit import allocating_kernel, control
 from .._compiler.records import record
-from .._core.linalg import NEVER_ZERO, inner_product, scaled, single
+from .._core.linalg import NEVER_ZERO, count, inner_product, scaled, single
 from .._core.types import Array
 from .driver import Run, Step
 from .solution import Solution
@@ -86,9 +86,10 @@ class Descent:
     def advance(self) -> None:
         loss = self.minimizer.loss
         self.state, rise = self.minimizer.advance(self.state, self.here)
-        flips, n_flips = _flips(loss.signs, loss.signs_for(self.state), self.n_sign_changes)
-        if n_flips:
-            loss.signs, self.n_sign_changes = _flipped(loss.signs, self.n_sign_changes, flips)
+        loss.signs, self.n_sign_changes, flips = followed(
+            loss.signs, loss.signs_for(self.state), self.n_sign_changes
+        )
+        if count(flips):
             self.minimizer.forget(flips)
         self.step, self.here = loss.arrive(self.state)
         self.step.gain = -rise / loss.sampling_error
@@ -113,14 +114,10 @@ def descent(minimizer: Minimizer, state: Any) -> Descent:
 
 
 @formula
-def _flips(signs: Array, wanted: Array, n_changes: Array) -> tuple[Array, int]:
-    flips = (wanted != signs) & (n_changes < MOST_SIGN_CHANGES)
-    return flips, flips.sum()
-
-
-@formula
-def _flipped(signs: Array, n_changes: Array, flips: Array) -> tuple[Array, Array]:
-    return np.where(flips, -signs, signs), n_changes + flips
+def followed(signs: Array, wanted: Array, n_changes: Array) -> tuple[Array, Array, Array]:
+    """The signs that hold from now on, how often each has changed, and which have just done so."""
+    flips = ((wanted != signs) & (n_changes < MOST_SIGN_CHANGES)).copy()
+    return np.where(flips, wanted, signs).copy(), (n_changes + flips).copy(), flips
 
 
 @formula

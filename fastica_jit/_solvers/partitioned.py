@@ -29,8 +29,6 @@ AFTER_FAILURE, AFTER_SUCCESS, AFTER_SUCCESS_OF_MANY = 2.0, 0.9, 0.95
 the model errs at every length, shortening such steps would only end in a crawl."""
 SHRINKING = 0.3
 """If even a model that has learnt from a failed step fails, the steps get shorter by this factor."""
-LEAST_STEP, LEAST_COARSE_STEP = 1e-6, 3e-4
-"""Over a shorter step, a component's gradient changes by less than its rounding."""
 
 
 @record
@@ -101,7 +99,7 @@ class Partitioned:
         step, surprise = _surprise(
             step, change, rows, model.common, loss.blocks.own, loss.signs, model.resting is not None
         )
-        least_step = LEAST_COARSE_STEP if earlier.is_coarse or later.is_coarse else LEAST_STEP
+        least_step = quadratic.LEAST_COARSE_STEP if earlier.is_coarse or later.is_coarse else quadratic.LEAST_STEP
         quadratic.learn(self.secants, self.trust, rows, step, surprise, least_step)
 
 

@@ -16,7 +16,7 @@ from .._compiler.formulas import formula
 from .._compiler.jit import allocating_kernel, control
 from .._compiler.products import count_row_tasks
 from .._compiler.sharing import share
-from .._core.linalg import identity
+from .._core.linalg import identity, single, squared_lengths
 from .._core.types import Array
 
 MOST_ITERATIONS = 6
@@ -25,6 +25,8 @@ SOLVED = 0.01
 SHORTEST_LENGTH = 1e-12
 BISECTIONS = 4
 N_SECANTS = 8
+LEAST_STEP, LEAST_COARSE_STEP = 1e-6, 3e-4
+"""Over a shorter step, a component's gradient changes by less than its rounding."""
 KEPT, FADING = 0.9, 3.0
 """The blocks change along the way. So a step s multiplies the trust in a secant by KEPT exp(-FADING |s|)."""
 
@@ -94,9 +96,13 @@ def _multiply_rows(
 
 def learnt(secants: Array, vectors: Array) -> Array:
     """Each block times its vector. secants[i] holds its u, and then its r."""
-    overlaps = np.vecdot(secants, vectors[:, None])
-    partners = (np.arange(2 * N_SECANTS, like=secants) + N_SECANTS) % (2 * N_SECANTS)
-    return (overlaps[:, partners, None] * secants).sum(axis=1)
+    overlaps = np.vecdot(secants, vectors[:, None]).real
+    return (overlaps[:, partners(secants), None] * secants).sum(axis=1)
+
+
+def partners(like: Array) -> Array:
+    """The place of each u's r, and of each r's u."""
+    return (np.arange(2 * N_SECANTS, like=like) + N_SECANTS) % (2 * N_SECANTS)
 
 
 @formula
@@ -164,10 +170,9 @@ def solve_pairs(h: Array, gradient: Array) -> Array:
 @formula
 def no_secants(w: Array) -> tuple[Array, Array]:
     """And the trust in each."""
-    k = w.shape[0]
-    return np.full((k, 2 * N_SECANTS, k), 0, np.float32, like=w), np.full(
-        (k, N_SECANTS), 0, np.float32, like=w
-    )
+    k, width = w.shape
+    secants = np.full((k, 2 * N_SECANTS, width), 0, single(w).dtype, like=w)
+    return secants, np.full((k, N_SECANTS), 0, np.float32, like=w)
 
 
 @formula
@@ -203,12 +208,12 @@ def _learn_rows(
     secants = all_secants[rows[own]][:, newer].copy()  # the newest is in the first place
     secants[:, 0] = secants[:, N_SECANTS] = 0
     miss = (surprise[own] - learnt(secants, s)).copy()
-    fading = KEPT * np.exp(-FADING * np.sqrt(np.vecdot(s, s)))
+    fading = KEPT * np.exp(-FADING * np.sqrt(squared_lengths(s)))
     trust = (all_trust[rows[own]][:, newer[:N_SECANTS]] * fading[:, None]).copy()
     earlier = secants[:, :N_SECANTS]
-    u = s - ((trust * np.vecdot(earlier, s[:, None]))[:, :, None] * earlier).sum(axis=1)
-    scale = (1 / np.sqrt(np.abs(np.vecdot(u, s)) + least_step**2))[:, None]
+    u = s - ((trust * np.vecdot(earlier, s[:, None]).real)[:, :, None] * earlier).sum(axis=1)
+    scale = (1 / np.sqrt(np.abs(np.vecdot(u, s).real) + least_step**2))[:, None]
     trust[:, 0] = 1
     secants[:, 0] = scale * u
-    secants[:, N_SECANTS] = scale * (miss - np.vecdot(miss, s)[:, None] * scale**2 / 2 * u)
+    secants[:, N_SECANTS] = scale * (miss - np.vecdot(miss, s).real[:, None] * scale**2 / 2 * u)
     all_secants[rows[own]], all_trust[rows[own]] = secants, trust
