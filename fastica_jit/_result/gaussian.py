@@ -14,7 +14,7 @@ from .._kernels.series import lagged_products
 from .._prepare.prepared import Prepared
 from .._prepare.rounding import stretches_of
 from .._solvers.densities import CELLS, CHANCE_INFORMATION, informations
-from .._solvers.solution import Solution, found_by_chance, look_gaussian
+from .._solvers.solution import Solution, count_unsought, found_by_chance, look_gaussian
 
 NOISE_OFFSET, NOISE_FACTOR = 1.0, 2.0
 """Noise in d dimensions reaches OFFSET + FACTOR sqrt(d) standard errors in one fit of some hundreds. Solvers
@@ -48,12 +48,12 @@ the variance are fixed (Lomnicki, 1961).
 
 @control
 def find_gaussian(prepared: Prepared, solution: Solution) -> Array:
-    return are_noise(measure_significance(prepared, solution.w, solution.significance))
+    return are_noise(measure_significance(prepared, solution.w, solution.significance), count_unsought(solution.w))
 
 
 @control
-def are_noise(significance: Array) -> Array:
-    return look_gaussian(significance, NOISE_OFFSET, NOISE_FACTOR)
+def are_noise(significance: Array, n_unsought: int = 0) -> Array:
+    return look_gaussian(significance, n_unsought, NOISE_OFFSET, NOISE_FACTOR)
 
 
 @control
@@ -108,7 +108,7 @@ def _by_shape(
     chi_squared = np.maximum(n * by_skewness / (3 * odd), excess / (2 * for_shape))
     by_part = np.maximum(by_contrast[each], np.sqrt(chi_squared)).copy()
 
-    d = np.maximum(look_gaussian(by_part, NOISE_OFFSET, NOISE_FACTOR).sum() + n_unsought, 1)
+    d = np.maximum(look_gaussian(by_part, 0, NOISE_OFFSET, NOISE_FACTOR).sum() + n_unsought, 1)
     by_chance = np.sqrt(2 * np.log(n * d / PEAK_CHANCE)) + np.sqrt(
         d * np.minimum(PEAK_FITTING * d * even / n, 1)
     )

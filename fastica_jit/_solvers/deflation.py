@@ -11,12 +11,12 @@ import numpy as np
 from .._compiler.formulas import formula
 from .._compiler.jit import control
 from .._compiler.records import record
-from .._core.linalg import count, flags, gram_schmidt, take
+from .._core.linalg import count, flags, gram_schmidt
 from .._core.types import Array, Scalar
-from .driver import SilentDriver, Step
+from .driver import SilentDriver
 from .fixed_point import plain_steps
 from .objective import Objective
-from .solution import Solution, look_gaussian
+from .solution import Solution, count_unsought, found_by_chance, starting_at
 from .symmetric import climb, first_subsample
 from .window import Window, window_on
 
@@ -41,41 +41,55 @@ class Deflation:
         if not driver.may_go_on:
             return start
         kappa = objective.at(start.w).kappa if math.isnan(start.kappa[0]) else start.kappa
-        return extract_in_order(objective, _clearest_first(start.w, kappa), driver)
+        return extract_in_order(objective, _clearest_first(start.w, kappa, 0), driver)
 
 
 @formula
-def _clearest_first(w: Array, kappa: Array) -> Array:
-    return w[np.argsort(-np.abs(kappa), stable=True)]
+def _clearest_first(w: Array, kappa: Array, first: int) -> Array:
+    """Those from `first` on."""
+    return np.concatenate([w[:first], w[first:][np.argsort(-np.abs(kappa[first:]), stable=True)]])
 
 
 @control
 def extract_in_order(objective: Objective, w: Array, driver: SilentDriver) -> Solution:
     run = driver.begin(driver.tol)
-    together = run.solution(plain_steps(objective, w, True, 0, run))
+    step = plain_steps(objective, w, True, 0, run)
+    together, point = run.solution(step), step.point
     if not count(together.unsettled) or not driver.may_go_on:
         return together
     first, w = _with_settled_prefix(w, together.w, together.unsettled)
-    w, k, n_before = gram_schmidt(w), len(w), driver.n_iter
-    unsettled, gaussian = flags(w, False), together.gaussian
-    rounds_left = REORDERINGS - 1
-    while True:
-        # A Gaussian tail is left as it is, and the last component has no freedom.
-        stop = min(k - 1, _gaussian_tail(gaussian) if rounds_left else k)
-        window = window_on(objective, w)
-        for place in range(first, stop):
-            unsettled[place] = driver.was_stopped or not _extract(window, place, stop, driver, n_before)
-        w = gram_schmidt(window.w)
-        point = objective.at(w)
+    found = starting_at(gram_schmidt(w))
+    found.unsettled, found.significance, n_before = flags(w, False), together.significance, driver.n_iter
+    for rounds_left in range(REORDERINGS - 1, -1, -1):
+        window = window_on(objective, found.w, point)
+        first = _extract_until_noise(window, first, found, rounds_left > 0, driver, n_before)
+        point = objective.at(gram_schmidt(window.w))
+        found = Solution(point.w, found.unsettled, point.significance, point.kappa, point.dg, point.value)
+        if not count(_are_sources(found.gaussian, first)) or driver.was_stopped:
+            break
+        found.w = _clearest_first(found.w, found.kappa, first)
+    return found
 
-        # One that turns out Gaussian is no firm ground for later ones: it goes last, and they go again.
-        gaussian = look_gaussian(point.significance)
-        order, first_moved = _gaussian_last(gaussian)
-        first = min(max(first, stop), first_moved)
-        if first >= min(k - 1, k - count(gaussian)) or not rounds_left or driver.was_stopped:
-            return Solution(w, unsettled, point.significance, point.kappa, point.dg, point.value)
-        w, gaussian, unsettled = take(w, order), take(gaussian, order), take(unsettled, order)
-        rounds_left -= 1
+
+@control
+def _extract_until_noise(
+    window: Window, first: int, found: Solution, may_stop: bool, driver: SilentDriver, n_before: int
+) -> int:
+    """Gives the place whose optimum looks Gaussian. That is no firm ground for later components."""
+    k, width = found.w.shape
+    n_gaussian = count(found.gaussian) + count_unsought(found.w)
+    for place in range(first, min(k, width - 1)):  # the last direction has no freedom
+        found.unsettled[place] = driver.was_stopped or not _extract(window, place, driver, n_before)
+        chance = found_by_chance(max(min(n_gaussian, width - place), 1))
+        if may_stop and window.significance(place) < chance:
+            found.unsettled[place] = False
+            return place
+    return k
+
+
+@formula
+def _are_sources(gaussian: Array, first: int) -> Array:
+    return ~gaussian[first:]
 
 
 @formula
@@ -85,21 +99,8 @@ def _with_settled_prefix(w: Array, stepped: Array, unsettled: Array) -> tuple[Sc
     return first, np.where(np.arange(w.shape[0], like=w)[:, None] < first, stepped, w)
 
 
-@formula
-def _gaussian_tail(gaussian: Array) -> int:
-    """Where it begins."""
-    return np.where(gaussian, 0, np.arange(gaussian.size, like=gaussian) + 1).max()
-
-
-@formula
-def _gaussian_last(gaussian: Array) -> tuple[Array, int]:
-    """That order, and the first place that it changes."""
-    order, places = np.argsort(1 * gaussian, stable=True), np.arange(gaussian.size, like=gaussian)
-    return order, np.where(order == places, gaussian.size, places).min()
-
-
 @control
-def _extract(window: Window, place: int, stop: int, driver: SilentDriver, n_before: int) -> bool:
+def _extract(window: Window, place: int, driver: SilentDriver, n_before: int) -> bool:
     """Take that place to an optimum orthogonal to those before. Whether it has settled there.
 
     A plain step takes the curvature to be kappa in every direction. Where it is over twice that, as beside a
@@ -109,12 +110,12 @@ def _extract(window: Window, place: int, stop: int, driver: SilentDriver, n_befo
         if candidate > place:
             window.exchange(place, candidate)
         if window.end <= place:
-            window.advance(place, stop)
+            window.advance(place, False)
         run = driver.begin(SHARE_OF_TOL * driver.tol)
         run.n_iter = n_before
-        while not run.ends_with(Step(window.w, window.turn(place))):
-            window.advance(place, stop)
-        if not window.turn(place)[0] <= run.tol:
+        while not run.ends_with(window.step(place)):
+            window.advance(place, window.allows_coarse(place, run))
+        if not run.has_settled:
             return False
         if driver.was_stopped or not window.overshoot(place) > MOST_OVERSHOOT:
             break

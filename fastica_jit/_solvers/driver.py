@@ -142,6 +142,7 @@ class Run:
     last_iter: int
     first_step: int
     is_over: bool = False
+    has_settled: bool = False
     gains_noise: bool = False
     settled_turn: float = -math.inf
     n_near: int = 0
@@ -165,9 +166,10 @@ class Run:
         if point is not None and not self.on_subsample and (point.is_coarse or point.is_predicted):
             self.settled_turn = -math.inf
             gains_noise = gains_noise and not point.is_predicted
+        self.has_settled = turn <= self.settled_turn
         self.gains_noise = gains_noise and turn > self.settled_turn
         is_spent = math.isnan(turn) or self.n_iter >= self.last_iter or driver.was_stopped
-        self.is_over = turn <= self.settled_turn or self.gains_noise or is_spent
+        self.is_over = self.has_settled or self.gains_noise or is_spent
         return self.is_over
 
     def may_be_last(self, turn: float) -> bool:

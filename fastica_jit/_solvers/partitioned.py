@@ -99,7 +99,7 @@ class Partitioned:
         step, surprise = _surprise(
             step, change, rows, model.common, loss.blocks.own, loss.signs, model.resting is not None
         )
-        least_step = quadratic.LEAST_COARSE_STEP if earlier.is_coarse or later.is_coarse else quadratic.LEAST_STEP
+        least_step = quadratic.least_step(earlier, later)
         quadratic.learn(self.secants, self.trust, rows, step, surprise, least_step)
 
 

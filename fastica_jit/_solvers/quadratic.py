@@ -18,6 +18,7 @@ from .._compiler.products import count_row_tasks
 from .._compiler.sharing import share
 from .._core.linalg import identity, single, squared_lengths
 from .._core.types import Array
+from .objective import Point
 
 MOST_ITERATIONS = 6
 SOLVED = 0.01
@@ -178,6 +179,11 @@ def no_secants(w: Array) -> tuple[Array, Array]:
 @formula
 def forget(secants: Array, trust: Array, components: Array) -> None:
     secants[components] = trust[components] = 0
+
+
+@control
+def least_step(earlier: Point, later: Point) -> float:
+    return LEAST_COARSE_STEP if earlier.is_coarse or later.is_coarse else LEAST_STEP
 
 
 @allocating_kernel

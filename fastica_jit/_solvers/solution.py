@@ -38,7 +38,13 @@ class Solution:
 
     @property
     def gaussian(self) -> Array:
-        return look_gaussian(self.significance, CHANCE_OFFSET, CHANCE_FACTOR)
+        return look_gaussian(self.significance, count_unsought(self.w), CHANCE_OFFSET, CHANCE_FACTOR)
+
+
+@control
+def count_unsought(w: Array) -> int:
+    """The dimensions that are searched beyond those of the components."""
+    return w.shape[1] - w.shape[0]
 
 
 @control
@@ -56,13 +62,19 @@ def refinement_names(refinements: int) -> tuple[str, ...]:
     return tuple(name for bit, name in enumerate(REFINEMENTS) if refinements >> bit & 1)
 
 
+@formula
 def found_by_chance(dimensions: Array | int) -> Array:
-    return CHANCE_OFFSET + CHANCE_FACTOR * np.sqrt(dimensions)
+    return CHANCE_OFFSET + CHANCE_FACTOR * np.sqrt(1.0 * dimensions)
 
 
 @formula
-def look_gaussian(significance: Array, offset: float = CHANCE_OFFSET, factor: float = CHANCE_FACTOR) -> Array:
-    """The largest set of d components that all score under offset + factor sqrt(d), as noise would."""
+def look_gaussian(
+    significance: Array, n_unsought: int = 0, offset: float = CHANCE_OFFSET, factor: float = CHANCE_FACTOR
+) -> Array:
+    """The largest set that all score under offset + factor sqrt(d), as noise in d dimensions would.
+
+    Those are their own, and the unsought ones.
+    """
     ranks = (significance <= significance[:, None]).sum(axis=1)
-    is_within = significance < offset + factor * np.sqrt(ranks)
+    is_within = significance < offset + factor * np.sqrt(ranks + n_unsought)
     return significance <= np.where(is_within, significance, -np.inf).max()

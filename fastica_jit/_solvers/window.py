@@ -13,7 +13,8 @@ from .._core.linalg import NEVER_ZERO, gram_schmidt, identity, single, squared_l
 from .._core.types import Array
 from . import quadratic
 from .descent import followed
-from .objective import Objective, newton_update
+from .driver import Run, Step
+from .objective import Objective, Point, newton_update
 
 NARROW, WIDE = 8, 32
 """Components. The narrow window wastes less arithmetic, and the wide one needs half the reads."""
@@ -40,41 +41,59 @@ class Window:
     notes: Array
     secants: Array
     trust: Array
+    point: Point
+    """The last read, of the components up to `end`."""
     end: int = 0
 
-    def advance(self, first: int, stop: int) -> None:
+    def advance(self, first: int, may_be_coarse: bool) -> None:
         """Step the components from `first` on, and read the data for their next steps."""
         size = NARROW if self.objective.samples.is_bound_by_products else WIDE
-        self.end = min(first + size, stop)
-        point = self.objective.at(gram_schmidt(_stepped(self.w, self.steps, first, self.end)))
+        self.end = min(first + size, len(self.w))
+        rows = gram_schmidt(_stepped(self.w, self.steps, first, self.end))
+        point = self.objective.at(rows, may_be_coarse)
         places, moved, surprise = _arrive(
             self.w, self.updates, self.notes, first, point.w, point.gz, point.dg, point.kappa
         )
-        quadratic.learn(self.secants, self.trust, places, moved, surprise, quadratic.LEAST_STEP)
+        least_step = quadratic.least_step(self.point, point)
+        quadratic.learn(self.secants, self.trust, places, moved, surprise, least_step)
+        self.point = point
         _plan(self.w, self.updates, self.steps, self.notes, self.secants, first, self.end)
 
-    def turn(self, place: int) -> Array:
-        return self.notes[TURN, place : place + 1]
+    def step(self, place: int) -> Step:
+        return Step(self.w, _turn_at(self.notes, place), self.point)
+
+    def significance(self, place: int) -> float:
+        return self.point.significance[place + len(self.point.w) - self.end]
+
+    def allows_coarse(self, place: int, run: Run) -> bool:
+        turn, samples = self.notes[place, TURN], self.objective.samples
+        mean_square_gradient = 2 * turn * self.notes[place, KAPPA] ** 2 / samples.width
+        return run.allows_coarse(self.point, mean_square_gradient, turn, samples.n)
 
     def overshoot(self, place: int) -> float:
         """By the model, the factor by which plain steps would miss that optimum more with each swing."""
         return _largest_curvature(self.w, self.notes, self.secants, place) - 1
 
     def exchange(self, place: int, other: int) -> None:
-        _exchange(self.w, self.steps, self.notes, self.secants, self.trust, place, other)
+        _exchange(place, other, self.w, self.updates, self.steps, self.notes, self.secants, self.trust)
         self.end = place
 
 
 @control
-def window_on(objective: Objective, w: Array) -> Window:
+def window_on(objective: Objective, w: Array, near: Point) -> Window:
     own, updates, steps, notes = _unread(w)
     secants, trust = quadratic.no_secants(w)
-    return Window(objective, own, updates, steps, notes, secants, trust)
+    return Window(objective, own, updates, steps, notes, secants, trust, near)
 
 
 @formula
 def _unread(w: Array) -> tuple[Array, Array, Array, Array]:
-    return w.copy(), np.zeros_like(w), np.zeros_like(w), np.full((TURN + 1, w.shape[0]), 0.0, like=w)
+    return w.copy(), np.zeros_like(w), np.zeros_like(w), np.full((w.shape[0], TURN + 1), 0.0, like=w)
+
+
+@formula
+def _turn_at(notes: Array, place: int) -> Array:
+    return notes[place : place + 1, TURN]
 
 
 @formula
@@ -100,24 +119,24 @@ def _arrive(
 ) -> tuple[Array, Array, Array]:
     """Note a read of those rows. Gives their places, how they have moved, and how their updates have."""
     own = slice(first, first + rows.shape[0])
-    is_known = notes[RADIUS, own] > 0
+    is_known = notes[own, RADIUS] > 0
     update, middle = newton_update(gz, dg, rows).copy(), (rows + w[own]).copy()
     moved = (is_known[:, None] * (rows - w[own])).copy()
     change = (is_known[:, None] * (update - updates[own])).copy()
     surprise = single(change - (np.vecdot(middle, change) / squared_lengths(middle))[:, None] * middle).copy()
     w[own] = rows
 
-    way, sign = _in_free_space(moved, w[: own.stop], first), notes[SIGN, own]
+    way, sign = _in_free_space(moved, w[: own.stop], first), notes[own, SIGN]
     length = np.sqrt(squared_lengths(way))
     final_slope = sign * _dot(update, way)
-    first_slope = sign * (_dot(updates[own], way) - notes[KAPPA, own] * length**2)
-    shrunk = np.maximum(LEAST_SHRINKING * length, MOST_SHRINKING * notes[RADIUS, own])
-    grown = np.maximum(GROWTH * length * (final_slope < 0), notes[RADIUS, own])
+    first_slope = sign * (_dot(updates[own], way) - notes[own, KAPPA] * length**2)
+    shrunk = np.maximum(LEAST_SHRINKING * length, MOST_SHRINKING * notes[own, RADIUS])
+    grown = np.maximum(GROWTH * length * (final_slope < 0), notes[own, RADIUS])
     radius = np.where(first_slope + final_slope > 0, shrunk, grown)
-    notes[RADIUS, own] = np.where(is_known, np.minimum(radius, LARGEST_RADIUS), FIRST_RADIUS)
+    notes[own, RADIUS] = np.where(is_known, np.minimum(radius, LARGEST_RADIUS), FIRST_RADIUS)
 
-    signs, n_changes, _ = followed(sign, np.where(kappa < 0, -1.0, 1.0), notes[N_SIGN_CHANGES, own])
-    notes[SIGN, own], notes[N_SIGN_CHANGES, own], notes[KAPPA, own] = signs, n_changes, kappa
+    signs, n_changes, _ = followed(sign, np.where(kappa < 0, -1.0, 1.0), notes[own, N_SIGN_CHANGES])
+    notes[own, SIGN], notes[own, N_SIGN_CHANGES], notes[own, KAPPA] = signs, n_changes, kappa
     updates[own] = update
     return first + np.arange(rows.shape[0], like=rows), single(moved), surprise
 
@@ -126,10 +145,10 @@ def _arrive(
 def _plan(w: Array, updates: Array, steps: Array, notes: Array, secants: Array, first: int, end: int) -> None:
     """Conjugate gradients on each model, which end at the trust radius (Steihaug, 1983)."""
     own = slice(first, end)
-    sign, kappa, radius = notes[SIGN, own, None], notes[KAPPA, own, None], notes[RADIUS, own]
+    sign, kappa, radius = notes[own, SIGN, None], notes[own, KAPPA, None], notes[own, RADIUS]
     slope = (sign * _in_free_space(updates[own], w[:end], first)).copy()
     size = squared_lengths(slope)
-    notes[TURN, own] = size / (size + 2 * np.abs(np.vecdot(w[own], updates[own])) ** 2 + NEVER_ZERO)
+    notes[own, TURN] = size / (size + 2 * np.abs(np.vecdot(w[own], updates[own])) ** 2 + NEVER_ZERO)
     step, direction = np.zeros_like(slope), (-slope).copy()
     for _ in range(ITERATIONS):
         learnt = quadratic.learnt(secants[own], direction)
@@ -157,7 +176,7 @@ def _largest_curvature(w: Array, notes: Array, secants: Array, place: int) -> fl
     vectors, barred = secants[place].astype(w.dtype).copy(), w[: place + 1]
     overlaps = barred @ vectors.conj().T
     gram = (vectors @ vectors.conj().T - overlaps.conj().T @ overlaps).real.copy()
-    power = identity(gram) + gram[quadratic.partners(gram)] / (notes[KAPPA, place] + NEVER_ZERO)
+    power = identity(gram) + gram[quadratic.partners(gram)] / (notes[place, KAPPA] + NEVER_ZERO)
     for _ in range(SQUARINGS):
         power = power @ power
     return np.exp(np.log(np.abs(power.diagonal().sum())) / 2**SQUARINGS)
@@ -165,11 +184,9 @@ def _largest_curvature(w: Array, notes: Array, secants: Array, place: int) -> fl
 
 @formula
 def _exchange(
-    w: Array, steps: Array, notes: Array, secants: Array, trust: Array, place: int, other: int
+    place: int, other: int, w: Array, updates: Array, steps: Array, notes: Array, secants: Array, trust: Array
 ) -> None:
-    earlier = w[place].copy()
-    w[place] = w[other]
-    w[other] = earlier
-    for each in place, other:
-        steps[each] = secants[each] = trust[each] = 0
-        notes[:, each] = 0
+    for rows in w, updates, steps, notes, secants, trust:
+        earlier = rows[place].copy()
+        rows[place] = rows[other]
+        rows[other] = earlier
