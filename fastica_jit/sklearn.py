@@ -231,15 +231,14 @@ class _GivenStart:
     def rows(self, k: int, p: int) -> Array | None:
         return MatrixStart(self.w_init).rows(k, p) if self.is_white else None
 
-    def on(self, axes: Axes) -> Array:
-        rank = len(axes.matrix)
+    def on(self, axes: Axes, k: int) -> Array:
         start = (
-            self.w_init[:, :rank]
+            self.w_init[:, :k]
             if self.is_white
             else self.w_init @ polar(axes.inverse / np.abs(axes.inverse).max())
         )
         _, pivots = scipy.linalg.qr(start.T, mode="r", pivoting=True)
-        return in_numbers_of(axes, start[np.sort(pivots[:rank])])
+        return in_numbers_of(axes, start[np.sort(pivots[:k])])
 
 
 def _checked_call(fun: Callable[..., Any], arguments: dict[str, Any], y: Array) -> Any:

@@ -238,6 +238,13 @@ def test_complex_fastica(kinds, fun, algorithm):
         assert amari_distance(result.unmixing, A) < 0.03 and not result.gaussian.any()
 
 
+def test_complex_noise_whose_kurtosis_changes_sign():
+    for seed in range(10):
+        S = np.random.default_rng(seed).standard_normal((5000, 24)).view(complex)
+        S[:, :2] **= 3
+        assert fastica(S).gaussian.sum() == 10
+
+
 def test_complex_steps_and_results(tmp_path):
     X = complex_mixture(0, ["BPSK", "QPSK", "QAM"])[0]
     assert_allclose(covariance(X)[1], np.cov(X.T, bias=True), atol=1e-12)

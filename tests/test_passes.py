@@ -32,6 +32,7 @@ from fastica_jit._core.row_requests import AllRows, Extremes, FirstNonFinite
 from fastica_jit._core.samples import Recombined
 from fastica_jit._prepare.tails import _LengthCounts
 from fastica_jit._runtime.runtime import Runtime
+from fastica_jit._solvers.few import LongRows
 from fastica_jit.methods._rotations.sobi import Lagged
 
 N, WIDTH = 5000, 4
@@ -71,6 +72,7 @@ REQUESTS = {
     "Mean": Mean(),
     "Power": Power(W[0], W[1], BASIS[:, :2]),
     "Weighted": Weighted(W[0], W[1], X[:, :2]),
+    "LongRows": LongRows(),
     "Fourth": Fourth(WIDTH),
     "Score": Score(W[:3], LogCosh()),
     "CoarseScore": CoarseScore(W[:3], LogCosh()),

@@ -16,7 +16,7 @@ from .._backends.problems import naming_problem, problems_of
 from .._contrasts import Fun
 from .._core import checks
 from .._core.recording import Recording
-from .._core.types import Algorithm, Array, Components, Data, Seed, Sign
+from .._core.types import Algorithm, Array, Components, Data, Searched, Seed, Sign
 from .._prepare.spread import NoVariance
 from .._result import ICAResult, listed
 from .._result.batch import BatchResult, joined
@@ -42,6 +42,7 @@ def fastica_batch(
     X: Data,
     n_components: Components = None,
     *,
+    n_pca: Searched = None,
     algorithm: Algorithm = "symmetric",
     fun: Fun = "auto",
     screen: bool = True,
@@ -60,7 +61,7 @@ def fastica_batch(
     ----------
     X : array of shape (n_problems, n_samples, n_features), or list of 2-D arrays
         Those in a list may differ in length, but have the same columns. A view is not copied whole.
-    n_components, algorithm, fun, screen, sign, tol, max_iter : optional
+    n_components, n_pca, algorithm, fun, screen, sign, tol, max_iter : optional
         As for `fastica`, and the same for all problems. One whose rank is too low gets fewer components.
     w_init : optional
         A start for all, as for `fastica`; or one for each, as a `BatchResult` or an array of shape
@@ -94,6 +95,7 @@ def fastica_batch(
     new_plan = functools.partial(
         plan_fastica,
         n_components=n_components,
+        n_pca=n_pca,
         algorithm=algorithm,
         fun=taking_numpy_too(fun, problems[0]),
         whiten=True,
@@ -106,7 +108,8 @@ def fastica_batch(
     starts = BatchStarts(w_init, rng, len(problems))
     with opened(problems[0], runtime.inner(), "X[0]") as first, closing(runtime.progress):
         first.names, first.dimension = column_names(X) or first.names, column_dimension(X)
-        _reserve_results(len(problems), n_components, first, runtime.budget)
+        n_axes = n_components if n_pca is None else checks.searched(n_pca, first.n_columns)
+        _reserve_results(len(problems), n_axes, first, runtime.budget)
         batch = _Batch(problems, first, starts, new_plan, functools.partial(Driver, tol, max_iter), runtime)
         result = batch.fit()
     _warn_if_unreliable(result)
@@ -160,7 +163,8 @@ class _Batch:
                 for at in done.tolist():
                     follow(self.starts.unmixing_of(chunk[at]), fitted.fits, at)
             elif kind == GIVEN and len(done):  # the others hardly hold a mixing matrix if this one does not
-                self._plan(chunk[done[0]], self.first).start.on(whitening_at(fitted.fits, done[0]))
+                start = self._plan(chunk[done[0]], self.first).start
+                start.on(whitening_at(fitted.fits, done[0]), rows.shape[1])
             if plan.method.sign == "skew":
                 make_tails_positive(fitted.fits, done, stack.rows, stack.lengths)
             self.runtime.progress.count(len(done))

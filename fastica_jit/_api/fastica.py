@@ -5,7 +5,7 @@ from typing import Any
 from .._backends.opening import opened
 from .._backends.own_contrast import taking_numpy_too
 from .._contrasts import Fun
-from .._core.types import Algorithm, Components, Data, Seed, Sign
+from .._core.types import Algorithm, Components, Data, Searched, Seed, Sign
 from .._result import ICAResult, Whitening
 from .._result.report import warn_if_unreliable
 from .._runtime.budget import Memory
@@ -19,6 +19,7 @@ def fastica(
     X: Data,
     n_components: Components = None,
     *,
+    n_pca: Searched = None,
     algorithm: Algorithm = "symmetric",
     fun: Fun = "auto",
     whiten: bool | Whitening = True,
@@ -45,6 +46,9 @@ def fastica(
     n_components : int, float or None
         A count, or a share of the variance between 0 and 1, to which PCA reduces the data first.
         None keeps the rank.
+    n_pca : int, float, "all" or None
+        Seek the `n_components` clearest sources among so many principal directions, instead of reducing
+        the data to `n_components`. That finds faint sources beneath louder noise.
     algorithm : {"symmetric", "deflation"}
         Estimate all components alike, or each one orthogonal to those before it.
     fun : str, LogCosh, Exp or callable
@@ -54,14 +58,15 @@ def fastica(
         sources correlated if they share a huge peak.
         A callable takes y of shape (k, m) and returns g(y) and g'(y).
     whiten : bool or Whitening
-        False says that X is white already, which is checked. A `Whitening` is reused.
+        False says that X is white already, which is checked; all its columns are searched. A `Whitening`
+        is reused.
     screen : bool
         Leave gaps and glitches out of the fit where they would cost a source, and list them in
         `outliers`. False keeps every row, and so does any `whiten` other than True.
     sign : {"mixing", "skew"}
         ICA cannot know a source's sign. "mixing" makes the largest entry of its pattern positive, and
         "skew" its long tail, where a word embedding or a gene module has its meaning. That is for real data.
-    w_init : array of shape (k, k), or ICAResult, optional
+    w_init : array of shape (k, k) or (k, n_pca), or ICAResult, optional
         A start in whitened space; or an earlier result on the same channels, whose order and signs
         the components then keep. Its rank may differ.
     tol : float, optional
@@ -108,6 +113,7 @@ def fastica(
         plan = plan_fastica(
             recording,
             n_components,
+            n_pca=n_pca,
             algorithm=algorithm,
             fun=taking_numpy_too(fun, X),
             whiten=whiten,

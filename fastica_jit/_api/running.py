@@ -35,7 +35,8 @@ def run(plan: Plan, recording: Recording, driver: Driver) -> Finished:
 
 def run_in_interpreter(plan: Plan, recording: Recording, driver: Driver) -> Finished:
     prepared = plan.prepare(recording)
-    solution = plan.solver.solve(prepared.samples, plan.start.on(prepared.axes), driver, plan.start.kind)
+    w = plan.start.on(prepared.axes, plan.count_on(prepared.axes))
+    solution = plan.solver.solve(prepared.samples, w, driver, plan.start.kind)
     result = assemble(prepared, solution, driver.course, plan.method)
     return Finished(result, result.extraction_order[solution.unsettled])
 
@@ -60,7 +61,7 @@ def _run_compiled(plan: Plan, recording: Recording, driver: Driver) -> Finished 
         follow(plan.start.earlier.unmixing, fitted.fits, 0)
     result = fitted.result(0, plan.method, recording)
     if plan.start.kind == GIVEN:
-        plan.start.on(result.whitening)  # refuses a mixing matrix
+        plan.start.on(result.whitening, result.n_components)  # refuses a mixing matrix
     return Finished(
         with_signs(result, recording, plan.method.sign), result.extraction_order[fitted.unsettled(0)]
     )

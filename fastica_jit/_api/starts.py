@@ -25,7 +25,7 @@ LEAST_NEW = 1e-6
 def checked_matrix(w_init: Any) -> Array:
     """As far as that can be done before the rank is known."""
     matrix = checks.matrix("w_init", w_init)
-    if matrix.shape[0] == matrix.shape[1]:
+    if matrix.shape[0] <= matrix.shape[1]:
         checks.independent_rows("w_init", matrix)
     return matrix
 
@@ -37,8 +37,8 @@ class Start(Protocol):
     def rows(self, k: int, p: int) -> Array | None:
         """For compiled code, which has yet to find the axes. None for a misfit."""
 
-    def on(self, axes: Axes) -> Array:
-        """In white space."""
+    def on(self, axes: Axes, k: int) -> Array:
+        """For k components, in white space."""
 
 
 class RandomStart:
@@ -54,9 +54,9 @@ class RandomStart:
         self._drawn = _seeded(source, k, p) if type(source) is int else _normals(source, k, p)
         return self._drawn
 
-    def on(self, axes: Axes) -> Array:
+    def on(self, axes: Axes, k: int) -> Array:
         if self._drawn is None:
-            return axes.random_start(checks.generator(self._source))
+            return axes.random_start(checks.generator(self._source), k)
         return axes.start_from(self._drawn)
 
 
@@ -78,14 +78,14 @@ class MatrixStart:
     def rows(self, k: int, p: int) -> Array | None:
         return _if_real((k, k), self.w_init)
 
-    def on(self, axes: Axes) -> Array:
+    def on(self, axes: Axes, k: int) -> Array:
         _check_is_no_mixing(self.w_init, axes)
-        k, p = axes.matrix.shape
-        if self.may_be_cut and len(self.w_init) == self.w_init.shape[1] > k:
-            return start_in(self.w_init[:, :k], axes)
-        if (shape := self.w_init.shape) != (k, k):
+        width, p = axes.matrix.shape
+        if self.may_be_cut and self.w_init.shape[1] > width:
+            return start_in(self.w_init[:, :width], axes)[:k]
+        if (shape := self.w_init.shape) != (k, width):
             raise ValueError(
-                f"w_init must have shape {(k, k)}, for {k} components in whitened space, not {shape}."
+                f"w_init must have shape {(k, width)}, for {k} components in whitened space, not {shape}."
                 + (f" It looks like an unmixing matrix. {CONTINUE}" if shape == (k, p) else "")
             )
         return in_numbers_of(axes, self.w_init)
@@ -99,8 +99,9 @@ class EarlierStart:
     def rows(self, k: int, p: int) -> Array | None:
         return _if_real((k, p), self.earlier.unmixing[self.earlier.extraction_order])
 
-    def on(self, axes: Axes) -> Array:
-        return start_in(product(self.earlier.unmixing[self.earlier.extraction_order], axes.inverse), axes)
+    def on(self, axes: Axes, k: int) -> Array:
+        earlier = self.earlier.unmixing[self.earlier.extraction_order]
+        return start_in(product(earlier, axes.inverse), axes)[:k]
 
 
 def start_in(w: Array, axes: Axes) -> Array:

@@ -48,31 +48,34 @@ def sign_suits(sign: Any, is_complex: bool = False) -> None:
         raise ValueError("sign='skew' is for real data. A complex source has a phase, and no long tail.")
 
 
-def components(value: Any, n_columns: int) -> int | float | None:
+def components(value: Any, n_columns: int, name: str = "n_components") -> int | float | None:
     """`n_components` as a Python int or float."""
     if value is None:
         return None
     if isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= 1:
         if int(value) > n_columns:
-            raise ValueError(
-                f"n_components={value}, but X has only {n_columns:,} columns, which bounds its rank."
-            )
+            raise ValueError(f"{name}={value}, but X has only {n_columns:,} columns, which bounds its rank.")
         return int(value)
     if isinstance(value, numbers.Real) and 0 < float(value) < 1:
         return float(value)
     raise ValueError(
-        f"n_components={value!r}: pass a positive whole number, a share of the variance strictly "
-        "between 0 and 1, or None for the rank."
+        f"{name}={value!r}: pass a positive whole number, a share of the variance strictly "
+        f"between 0 and 1, or {'"all"' if name == 'n_pca' else None} for the rank."
     )
 
 
-def rank_suffices(n_components: int | float | None, rank: int, n_rows: int) -> None:
+def searched(n_pca: Any, n_columns: int) -> int | float | None:
+    """The same for an `n_pca` that is given."""
+    return None if isinstance(n_pca, str) and n_pca == "all" else components(n_pca, n_columns, "n_pca")
+
+
+def rank_suffices(
+    n_components: int | float | None, rank: int, n_rows: int, name: str = "n_components"
+) -> None:
     if isinstance(n_components, int) and n_components > rank:
         is_short = rank >= n_rows - 1
         guess = "it has too few rows" if is_short else "is it average-referenced, or a column constant?"
-        raise ValueError(
-            f"n_components={n_components}, but X has rank {rank} ({guess}). Ask for {rank} or fewer."
-        )
+        raise ValueError(f"{name}={n_components}, but X has rank {rank} ({guess}). Ask for {rank} or fewer.")
 
 
 def rows_suffice(k: int, n_rows: int, n_columns: int) -> None:

@@ -264,6 +264,11 @@ def are_among(index: Array, others: Array) -> Array:
     return is_among
 
 
+def right_inverse(w: Array) -> Array:
+    """The one within the span of its rows, if there are fewer than columns."""
+    return inverse(w) if len(w) == w.shape[1] else w.conj().T @ inverse(overlaps(w, w))
+
+
 def pair_up(cosines: Array) -> tuple[Array, Array]:
     """Rows and columns, one to one, for the greatest sum of absolute cosines."""
     return imported("scipy.optimize").linear_sum_assignment(-np.abs(cosines))

@@ -56,9 +56,9 @@ class Axes:
         """The share of the total variance that each unit-variance source accounts for."""
         return shares_of(mixing, self.scale)
 
-    def random_start(self, generator: np.random.Generator) -> Array:
-        """A random rotation of white space."""
-        shape = len(self.matrix), np.count_nonzero(self.is_live)
+    def random_start(self, generator: np.random.Generator, count: int | None = None) -> Array:
+        """A random rotation of white space, or so many of its rows."""
+        shape = count or len(self.matrix), np.count_nonzero(self.is_live)
         numbers: Array = generator.standard_normal(shape)
         if np.iscomplexobj(self.inverse):
             numbers = numbers + 1j * generator.standard_normal(shape)
@@ -115,7 +115,7 @@ class Axes:
 @formula
 def _on_standardised(numbers: Array, inverse: Array) -> Array:
     standardised = unit_rows(inverse[inverse.any(axis=1)])
-    n_live, k = standardised.shape
+    n_live, k = standardised.shape[0], np.minimum(standardised.shape[1], numbers.shape[0])
     return numbers.reshape(numbers.size)[: k * n_live].reshape(k, n_live) @ standardised
 
 

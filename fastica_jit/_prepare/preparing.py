@@ -33,6 +33,7 @@ def prepare(
     screen: bool,
     precision: type = np.float32,
     may_fall_short: bool = False,
+    name: str = "n_components",
 ) -> Prepared:
     """`prepare_up_to`, with an error if the data has too few rows; or too low a rank, unless that may be."""
     n_components = checks.components(n_components, recording.n_columns)
@@ -45,7 +46,7 @@ def prepare(
         _reserve_for_solvers(recording, min(n_components, n))
     prepared = prepare_up_to(recording, n_components, screen, precision)
     if not may_fall_short:
-        checks.rank_suffices(n_components, prepared.axes.rank, n)
+        checks.rank_suffices(n_components, prepared.axes.rank, n, name)
     checks.rows_suffice(len(prepared.axes.matrix), n, p)
     return prepared
 

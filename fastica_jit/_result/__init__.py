@@ -121,7 +121,7 @@ class ICAResult(Saveable):
     mixing : ndarray of shape (p, k)
         Each column is one source's pattern over the channels; by default its largest entry is positive.
     mean : ndarray of shape (p,)
-    w : ndarray of shape (k, k)
+    w : ndarray of shape (k, k), or (k, n_pca)
         The unmixing in whitened space: ``unmixing = w @ whitening.matrix``.
     whitening : Whitening
     rank : int

@@ -48,7 +48,9 @@ the variance are fixed (Lomnicki, 1961).
 
 @control
 def find_gaussian(prepared: Prepared, solution: Solution) -> Array:
-    return are_noise(measure_significance(prepared, solution.w, solution.significance), count_unsought(solution.w))
+    return are_noise(
+        measure_significance(prepared, solution.w, solution.significance), count_unsought(solution.w)
+    )
 
 
 @control

@@ -13,7 +13,7 @@ import numpy as np
 from .._core import checks
 from .._core.checks import ConvergenceWarning
 from .._core.contrast import Contrast
-from .._core.linalg import inverse, product
+from .._core.linalg import product, right_inverse
 from .._core.types import Algorithm, Array, Sign
 from .._prepare.prepared import Prepared
 from .._solvers.driver import Course
@@ -71,9 +71,8 @@ def assemble(prepared: Prepared, solution: Solution, course: Course, method: Met
     if not np.isfinite(solution.w).all():
         raise FloatingPointError(f"The iteration of {method.name} overflowed, so there is no result.")
     gaussian = method.find_gaussian(prepared, solution)
-    mixing = product(
-        axes.inverse, inverse(solution.w) if solution.white_mixing is None else solution.white_mixing
-    )
+    white_mixing = right_inverse(solution.w) if solution.white_mixing is None else solution.white_mixing
+    mixing = product(axes.inverse, white_mixing)
     order, signs = method.arrange(axes, mixing)
     w, unmixing, mixing, shares, places = arranged(solution.w, mixing, axes.matrix, axes.scale, order, signs)
     result = ICAResult(

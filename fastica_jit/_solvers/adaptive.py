@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from .._compiler.jit import control
 from .._core.linalg import flags, unit_rows
 from .._core.samples import Samples
@@ -13,7 +15,7 @@ from .driver import Run, SilentDriver
 from .likelihood import Likelihood
 from .objective import Objective
 from .scores import fit_scores
-from .solution import ADAPTIVE, Solution, starting_at
+from .solution import ADAPTIVE, Solution, count_unsought, starting_at
 from .subsamples import about
 
 SUBSAMPLE_REFITS = 2
@@ -26,6 +28,10 @@ def refine(objective: Objective, start: Solution, driver: SilentDriver) -> Solut
     samples, everything = objective.samples, flags(start.w, True)
     if not driver.may_go_on:
         return replace(start, unsettled=everything)
+    if count_unsought(start.w):  # a likelihood needs a whole basis, so the few keep their span
+        within = objective.on(samples.recombined(start.w))
+        found = refine(within, replace(start, w=np.eye(len(start.w))), driver)
+        return replace(found, w=found.w @ start.w)
     w = pairs.search(about(samples, SEARCH_ROWS), start.w, everything)
     found = refit(_ByLikelihood(), about(samples, REFIT_ROWS), SUBSAMPLE_REFITS, samples, w, driver)
     return replace(found, significance=shape_significance(samples, found.w), refinements=ADAPTIVE)

@@ -47,6 +47,8 @@ INVOLVED = 0.05
 """The share of a component's variance that must come from such sources for it to be rotated."""
 SKEW_STEPS, SKEW_TOL = 20, 1e-4
 """Skewed sources take about ten steps, from any start."""
+CRAWLING = 1.01
+"""Dependent ones never settle. Once most are skewed, a step must raise their strength by this factor."""
 
 
 @control
@@ -121,10 +123,11 @@ def _with_skewed(samples: Samples, w: Array, weak: Array) -> Array:
         return w
     span = take(w, weak)
     objective, rotation = Objective(samples.recombined(span), Skew()), identity(span)
+    strength = 0.0
     for _ in range(SKEW_STEPS):
         point = objective.at(rotation)
         rotation = polar(newton_update(point.gz, point.dg, point.w))
-        is_skewed, has_settled = _skewed(rotation, point.w, point.significance)
+        is_skewed, has_settled, strength = _skewed(rotation, point.w, point.significance, strength)
         if has_settled:
             break
     if not count(is_skewed):
@@ -134,10 +137,17 @@ def _with_skewed(samples: Samples, w: Array, weak: Array) -> Array:
 
 
 @formula
-def _skewed(w: Array, earlier: Array, significance: Array) -> tuple[Array, Scalar]:
-    """The components that are so beyond chance. Only those can settle, and until there is one, none has."""
-    is_skewed = ~look_gaussian(significance)
-    return is_skewed, is_skewed.any() & (turns(w, earlier) * is_skewed <= SKEW_TOL).all()
+def _skewed(
+    w: Array, earlier: Array, significance: Array, earlier_strength: float
+) -> tuple[Array, Scalar, float]:
+    """The components that are so beyond chance, whether to stop, and the sum of the squared significances.
+
+    Only those components can settle, and until there is one, none has.
+    """
+    is_skewed, strength = ~look_gaussian(significance), np.vecdot(significance, significance)
+    have_settled = is_skewed.any() & (turns(w, earlier) * is_skewed <= SKEW_TOL).all()
+    are_crawling = (2 * is_skewed.sum() > is_skewed.size) & (strength < CRAWLING * earlier_strength)
+    return is_skewed, have_settled | are_crawling, strength
 
 
 @control

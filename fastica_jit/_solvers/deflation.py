@@ -5,6 +5,7 @@ them one by one, and reads the data k times less. Only those that this leaves un
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from .driver import SilentDriver
 from .fixed_point import plain_steps
 from .objective import Objective
 from .solution import Solution, count_unsought, found_by_chance, starting_at
-from .symmetric import climb, first_subsample
+from .symmetric import roughly
 from .window import Window, window_on
 
 REORDERINGS = 5
@@ -32,9 +33,7 @@ SHARE_OF_TOL = 0.25
 @record
 class Deflation:
     def approach(self, objective: Objective, w: Array, driver: SilentDriver) -> Solution:
-        """From afar, to a rough symmetric solution, which shows the clearest components."""
-        first, stride = first_subsample(objective, w)
-        return climb(objective, first, stride, w, driver)
+        return roughly(objective, w, driver)
 
     def converge(self, objective: Objective, start: Solution, driver: SilentDriver) -> Solution:
         """The clearest components are extracted first, which gives the least error."""
@@ -54,7 +53,8 @@ def _clearest_first(w: Array, kappa: Array, first: int) -> Array:
 def extract_in_order(objective: Objective, w: Array, driver: SilentDriver) -> Solution:
     run = driver.begin(driver.tol)
     step = plain_steps(objective, w, True, 0, run)
-    together, point = run.solution(step), step.point
+    together = run.solution(step)
+    point: Any = step.point
     if not count(together.unsettled) or not driver.may_go_on:
         return together
     first, w = _with_settled_prefix(w, together.w, together.unsettled)

@@ -74,7 +74,8 @@ class Partitioned:
         return self.fallback.advance(point, here)
 
     def forget(self, components: Array) -> None:
-        quadratic.forget(self.secants, self.trust, components)
+        if self.loss.objective.has_gradient:  # the others have no model
+            quadratic.forget(self.secants, self.trust, components)
         self.fallback.forget(components)
 
     def _minimum(self, model: Model, gradient: Array) -> Array:

@@ -78,7 +78,7 @@ class Rotation:
         return Step(point.w, each_turn, point), here
 
     def slope(self, point: Point) -> Slope:
-        loss, gradient = _slope(self._gy_at(point), point.value, self.signs, self.resting)
+        loss, gradient = slope_in_planes(self._gy_at(point), point.value, self.signs, self.resting)
         return Slope(loss, gradient, point.noise)
 
     def move(self, point: Point, step: Array) -> Point:
@@ -94,7 +94,7 @@ class Rotation:
     def precondition(self, point: Point, gradient: Array) -> Array:
         if self.objective.has_gradient:
             return _divided(gradient, self.model_at(point).diagonal)
-        return _as_if_independent(gradient, point.kappa)
+        return as_if_independent(gradient, point.kappa)
 
     def model_at(self, point: Point) -> Model:
         blocks = self.blocks
@@ -120,7 +120,7 @@ def _in_free_planes(angles: Array, resting: Array) -> Array:
 
 
 @formula
-def _slope(gy: Array, value: Array, signs: Array, resting: Array) -> tuple[float, Array]:
+def slope_in_planes(gy: Array, value: Array, signs: Array, resting: Array) -> tuple[float, Array]:
     signed = signs[:, None] / 2 * gy
     return np.vecdot(signs, value), _in_free_planes(signed - signed.conj().T, resting)
 
@@ -163,7 +163,7 @@ def _divided(gradient: Array, curvatures: Array) -> Array:
 
 
 @formula
-def _as_if_independent(gradient: Array, kappa: Array) -> Array:
+def as_if_independent(gradient: Array, kappa: Array) -> Array:
     return gradient / np.maximum(plane_curvatures(kappa), _least_curvatures(kappa))
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._core.linalg import unit_rows
+from .._core.linalg import right_inverse, unit_rows
 from .._core.request import Projected, Projection
 from .._core.row_requests import Extremes
 from .._core.samples import Samples
@@ -44,7 +44,7 @@ def unmix(samples: Samples, solution: Solution) -> Solution:
     centre = np.median(ordinary, axis=0)  # the mean follows the peaks
     ordinary = ordinary - centre
     spread = np.median(np.abs(ordinary), axis=0) + LEAST_SPREAD
-    in_spreads = Projection(centre @ np.linalg.inv(w).T, w / spread[:, None])
+    in_spreads = Projection(centre @ right_inverse(w).T, w / spread[:, None])
     n_extremes = min(MOST_WITNESSES * len(w), max(samples.runtime.task_numbers // len(w), MOST_WITNESSES))
     extremes = samples.reduce(Projected(in_spreads, Extremes(n_extremes))).rows
     y = extremes * spread

@@ -11,12 +11,12 @@ from .._core.contrast import Contrast
 from .._core.linalg import polar, unit_rows
 from .._core.samples import Samples
 from .._core.types import Algorithm, Array
-from . import adaptive, blind_spots, saddles, shared_peaks, textbook
+from . import adaptive, blind_spots, few, saddles, shared_peaks, textbook
 from .complex_objective import ComplexObjective
 from .deflation import Deflation
 from .driver import Driver, SilentDriver
 from .objective import Objective
-from .solution import Solution, starting_at
+from .solution import Solution, count_unsought, starting_at
 from .symmetric import Symmetric
 
 ALGORITHMS = {"symmetric": Symmetric(), "deflation": Deflation()}
@@ -61,6 +61,8 @@ class Solver:
         objective = objective_for(samples, self.contrast, w)
         if self.is_textbook:
             return textbook.ALGORITHMS[self.algorithm](objective, w, driver)
+        if count_unsought(w) and start == RANDOM:
+            w, start = few.candidates(objective, w, driver)[: len(w)], NEARBY
         found = separate(ALGORITHMS[self.algorithm], objective, w, start, self.second_look == "auto", driver)
         if self.second_look == "adaptive":
             found = adaptive.refine(objective, found, driver)

@@ -20,8 +20,8 @@ NARROW, WIDE = 8, 32
 """Components. The narrow window wastes less arithmetic, and the wide one needs half the reads."""
 FIRST_RADIUS, LARGEST_RADIUS = 0.4, 0.8
 GROWTH, LEAST_SHRINKING, MOST_SHRINKING = 2.0, 0.5, 0.25
-"""A radius grows to GROWTH |step| if the loss still falls at the step's end. If the loss has risen, it shrinks
-to max(LEAST_SHRINKING |step|, MOST_SHRINKING radius): the components before may have been to blame."""
+"""A radius grows to GROWTH |step| if the loss still falls at the step's end. If the loss has risen, it
+shrinks to max(LEAST_SHRINKING |step|, MOST_SHRINKING radius): the components before may be to blame."""
 ITERATIONS = 3
 """Of conjugate gradients. More save no reads."""
 SQUARINGS = 5

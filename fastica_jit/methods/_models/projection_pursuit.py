@@ -23,9 +23,10 @@ from ..._runtime.budget import Memory
 from ..._runtime.runtime import Runtime
 from ..._solvers.descent import Slope, descent, lbfgs
 from ..._solvers.driver import Callback, Driver, Step
-from ..._solvers.objective import LOSS_NOISE
+from ..._solvers.few import candidates
+from ..._solvers.objective import LOSS_NOISE, Objective
 from ..._solvers.solution import Solution, found_by_chance
-from ..._solvers.stages import rough_fastica
+from ..._solvers.stages import START_STEPS, START_TOL
 from ..._solvers.subsamples import about
 
 TERMS: dict[str, tuple[Contrast, ...]] = {
@@ -125,8 +126,9 @@ def _pursue(
     """The `count` best directions, best first, and the negentropy of each."""
     samples, rank = prepared.samples, prepared.axes.rank
     some = about(samples, PURSUIT_ROWS)
-    rough = rough_fastica(some, prepared.axes.random_start(generator))
-    starts = np.vstack([rough.w, generator.standard_normal((rank + SPARE_STARTS, rank))])
+    random = prepared.axes.random_start(generator, count)
+    rough = candidates(Objective(some, LogCosh()), random, Driver(START_TOL, START_STEPS))
+    starts = np.vstack([rough, generator.standard_normal((len(rough) + SPARE_STARTS, rank))])
     found = np.empty((0, rank))
     values, unsettled = np.empty(count), np.empty(count, bool)
     for place in range(count):
@@ -142,7 +144,7 @@ def _pursue(
     order = np.argsort(-values, kind="stable")
     values, w = values[order], found[order]
     significance = np.sqrt(2 * samples.n * values)
-    return Solution(w, unsettled[order], significance, white_mixing=w.T), values
+    return Solution(w, unsettled[order], significance), values
 
 
 class _Term(NamedTuple):
