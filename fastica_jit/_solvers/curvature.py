@@ -14,8 +14,8 @@ from .._core.linalg import identity, single
 from .._core.types import Array
 from .objective import Objective, Point
 
-FIRST_WAIT, FIRST_WAIT_OF_MANY, MANY = 12, 16, 48
-"""Steps until the pass is made again. With MANY components steps are mostly lazy, and more numerous."""
+FIRST_WAIT = 12
+"""Steps until the pass is made again."""
 
 
 @record
@@ -55,8 +55,7 @@ class Blocks:
             self.slopes, self.common, self.own = _excess(
                 slopes, common, objective.samples.n, point.w, point.dg
             )
-            wait = FIRST_WAIT if len(point.w) < MANY else FIRST_WAIT_OF_MANY
-            self.next_pass = self.growth * self.next_pass + wait
+            self.next_pass = self.growth * self.next_pass + FIRST_WAIT
         self.n_steps += 1
 
 

@@ -14,7 +14,7 @@ from .._compiler.records import record
 from .._core.linalg import largest, single
 from .._core.types import Array
 from . import lazy, quadratic
-from .curvature import MANY, Model, excess_times, off_diagonal
+from .curvature import Model, excess_times, off_diagonal
 from .descent import LBFGS, MEMORY, MOST_TRIALS, Slope, lbfgs, shortened
 from .objective import Point
 
@@ -24,7 +24,7 @@ MOST_PENALTY = 1000.0
 """A loss that needs more is too rough for the model. L-BFGS then takes over."""
 SHARP = 30.0
 """It does so at once from this E[g']: a score that is fitted to a narrow peak is rough at any length."""
-AFTER_FAILURE, AFTER_SUCCESS, AFTER_SUCCESS_OF_MANY = 2.0, 0.9, 0.95
+AFTER_FAILURE, AFTER_SUCCESS = 2.0, 0.9
 """The factors by which the penalty changes. A gain that falls short of the model's is a success too: where
 the model errs at every length, shortening such steps would only end in a crawl."""
 SHRINKING = 0.3
@@ -61,7 +61,7 @@ class Partitioned:
             if math.isfinite(rise):
                 self._learn(model, _halfway(point.w, trial.w), anchor, rows)
             if rise <= 0:
-                relief = AFTER_SUCCESS if len(step) < MANY else AFTER_SUCCESS_OF_MANY
+                relief = AFTER_SUCCESS ** (len(rows) / len(step))  # only those have tested the model
                 self.penalty, self.anchor = max(relief * self.penalty, LEAST_PENALTY), anchor
                 # The errors of predicted losses cancel over many steps. Those of the gradients would add up.
                 return trial, there.loss - here.loss if point.is_predicted or trial.is_predicted else rise
