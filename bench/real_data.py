@@ -53,7 +53,7 @@ def language_model():
 
 def _emg(n_delays):
     """Each channel beside delayed copies of itself, as for finding motor units."""
-    counts = np.load(data_path("hdemg/hdemg_vastus_lateralis.npz"))["counts"].astype(float)
+    counts = recordings.hdemg()[0]
     return sliding_window_view(counts, n_delays, axis=0).reshape(len(counts) - n_delays + 1, -1)
 
 

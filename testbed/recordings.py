@@ -48,6 +48,12 @@ def foetal_ecg():
     return np.loadtxt(data_path("foetal_ecg/foetal_ecg.dat"))[:, 1:]
 
 
+def hdemg():
+    """Samples of 64 electrodes at 2,048 Hz, and the firings of five known motor units."""
+    with np.load(data_path("hdemg/hdemg_vastus_lateralis.npz")) as stored:
+        return stored["counts"].astype(float), [np.flatnonzero(unit) for unit in stored["firings"].T]
+
+
 def gene_sets():
     """Log expression, with genes as rows."""
     golub, khan = (np.load(data_path(f"genes/{name}.npz"))["X"].T for name in ("golub", "khan"))

@@ -52,6 +52,19 @@ def test_a_row_that_plain_steps_would_leave_gives_way():
     assert np.abs(np.vecdot(after_plain_steps(Z, found.w, "deflation", Cube()), found.w)).min() > 0.99999
 
 
+def test_deflation_reads_real_data_a_few_times_for_each_component():
+    result = fastica(recordings.eeglab(), algorithm="deflation")
+    assert result.converged and result.n_passes < 8 * result.n_components
+
+
+def test_deflation_can_be_stopped_at_any_step():
+    X = recordings.foetal_ecg()
+    for last in range(1, len(fastica(X, algorithm="deflation").history)):
+        result = fastica(X, algorithm="deflation", callback=lambda step, last=last: step.n_iter == last)
+        assert len(result.history) == last and result.stopped_by == "callback"
+        np.testing.assert_allclose(result.w @ result.w.T, np.eye(8), atol=1e-12)
+
+
 @both_modes
 def test_no_false_solutions(algorithm):
     for seed in range(2000):

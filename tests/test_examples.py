@@ -8,15 +8,17 @@ import pytest
 from scipy.io import wavfile
 
 from testbed.mixtures import recovery
-from testbed.recordings import data_path
+from testbed.recordings import data_path, hdemg
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
 @pytest.fixture
 def run(monkeypatch, tmp_path, capsys):
     def run(name, *arguments):
-        monkeypatch.syspath_prepend(Path(__file__).parent.parent / "examples")
+        monkeypatch.syspath_prepend(EXAMPLES)
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments), "--output", str(tmp_path)])
-        runpy.run_path(str(Path(__file__).parent.parent / "examples" / f"{name}.py"), run_name="__main__")
+        runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
         assert (tmp_path / f"{name}.png").stat().st_size > 10_000
         return capsys.readouterr().out
 
@@ -56,6 +58,21 @@ def test_gene_modules_of_leukaemia(run, tmp_path):
     assert "M27891_at" in run(
         "gene_modules", tmp_path / "golub.csv", "--counts", 4, 6, 8
     )  # cystatin C marks AML
+
+
+def test_simulated_motor_units(run):
+    agreements = np.array(run("motor_units").splitlines()[-2].split(":")[1].split(), float)
+    assert np.count_nonzero(agreements > 0.95) >= 9
+
+
+def test_real_motor_units_are_each_found_once(run, tmp_path):
+    emg, known = hdemg()
+    np.save(tmp_path / "emg.npy", emg)
+    run("motor_units", tmp_path / "emg.npy")
+    found = [unit["sample"].to_numpy() for _, unit in pd.read_csv(tmp_path / "firings.csv").groupby("unit")]
+    agreement = runpy.run_path(str(EXAMPLES / "motor_units.py"))["agreement"]
+    second, best = np.sort([[agreement(train, unit, 60) for unit in found] for train in known]).T[-2:]
+    assert best[0] > 0.65 and best[1:].min() > 0.85 and second.max() < 0.3
 
 
 def test_simulated_blinks(run):

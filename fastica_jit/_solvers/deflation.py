@@ -79,12 +79,20 @@ def _extract_until_noise(
     k, width = found.w.shape
     n_gaussian = count(found.gaussian) + count_unsought(found.w)
     for place in range(first, min(k, width - 1)):  # the last direction has no freedom
-        found.unsettled[place] = driver.was_stopped or not _extract(window, place, driver, n_before)
+        found.unsettled[place] = not _extract(window, place, driver, n_before)
+        if driver.was_stopped:
+            found.unsettled = _with_all_from(found.unsettled, place + 1)
+            break
         chance = found_by_chance(max(min(n_gaussian, width - place), 1))
         if may_stop and window.significance(place) < chance:
             found.unsettled[place] = False
             return place
     return k
+
+
+@formula
+def _with_all_from(mask: Array, first: int) -> Array:
+    return mask | (np.arange(mask.size, like=mask) >= first)
 
 
 @formula
