@@ -1,5 +1,6 @@
 """fun="adaptive": maximum likelihood, with each component's score function fitted to the data."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -32,7 +33,9 @@ def refine(objective: Objective, start: Solution, driver: SilentDriver) -> Solut
         within = objective.on(samples.recombined(start.w))
         found = refine(within, replace(start, w=np.eye(len(start.w))), driver)
         return replace(found, w=found.w @ start.w)
-    w = pairs.search(about(samples, SEARCH_ROWS), start.w, everything)
+    few, n_pairs = about(samples, SEARCH_ROWS), math.comb(len(start.w), 2)
+    by_chance = math.log(max(n_pairs, 1)) / few.n  # about what the best pair gains by fitting noise
+    w = pairs.search(few, start.w, everything, by_chance)
     found = refit(_ByLikelihood(), about(samples, REFIT_ROWS), SUBSAMPLE_REFITS, samples, w, driver)
     return replace(found, significance=shape_significance(samples, found.w), refinements=ADAPTIVE)
 
