@@ -38,23 +38,25 @@ class Race(NamedTuple):
     converged: float
 
 
-def race(X, n_components, seed):
+def race(X, n_components, algorithm, seed):
     theirs, unmixing = seconds(
-        functools.partial(unmixing_by, "scikit-learn", X, n_components, "symmetric", seed), 1
+        functools.partial(unmixing_by, "scikit-learn", X, n_components, algorithm, seed), 1
     )
-    fit = functools.partial(fastica, X, n_components, rng=seed)
+    fit = functools.partial(fastica, X, n_components, algorithm=algorithm, rng=seed)
     times, results = zip(seconds(fit, 1), seconds(functools.partial(fit, tol=THEIR_TOL), 1))
     qualities = [quality(X, result.unmixing) / quality(X, unmixing) for result in results]
     return Race(theirs, *times, *qualities, np.mean([result.converged for result in results]))
 
 
-def races(real_sets):
+def races(real_sets, algorithm="symmetric"):
     """For each set's label, the mean over the seeds."""
     found = {}
     for real in real_sets:
         X = real.load()
-        fastica(X, min(real.n_components or X.shape[1], WARMING_COMPONENTS))  # compiles
-        found[real.label(X)] = Race(*np.mean([race(X, real.n_components, seed) for seed in SEEDS], axis=0))
+        fastica(X, min(real.n_components or X.shape[1], WARMING_COMPONENTS), algorithm=algorithm)  # compiles
+        found[real.label(X)] = Race(
+            *np.mean([race(X, real.n_components, algorithm, seed) for seed in SEEDS], axis=0)
+        )
     return found
 
 
@@ -97,6 +99,14 @@ def real():
 
 def unseen():
     return tabulate(races(UNSEEN))
+
+
+def deflation():
+    return tabulate(races(TUNED_ON, "deflation"))
+
+
+def deflation_unseen():
+    return tabulate(races(UNSEEN, "deflation"))
 
 
 def draw(found):
@@ -191,4 +201,8 @@ def held_out():
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "No component can be told")  # 72 tumours are too few to tell
-    report.main([real, unseen, real_peers, held_out], __doc__, only_if_named=[many_components])
+    report.main(
+        [real, unseen, deflation, deflation_unseen, real_peers, held_out],
+        __doc__,
+        only_if_named=[many_components],
+    )

@@ -59,7 +59,7 @@ def _rotated(w: Array, pairs: Array, cosines: Array, sines: Array, place: int, i
 
 
 @control
-def search(samples: Samples, w: Array, suspects: Array, least_gain: float) -> Array:
+def search(samples: Samples, w: Array, suspects: Array, least_gain: float = 0.0) -> Array:
     """Of the pairs with a suspect, rotate the disjoint ones that gain most; then retry those affected."""
     kernel = smoother(samples.n)
     at_once = max(1, samples.task_numbers // (2 * ANGLES * max(samples.width, 2 * CELLS)))
