@@ -1,7 +1,7 @@
 """Deflation FastICA.
 
 Stepping all components in one pass and then applying Gram-Schmidt has the same fixed points as finding
-them one by one, and reads the data k times less. Only those that this leaves unsettled go alone.
+them one by one, and settles independent sources in a few reads. What it leaves is finished by a `Window`.
 """
 
 import math
