@@ -93,4 +93,4 @@ UNSEEN = [
     RealSet("colour patches", lambda: patches("astronaut", 8, 100_000), 80),
     RealSet("words", lambda: _embeddings("google-t5/t5-small", "shared.weight"), 64),
 ]
-"""No setting of the solver was chosen with these."""
+"""No setting of the symmetric solver was chosen with these. The first four were checks for deflation."""

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 
@@ -70,6 +72,13 @@ def test_no_false_solutions(algorithm):
     for seed in range(2000):
         X, S, _ = mixture(seed, 1000, 2 + seed % 3)
         assert recovery(S, fastica(X, algorithm=algorithm, rng=seed).transform(X)) > 0.9, seed
+
+
+def test_deflation_of_short_data_does_not_follow_noise():
+    trials = (mixture(seed, 200, 2 + seed % 3) for seed in range(2000))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        worst = [recovery(S, fastica(X, algorithm="deflation").transform(X)) for X, S, _ in trials]
+    assert np.mean(np.less(worst, 0.95)) < 0.065
 
 
 @both_modes

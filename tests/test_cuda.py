@@ -162,6 +162,13 @@ def test_the_solver_finds_the_same_optimum_with_its_matrices_on_the_device(held,
     assert_same_fit(result, fastica(X, w_init=result, **options), 2e-3)
 
 
+def test_and_so_it_does_for_a_few_among_many(held):
+    X, _ = dependent(30_000, 20)
+    result = fastica(move(X), 5, n_pca="all")
+    assert "_oldest_to_newest" in held
+    assert_same_fit(result, fastica(X, 5, n_pca="all", w_init=result), 2e-3)
+
+
 def test_and_so_it_does_by_lbfgs(held, monkeypatch):
     monkeypatch.setattr("fastica_jit._solvers.partitioned.MOST_PENALTY", 0)
     X, _ = dependent(30_000, 10)

@@ -72,6 +72,7 @@ def test_the_same_answer_and_the_same_device(move, forced, dtype, algorithm):
     [
         functools.partial(fastica, fun="adaptive"),
         functools.partial(fastica, n_components=3, tol=1e-12),
+        functools.partial(fastica, n_components=2, n_pca="all"),
         methods.infomax,
         functools.partial(methods.amica, n_components=3, n_rejections=1, tol=1e-6),
         methods.jade,

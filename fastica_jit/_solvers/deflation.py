@@ -57,13 +57,13 @@ def extract_in_order(objective: Objective, w: Array, driver: SilentDriver) -> So
     point: Any = step.point
     if not count(together.unsettled) or not driver.may_go_on:
         return together
-    first, w = _with_settled_prefix(w, together.w, together.unsettled)
-    found = starting_at(gram_schmidt(w))
+    first = _first_of(together.unsettled)
+    found = starting_at(gram_schmidt(_with_prefix(w, together.w, first)))
     found.unsettled, found.significance, n_before = flags(w, False), together.significance, driver.n_iter
     for rounds_left in range(REORDERINGS - 1, -1, -1):
         window = window_on(objective, found.w, point)
         first = _extract_until_noise(window, first, found, rounds_left > 0, driver, n_before)
-        point = objective.at(gram_schmidt(window.w))
+        point = objective.at(gram_schmidt(_with_prefix(found.w, window.w, first)))
         found = Solution(point.w, found.unsettled, point.significance, point.kappa, point.dg, point.value)
         if not count(_are_sources(found.gaussian, first)) or driver.was_stopped:
             break
@@ -101,10 +101,14 @@ def _are_sources(gaussian: Array, first: int) -> Array:
 
 
 @formula
-def _with_settled_prefix(w: Array, stepped: Array, unsettled: Array) -> tuple[Scalar, Array]:
-    """Its length, and w with it. To the other components, unstable steps may have done harm."""
-    first = unsettled.argmax()
-    return first, np.where(np.arange(w.shape[0], like=w)[:, None] < first, stepped, w)
+def _first_of(mask: Array) -> Scalar:
+    return mask.argmax()
+
+
+@formula
+def _with_prefix(w: Array, stepped: Array, length: int) -> Array:
+    """To the later components, steps that were unstable or that followed noise may have done harm."""
+    return np.concatenate([stepped[:length], w[length:]])
 
 
 @control
