@@ -200,5 +200,7 @@ def _leading_axes(given: Whitening, search: _Search, recording: Recording) -> Ax
             f"{search.name}={search.n_axes}, but the given whitening has {len(given.variances)} axes."
         )
     axes = given.reduced(search.n_axes)
-    checks.rows_suffice(min(len(axes.matrix), len(axes.variances)), recording.n_rows, recording.n_columns)
+    checks.rows_suffice(
+        min(len(axes.matrix), len(axes.variances)), recording.n_rows, recording.n_columns, search.name
+    )
     return axes

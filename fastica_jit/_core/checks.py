@@ -78,13 +78,13 @@ def rank_suffices(
         raise ValueError(f"{name}={n_components}, but X has rank {rank} ({guess}). Ask for {rank} or fewer.")
 
 
-def rows_suffice(k: int, n_rows: int, n_columns: int) -> None:
+def rows_suffice(k: int, n_rows: int, n_columns: int, name: str = "n_components") -> None:
     """More columns than rows is ordinary for genes and short clips, so it takes more to suspect a mistake."""
     rows_per_component = 10 if n_columns > FAR_WIDER * n_rows else 2
     if n_columns > n_rows and n_rows < k * rows_per_component:
         raise ValueError(
             f"X has {n_rows:,} rows and {n_columns:,} columns: too few samples for {k:,} components. "
-            "Rows must be samples: pass X.T (for a file, transposed(X)), or ask for fewer n_components."
+            f"Rows must be samples: pass X.T (for a file, transposed(X)), or ask for fewer {name}."
         )
 
 

@@ -41,13 +41,13 @@ def prepare(
     if len(recording.seams):
         checks.samples_are_rows(recording.lengths, p)
     if p > checks.FAR_WIDER * n and not isinstance(n_components, float):
-        checks.rows_suffice(n_components or n - 1, n, p)  # before any reading
+        checks.rows_suffice(n_components or n - 1, n, p, name)  # before any reading
     if isinstance(n_components, int):
         _reserve_for_solvers(recording, min(n_components, n))
     prepared = prepare_up_to(recording, n_components, screen, precision)
     if not may_fall_short:
         checks.rank_suffices(n_components, prepared.axes.rank, n, name)
-    checks.rows_suffice(len(prepared.axes.matrix), n, p)
+    checks.rows_suffice(len(prepared.axes.matrix), n, p, name)
     return prepared
 
 
