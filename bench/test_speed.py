@@ -52,5 +52,5 @@ def test_small_fits(benchmark, way):
 
 def test_a_race_on_real_data():
     real = TUNED_ON[0]
-    found = race(real.load(), real.n_components, seed=0)
+    found = race(real.load(), real.n_components, "symmetric", seed=0)
     assert found.converged and found.quality > 0.99 and found.quality_at_their_tol > 0.99
