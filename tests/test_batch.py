@@ -265,7 +265,7 @@ def test_saving(tmp_path):
 
 def test_progress(capsys):
     fastica_batch(untidy(), progress=True)
-    assert "% of the problems" in capsys.readouterr().err
+    assert f"of {len(untidy())} problems: " in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("from_earlier", [False, True])

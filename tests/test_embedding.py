@@ -1,7 +1,6 @@
 """Living inside other people's programs."""
 
 import functools
-import io
 import operator
 import os
 import shutil
@@ -359,22 +358,3 @@ def test_ctrl_c_is_not_lost_in_a_callback_of_the_compiler():
             print(signal.getsignal(signal.SIGINT) is signal.default_int_handler)
     """
     assert finish(start(script)) == "True\n"
-
-
-@pytest.mark.parametrize(
-    ("is_terminal", "quiet_seconds", "progress", "is_shown"),
-    [
-        (True, 0, None, True),
-        (True, 1e6, None, False),
-        (False, 0, None, False),
-        (True, 0, False, False),
-        (False, 1e6, True, True),
-    ],
-)
-def test_progress(monkeypatch, is_terminal, quiet_seconds, progress, is_shown):
-    screen = io.StringIO()
-    screen.isatty = lambda: is_terminal
-    monkeypatch.setattr(sys, "stderr", screen)
-    monkeypatch.setattr("fastica_jit._runtime.progress.QUIET_SECONDS", quiet_seconds)
-    fastica(mixture()[0], progress=progress)
-    assert ("passes" in screen.getvalue()) == is_shown

@@ -9,7 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastica_jit import ConvergenceWarning, Exp, LogCosh, analysis, fastica, fastica_batch
-from fastica_jit._api import batch, compiled, running
+from fastica_jit._api import compiled, running
+from fastica_jit._api.plan import Plan
 from fastica_jit._kernels.series import repeats_a_value
 from fastica_jit.sklearn import FastICA
 from testbed import recordings
@@ -29,12 +30,9 @@ def interpreted(call, *arguments, **options):
 @pytest.fixture
 def interpretations(monkeypatch):
     """Small fits are compiled from the first on. This lists those that the interpreter makes all the same."""
-    seen, run = [], running.run_in_interpreter
+    seen, solve = [], Plan.solve
     monkeypatch.setattr(running, "MANY_FITS", 0)
-    for module in running, batch:
-        monkeypatch.setattr(
-            module, "run_in_interpreter", lambda *arguments: seen.append(1) or run(*arguments)
-        )
+    monkeypatch.setattr(Plan, "solve", lambda *arguments: seen.append(1) or solve(*arguments))
     return seen
 
 

@@ -30,9 +30,7 @@ from .batch_starts import BatchStarts
 from .chunks import chunks_of, stack_of
 from .compiled import SMALL_NUMBERS, Fitted, can_compile, fit_stack
 from .plan import Plan, plan_fastica
-from .running import run_in_interpreter
 
-LAYOUT = "ICA: {percentage:3.0f}% of the problems |{bar}| {elapsed}"
 MOST_NAMED = 50
 USUAL_STEPS, MANY_STEPS = 100, 500
 """Each problem's history has room for as many steps as the slowest has made."""
@@ -91,7 +89,10 @@ def fastica_batch(
     """
     problems = problems_of(X)
     runtime = Runtime(workers, memory, progress)
-    runtime.progress.rows_per_pass, runtime.progress.layout = len(problems), LAYOUT
+    runtime.progress.rows_per_pass, runtime.progress.first_pass = (
+        len(problems),
+        f"of {len(problems):,} problems",
+    )
     new_plan = functools.partial(
         plan_fastica,
         n_components=n_components,
@@ -177,7 +178,7 @@ class _Batch:
         with self._opened(index) as recording:
             plan = self._plan(index, recording)
             try:
-                result = run_in_interpreter(plan, recording, self.new_driver()).result
+                result = plan.solve(plan.prepare(recording), self.new_driver(), None).result
             except NoVariance:
                 result = blank_result(recording, plan.method)
         self.runtime.progress.count(1)

@@ -5,12 +5,13 @@ from typing import Any
 from .._backends.opening import opened
 from .._backends.own_contrast import taking_numpy_too
 from .._contrasts import Fun
-from .._core.types import Algorithm, Components, Data, Searched, Seed, Sign
+from .._core.types import Algorithm, Components, Data, Path, Searched, Seed, Sign
 from .._result import ICAResult, Whitening
-from .._result.report import warn_if_unreliable
+from .._result.report import with_warnings
 from .._runtime.budget import Memory
 from .._runtime.runtime import Runtime
 from .._solvers.driver import Callback, Driver
+from .checkpoint import Checkpoint
 from .plan import plan_fastica
 from .running import run
 
@@ -34,6 +35,7 @@ def fastica(
     memory: Memory = None,
     progress: bool | None = None,
     callback: Callback | None = None,
+    checkpoint: Path | None = None,
 ) -> ICAResult:
     """Separate linearly mixed, independent, non-Gaussian sources.
 
@@ -85,9 +87,12 @@ def fastica(
         A bound on what the fit allocates, in bytes or as text like "256 MB".
         By default, 80% of what is free.
     progress : bool, optional
-        By default a bar appears after two seconds, on a terminal or in a notebook.
+        By default a line of progress appears after two seconds, on a terminal or in a notebook.
     callback : callable, optional
         Called with an `Iteration` after each step. Returning True stops the fit.
+    checkpoint : path, optional
+        The fit is saved there as it goes, and the same call goes on from that file. With or without
+        it, a KeyboardInterrupt has the estimate so far as its `result`, or None.
 
     Returns
     -------
@@ -109,22 +114,19 @@ def fastica(
     """
     runtime = Runtime(workers, memory, progress)
     driver = Driver(tol, max_iter, callback, runtime.progress)
+    options: dict[str, Any] = {
+        "n_components": n_components,
+        "n_pca": n_pca,
+        "algorithm": algorithm,
+        "fun": taking_numpy_too(fun, X),
+        "whiten": whiten,
+        "screen": screen,
+        "sign": sign,
+        "w_init": w_init,
+        "textbook": textbook,
+        "rng": rng,
+    }
     with opened(X, runtime) as recording:
-        plan = plan_fastica(
-            recording,
-            n_components,
-            n_pca=n_pca,
-            algorithm=algorithm,
-            fun=taking_numpy_too(fun, X),
-            whiten=whiten,
-            screen=screen,
-            sign=sign,
-            w_init=w_init,
-            tol=driver.tol,
-            textbook=textbook,
-            rng=rng,
-        )
-        result, moving = run(plan, recording, driver)
-    if not driver.was_stopped:
-        warn_if_unreliable(result, moving, plan.method)
-    return result
+        plan = plan_fastica(recording, tol=driver.tol, **options)
+        file = Checkpoint.at(checkpoint, "fastica", tol=tol, **options)
+        return with_warnings(run(plan, recording, driver, file), driver.was_stopped, plan.method)

@@ -19,7 +19,10 @@ from .._prepare.prepared import Prepared
 from .._prepare.preparing import precision_for, prepare, prepare_on
 from .._result import ICAResult, Whitening
 from .._result.order import as_found, following
-from .._result.report import Method
+from .._result.report import Finished, Method, finished, unfinished
+from .._solvers.driver import Driver
+from .._solvers.position import Position
+from .._solvers.resuming import estimate_at, resume
 from .._solvers.stages import ALGORITHMS, Solver
 from .starts import EarlierStart, MatrixStart, RandomStart, Start, checked_matrix
 
@@ -54,13 +57,29 @@ class Plan:
     def count_on(self, axes: Axes) -> int:
         """How many components there will be."""
         width = len(axes.matrix)
-        count = count_of(self.n_sought, axes.shares(axes.inverse))
+        count = count_of(self.n_sought, axes.shares(axes.inverse)) if self.n_sought else width
         if count > width and not self.may_fall_short:
             raise ValueError(
                 f"n_components={self.n_sought} is more than the {width} directions that are searched. "
                 f"X has rank {axes.rank}; n_pca must be within that, and at least n_components."
             )
         return min(count, width)
+
+    def solve(self, prepared: Prepared, driver: Driver, state: Position | None) -> Finished:
+        count = self.count_on(prepared.axes)
+        if state is None or len(state.w) > count:  # a search for candidates is short, and begins anew
+            w = self.start.on(prepared.axes, count)
+            solution = self.solver.solve(prepared.samples, w, driver, self.start.kind)
+        else:
+            solution = resume(self.solver, prepared.samples, state, driver)
+        return finished(prepared, solution, driver.course, self.method)
+
+    def state(self, driver: Driver) -> Position | None:
+        return driver.position
+
+    def estimate(self, prepared: Prepared, driver: Driver, state: Position) -> ICAResult:
+        w = estimate_at(self.solver, state)[: self.count_on(prepared.axes)]
+        return unfinished(prepared, w, driver.course, self.method)
 
 
 def plan_fastica(

@@ -1,19 +1,18 @@
 """From a plan to its result. Compiled code and the interpreter run the same source, to the same answer."""
 
 import itertools
-from typing import NamedTuple
 
 import numpy as np
 
 from .._core.recording import Recording
-from .._core.types import Array
-from .._result import ICAResult
 from .._result.order import with_signs
-from .._result.report import assemble
+from .._result.report import Finished
 from .._result.stacked import follow
 from .._solvers.driver import Driver
 from .._solvers.stages import GIVEN
+from .checkpoint import Checkpoint
 from .compiled import Problems, can_compile, fit_stack, is_loaded, is_small
+from .keeping import run_safely
 from .plan import Plan
 from .starts import EarlierStart
 
@@ -23,22 +22,9 @@ MANY_FITS = 100
 _small_fits = itertools.count(1)
 
 
-class Finished(NamedTuple):
-    result: ICAResult
-    moving: Array
-    """The components that have not converged."""
-
-
-def run(plan: Plan, recording: Recording, driver: Driver) -> Finished:
-    return _run_compiled(plan, recording, driver) or run_in_interpreter(plan, recording, driver)
-
-
-def run_in_interpreter(plan: Plan, recording: Recording, driver: Driver) -> Finished:
-    prepared = plan.prepare(recording)
-    w = plan.start.on(prepared.axes, plan.count_on(prepared.axes))
-    solution = plan.solver.solve(prepared.samples, w, driver, plan.start.kind)
-    result = assemble(prepared, solution, driver.course, plan.method)
-    return Finished(result, result.extraction_order[solution.unsettled])
+def run(plan: Plan, recording: Recording, driver: Driver, checkpoint: Checkpoint | None = None) -> Finished:
+    compiled = None if checkpoint else _run_compiled(plan, recording, driver)
+    return compiled or run_safely(plan, recording, driver, checkpoint)
 
 
 def _run_compiled(plan: Plan, recording: Recording, driver: Driver) -> Finished | None:

@@ -46,6 +46,9 @@ def opened(X: Data, runtime: Runtime, name: str = "X") -> Iterator[Recording]:
             is_long = recording.n_rows * recording.width**2 >= LEAST_FOR_A_CREW
             with crew_of(runtime.workers if is_long else 1), _on_the_device_of(recording):
                 yield recording
+    except KeyboardInterrupt as interrupt:
+        vars(interrupt).setdefault("result", None)
+        raise
     finally:
         runtime.progress.close()
 

@@ -1,5 +1,6 @@
 """Names for the kinds of value that cross module boundaries."""
 
+import os
 from typing import Any, Literal
 
 import numpy as np
@@ -16,3 +17,4 @@ type Searched = Components | Literal["all"]
 type Algorithm = Literal["symmetric", "deflation"]
 type Sign = Literal["mixing", "skew"]
 type Seed = int | np.random.Generator | np.random.RandomState | None
+type Path = str | os.PathLike[str]

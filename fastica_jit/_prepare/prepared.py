@@ -38,6 +38,9 @@ class Prepared:
     def without_samples(self) -> Self:
         return replace(self)
 
+    def drop_samples(self) -> None:
+        vars(self).pop("samples", None)
+
     def within_budget(self) -> Self:
         """After a reservation, samples that were kept may have to be streamed instead."""
         n_bytes = self.recording.n_rows * self.axes.matrix.shape[0] * np.dtype(self.precision).itemsize

@@ -8,6 +8,7 @@ from .._core import checks
 from .._core.contrast import Contrast
 from .._core.recording import NO_ROWS, Recording
 from .._core.types import Array, Components
+from .._runtime.progress import SCREENING, SOLVING
 from .._solvers.densities import REFIT_ROWS
 from .axes import Axes
 from .fills import find_fills, rows_to_sample
@@ -68,12 +69,15 @@ def prepare_up_to(
         _reserve_for_solvers(recording, len(axes.matrix))
         return Prepared(rest, axes, precision, outliers, spread.n), spread
 
-    if not checks.flag("screen", screen):
-        return without(NO_ROWS.copy())[0]
-    whole, spread = without(NO_ROWS.copy(), rows_to_sample(recording))
-    fills = find_fills(whole.recording, spread)
-    del spread  # its correlations may be large
-    return screened(whole, fills, lambda outliers: without(outliers)[0])
+    progress, screen = recording.runtime.progress, checks.flag("screen", screen)
+    prepared, spread = without(NO_ROWS.copy(), rows_to_sample(recording) if screen else None)
+    if screen:
+        progress.enter(SCREENING)
+        fills = find_fills(prepared.recording, spread)
+        del spread  # its correlations may be large
+        prepared = screened(prepared, fills, lambda outliers: without(outliers)[0])
+    progress.enter(SOLVING)
+    return prepared
 
 
 def prepare_on(recording: Recording, find_axes: Callable[[Recording], Axes], precision: type) -> Prepared:

@@ -151,8 +151,9 @@ class ICAResult(Saveable):
     refinements : tuple of str
         What took over from that contrast: "rescued" or "adaptive" for fitted scores, and "oblique" for
         sources that share a peak.
-    stopped_by : {"tolerance", "sampling_error", "max_iter", "callback", "unknown"}
+    stopped_by : {"tolerance", "sampling_error", "max_iter", "callback", "interrupt", "unknown"}
         What ended the iteration. The first two count as converged; see `tol` in `fastica`.
+        "interrupt" marks an estimate on the way, from Ctrl-C or a checkpoint.
         Only an unconverged result from version 0.1.0 does not know.
 
     Examples

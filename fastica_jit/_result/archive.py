@@ -3,9 +3,11 @@
 import importlib
 import json
 import os
+import tempfile
 import uuid
 import zipfile
 import zlib
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ import numpy as np
 from .._core.labels import plain_label
 
 FORMAT, VERSION = "fastica_jit", 2
+BOOKMARK = "checkpoint."
 
 Entries = dict[str, Any]
 
@@ -89,9 +92,33 @@ def load(path: str | os.PathLike[str]) -> Any:
     ...     load(f"{folder}/fit.npz").n_components
     2
     """
+    return _load(path, _result_in)
+
+
+def save_with_bookmark(result: Saveable, bookmark: Any, path: str | os.PathLike[str]) -> None:
+    """`load` ignores the bookmark."""
+    _write(_flatten(result, "") | _flatten(bookmark, BOOKMARK), path)
+
+
+def load_with_bookmark(path: str | os.PathLike[str]) -> tuple[Any, Any]:
+    """The result; and its bookmark, or None."""
+
+    def both(entries: Entries) -> tuple[Any, Any]:
+        return _result_in(entries), _build(entries, BOOKMARK) if f"{BOOKMARK}class" in entries else None
+
+    return _load(path, both)
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Before long work."""
+    tempfile.TemporaryFile(dir=_target_of(path).parent).close()
+
+
+def _load(path: str | os.PathLike[str], build: Callable[[Entries], Any]) -> Any:
     with open(path, "rb") as file:
         try:
-            return _read(file)
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                return build(dict(archive))
         except _TooNew as error:
             raise ValueError(f"{os.fspath(path)} {error}. Upgrade fastica_jit.") from None
         except _DAMAGE as error:
@@ -105,13 +132,18 @@ class _TooNew(Exception):
     """The file is from a later release."""
 
 
-def _write(entries: Entries, path: str | os.PathLike[str]) -> None:
+def _target_of(path: str | os.PathLike[str]) -> Path:
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {os.fspath(path)}: its folder does not exist.")
     if target.exists() and not target.is_file():
         error = IsADirectoryError if target.is_dir() else OSError
         raise error(f"Cannot save to {os.fspath(path)}: it is there already, and is not a regular file.")
+    return target
+
+
+def _write(entries: Entries, path: str | os.PathLike[str]) -> None:
+    target = _target_of(path)
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("xb") as file:
@@ -149,9 +181,7 @@ def _field_names(cls: Any) -> list[str]:
     return [field.name for field in fields(cls)] if is_dataclass(cls) else list(cls._fields)
 
 
-def _read(file: Any) -> Any:
-    with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-        entries = dict(archive)
+def _result_in(entries: Entries) -> Any:
     if str(entries.get("format")) != FORMAT:
         raise ValueError("it does not hold a saved result")
     if (version := int(entries["version"])) > VERSION:

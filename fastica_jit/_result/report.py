@@ -4,9 +4,9 @@ import inspect
 import os
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,11 +17,12 @@ from .._core.linalg import product, right_inverse
 from .._core.types import Algorithm, Array, Sign
 from .._prepare.prepared import Prepared
 from .._solvers.driver import Course
-from .._solvers.solution import Solution, refinement_names
+from .._solvers.solution import Solution, refinement_names, starting_at
 from . import ICAResult, Whitening, listed
 from .gaussian import find_gaussian
 from .order import Arrangement, arranged, by_variance, with_signs
 
+INTERRUPT = "interrupt"
 MOST_NAMED = 64
 """Components in a warning. Hundreds would bury its advice."""
 ALL_GAUSSIAN = (
@@ -47,15 +48,33 @@ class Method:
         checks.sign_suits(self.sign)
 
 
+class Finished(NamedTuple):
+    result: ICAResult
+    moving: Array
+    """The components that have not converged."""
+
+
+def finished(prepared: Prepared, solution: Solution, course: Course, method: Method) -> Finished:
+    result = assemble(prepared, solution, course, method)
+    return Finished(result, result.extraction_order[solution.unsettled])
+
+
 def report(prepared: Prepared, solution: Solution, course: Course, method: Method) -> ICAResult:
     """The result, with a warning if it should not be trusted."""
-    result = assemble(prepared, solution, course, method)
-    if not course.was_stopped:
-        warn_if_unreliable(result, result.extraction_order[solution.unsettled], method)
-    return result
+    return with_warnings(finished(prepared, solution, course, method), course.was_stopped, method)
 
 
-def warn_if_unreliable(result: ICAResult, moving: Array, method: Method) -> None:
+def unfinished(prepared: Prepared, w: Array, course: Course, method: Method) -> ICAResult:
+    """An estimate on the way. It costs no pass, so it has no Gaussian flags and only the default signs."""
+    plain = replace(method, find_gaussian=lambda *_: np.zeros(len(w), bool), sign="mixing")
+    return replace(assemble(prepared, starting_at(w), course, plain), stopped_by=INTERRUPT)
+
+
+def with_warnings(fit: Finished, was_stopped: bool, method: Method) -> ICAResult:
+    """Its result. A user who has stopped the fit needs no warning."""
+    result, moving = fit
+    if was_stopped:
+        return result
     if not result.converged:
         warn(
             f"ICA did not converge in {result.n_iter} steps: components "
@@ -63,6 +82,7 @@ def warn_if_unreliable(result: ICAResult, moving: Array, method: Method) -> None
         )
     elif result.gaussian.all() and result.n_components > 1:
         warn(method.all_gaussian)
+    return result
 
 
 def assemble(prepared: Prepared, solution: Solution, course: Course, method: Method) -> ICAResult:

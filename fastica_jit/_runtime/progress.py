@@ -1,4 +1,4 @@
-"""How often the data has been read, and the bar that shows it."""
+"""How often the data has been read, and the line that says what a job is doing."""
 
 import sys
 import threading
@@ -8,50 +8,69 @@ from typing import Any
 from .forking import imported
 
 QUIET_SECONDS = 2.0
-LAYOUT = "ICA: {n:.2f} of at least {total} passes |{bar}| {elapsed}{postfix}"
-STEP_LAYOUT = "step {}, change {:.0e}"
+READING, SCREENING, SOLVING, SECOND_LOOK = "reading", "screening", "solving", "second look"
+WITH_SHARE = "ICA {desc}: {percentage:3.0f}% |{bar}| {elapsed}"
+WITHOUT_SHARE = "ICA {desc} [{elapsed}]"
 
 
 class Progress:
-    """Back ends `count` rows, from any thread. With `show` left None, only a long job gets a bar."""
+    """Back ends `count` rows, from any thread. With `show` left None, only a long job gets a line.
+
+    Only the first pass is shown as a share, since nobody knows how many will follow.
+    """
 
     def __init__(self, show: bool | None = False) -> None:
         self.rows_per_pass = 1
-        self.layout = LAYOUT
-        self.latest_step: tuple[int, float] | None = None
-        """Its number and its turn."""
+        self.first_pass = f"{READING}, first pass"
+        self._phase = READING
+        self._step: object = None
         self._show = show
         self._rows_read = 0
-        self._started = time.monotonic()
-        self._bar: Any = None
+        self._started = time.time()
+        self._line: Any = None
         self._lock = threading.Lock()
 
     @property
     def n_passes(self) -> float:
         return self._rows_read / self.rows_per_pass
 
+    def enter(self, phase: str, step: object = None) -> None:
+        """The `step` is made into text only if it is shown."""
+        self._phase, self._step = phase, step
+        self.count(0)
+
     def count(self, n_rows: int) -> None:
         with self._lock:
             self._rows_read += n_rows
-            if self._bar is None and self._bar_is_due():
-                tqdm = imported("tqdm.auto").tqdm
-                self._bar = tqdm(total=1, bar_format=self.layout, miniters=0, leave=False)
-            if self._bar is not None:
-                if self.latest_step:
-                    self._bar.set_postfix_str(STEP_LAYOUT.format(*self.latest_step), refresh=False)
-                self._bar.total = int(self.n_passes) + 1
-                self._bar.update(self.n_passes - self._bar.n)
+            if self._line is None and self._is_due():
+                # In a notebook too: its widget would draw a bar where there is no share.
+                self._line = imported("tqdm").tqdm(total=1, bar_format=" ", miniters=0, leave=False)
+                self._line.start_t = self._started
+                self._describe()
+                self._line.refresh()
+            elif self._line is not None:
+                self._describe()
+                self._line.update(0)
 
     def close(self) -> None:
         with self._lock:
             self._show = False
-            if self._bar is not None:
-                self._bar.close()
-                self._bar = None
+            if self._line is not None:
+                self._line.close()
+                self._line = None
 
-    def _bar_is_due(self) -> bool:
+    def _describe(self) -> None:
+        line = self._line
+        line.n = min(self.n_passes, 1)
+        if self._phase == READING and self.n_passes <= 1:
+            line.bar_format, line.desc = WITH_SHARE, self.first_pass
+        else:
+            line.bar_format = WITHOUT_SHARE
+            line.desc = f"{self._phase}: {self._step or f'{self.n_passes:.1f} passes'}"
+
+    def _is_due(self) -> bool:
         if self._show is not None:
             return self._show
-        if time.monotonic() - self._started < QUIET_SECONDS:
+        if time.time() - self._started < QUIET_SECONDS:
             return False
         return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._compiler.jit import control
-from .._core.linalg import flags, unit_rows
+from .._core.linalg import flags, polar, unit_rows
 from .._core.samples import Samples
 from .._core.types import Array
 from . import pairs
@@ -26,18 +26,31 @@ SUBSAMPLE_TOL = 1e-6
 
 def refine(objective: Objective, start: Solution, driver: SilentDriver) -> Solution:
     """From the logcosh solution."""
-    samples, everything = objective.samples, flags(start.w, True)
+    everything = flags(start.w, True)
     if not driver.may_go_on:
         return replace(start, unsettled=everything)
-    if count_unsought(start.w):  # a likelihood needs a whole basis, so the few keep their span
-        within = objective.on(samples.recombined(start.w))
-        found = refine(within, replace(start, w=np.eye(len(start.w))), driver)
-        return replace(found, w=found.w @ start.w)
+    driver.look_again_at(start)
+    samples, basis = _within_span(objective.samples, start.w)
     few, n_pairs = about(samples, SEARCH_ROWS), math.comb(len(start.w), 2)
     by_chance = math.log(max(n_pairs, 1)) / few.n  # about what the best pair gains by fitting noise
-    w = pairs.search(few, start.w, everything, by_chance)
-    found = refit(_ByLikelihood(), about(samples, REFIT_ROWS), SUBSAMPLE_REFITS, samples, w, driver)
-    return replace(found, significance=shape_significance(samples, found.w), refinements=ADAPTIVE)
+    w = pairs.search(few, start.w @ basis.T, everything, by_chance) @ basis
+    return maximize_likelihood(objective.samples, w, SUBSAMPLE_REFITS, driver)
+
+
+def maximize_likelihood(samples: Samples, w: Array, n_refits: int, driver: SilentDriver) -> Solution:
+    samples, basis = _within_span(samples, w)
+    driver.confine(flags(w, True), basis)
+    found = refit(_ByLikelihood(), about(samples, REFIT_ROWS), n_refits, samples, w @ basis.T, driver)
+    significance = shape_significance(samples, found.w)
+    return replace(found, w=found.w @ basis, significance=significance, refinements=ADAPTIVE)
+
+
+def _within_span(samples: Samples, w: Array) -> tuple[Samples, Array]:
+    """A likelihood needs a whole basis, so a few components among many keep their span."""
+    if not count_unsought(w):
+        return samples, np.eye(len(w))
+    basis = polar(w)
+    return samples.recombined(basis), basis
 
 
 @control

@@ -56,6 +56,7 @@ def rescue(objective: Objective, solution: Solution, driver: SilentDriver) -> So
     """Rotate the components that hold such sources among themselves, by their fitted scores."""
     if not driver.may_go_on:
         return solution
+    driver.look_again_at(solution)
     samples, w, gaussian = objective.samples, solution.w, solution.gaussian
     n_gaussian = count(gaussian)
     is_short = samples.n < 4 * SEARCH_ROWS  # then copying some rows costs more than reading all
@@ -83,8 +84,22 @@ def rescue(objective: Objective, solution: Solution, driver: SilentDriver) -> So
     if _entropy_gain(some, involved, start) < -len(involved) * CHANCE_GAIN / some.n:
         return solution  # the sources are dependent, and what these gain the others lose
 
-    found = refit(_WithinSpan(), some, 1, samples, start, driver)
-    rescued = starting_at(with_rows(w, block, found.w))
+    return refit_block(samples, some, 1, solution, block, start, driver)
+
+
+@control
+def refit_block(
+    samples: Samples,
+    some: Samples,
+    n_refits: int,
+    solution: Solution,
+    block: Array,
+    start: Array,
+    driver: SilentDriver,
+) -> Solution:
+    """The solution, with that block of its components refitted from `start`."""
+    found = refit(_WithinSpan(block), some, n_refits, samples, start, driver)
+    rescued = starting_at(with_rows(solution.w, block, found.w))
     rescued.unsettled = with_rows(solution.unsettled, block, found.unsettled)
     rescued.significance = shape_significance(samples, rescued.w)
     rescued.refinements, rescued.gains_noise = RESCUED, solution.gains_noise or found.gains_noise
@@ -194,8 +209,11 @@ def _blind(w: Array, kappa: Array, dg: Array, by_density: Array, fitted: Array) 
 
 @record
 class _WithinSpan:
+    block: Array
+
     def improve(self, objective: Objective, w: Array, run: Run) -> Solution:
         """Only downhill: a fitted score is so rough that plain steps leap out of the right valley."""
+        run.driver.confine(self.block, w)
         within = objective.on(objective.samples.recombined(w))
         found = descend(within, within.at(identity(w)), run, 0, only_downhill=True)
         found.w = product(found.w, w)

@@ -16,8 +16,8 @@ from .._core.linalg import count, flags, gram_schmidt
 from .._core.types import Array, Scalar
 from .driver import SilentDriver
 from .fixed_point import plain_steps
-from .objective import Objective
-from .solution import Solution, count_unsought, found_by_chance, starting_at
+from .objective import Objective, Point
+from .solution import Solution, count_unsought, found_by_chance
 from .symmetric import roughly
 from .window import Window, window_on
 
@@ -40,17 +40,18 @@ class Deflation:
         if not driver.may_go_on:
             return start
         kappa = objective.at(start.w).kappa if math.isnan(start.kappa[0]) else start.kappa
-        return extract_in_order(objective, _clearest_first(start.w, kappa, 0), driver)
+        return extract_in_order(objective, clearest_first(start.w, kappa, 0), driver)
 
 
 @formula
-def _clearest_first(w: Array, kappa: Array, first: int) -> Array:
+def clearest_first(w: Array, kappa: Array, first: int) -> Array:
     """Those from `first` on."""
     return np.concatenate([w[:first], w[first:][np.argsort(-np.abs(kappa[first:]), stable=True)]])
 
 
 @control
 def extract_in_order(objective: Objective, w: Array, driver: SilentDriver) -> Solution:
+    driver.n_extracted = 0
     run = driver.begin(driver.tol)
     step = plain_steps(objective, w, True, 0, run)
     together = run.solution(step)
@@ -58,8 +59,16 @@ def extract_in_order(objective: Objective, w: Array, driver: SilentDriver) -> So
     if not count(together.unsettled) or not driver.may_go_on:
         return together
     first = _first_of(together.unsettled)
-    found = starting_at(gram_schmidt(_with_prefix(w, together.w, first)))
-    found.unsettled, found.significance, n_before = flags(w, False), together.significance, driver.n_iter
+    w = gram_schmidt(_with_prefix(w, together.w, first))
+    return extract_from(objective, w, first, point, driver.n_iter, driver)
+
+
+@control
+def extract_from(
+    objective: Objective, w: Array, first: int, point: Point, n_before: int, driver: SilentDriver
+) -> Solution:
+    """Those before `first` have settled. The point is at w or near it, and n_before steps have led there."""
+    found = Solution(w, flags(w, False), point.significance, point.kappa, point.dg, point.value)
     for rounds_left in range(REORDERINGS - 1, -1, -1):
         window = window_on(objective, found.w, point)
         first = _extract_until_noise(window, first, found, rounds_left > 0, driver, n_before)
@@ -67,7 +76,7 @@ def extract_in_order(objective: Objective, w: Array, driver: SilentDriver) -> So
         found = Solution(point.w, found.unsettled, point.significance, point.kappa, point.dg, point.value)
         if not count(_are_sources(found.gaussian, first)) or driver.was_stopped:
             break
-        found.w = _clearest_first(found.w, found.kappa, first)
+        found.w = clearest_first(found.w, found.kappa, first)
     return found
 
 
@@ -79,6 +88,8 @@ def _extract_until_noise(
     k, width = found.w.shape
     n_gaussian = count(found.gaussian) + count_unsought(found.w)
     for place in range(first, min(k, width - 1)):  # the last direction has no freedom
+        if not count(found.unsettled):
+            driver.n_extracted = place
         found.unsettled[place] = not _extract(window, place, driver, n_before)
         if driver.was_stopped:
             found.unsettled = _with_all_from(found.unsettled, place + 1)

@@ -1,4 +1,4 @@
-"""The driver owns the step budget, the test of convergence, the callback and the progress bar."""
+"""The driver owns the step budget, the test of convergence, the callback and the line of progress."""
 
 from __future__ import annotations
 
@@ -15,8 +15,9 @@ from .._compiler.records import record
 from .._core import checks
 from .._core.linalg import largest
 from .._core.types import Array
-from .._runtime.progress import Progress
+from .._runtime.progress import SECOND_LOOK, SOLVING, Progress
 from .objective import Point
+from .position import Position, SecondLook
 from .solution import Solution, starting_at
 
 DEFAULT_TOL = 1e-8
@@ -101,6 +102,8 @@ class SilentDriver:
     was_stopped: bool = False
     may_end_next: bool = False
     """Whether the next step may end the fit, and so needs the true values of all components."""
+    n_extracted: int = 0
+    """In deflation, the leading components that have settled."""
 
     @property
     def latest_turn(self) -> float:
@@ -115,11 +118,17 @@ class SilentDriver:
             self, tol, on_subsample, self.n_iter, min(self.max_iter, self.n_iter + most_steps), self.n_steps
         )
 
-    def note(self, w: Array, turn: float, gain: float) -> None:
+    def note(self, step: Step, turn: float, run: Run) -> None:
         if self.n_steps == len(self.turns):
             self.turns, self.gains = _doubled(self.turns), _doubled(self.gains)
-        self.turns[self.n_steps], self.gains[self.n_steps] = turn, gain
+        self.turns[self.n_steps], self.gains[self.n_steps] = turn, step.gain
         self.n_steps += 1
+
+    def look_again_at(self, solution: Solution) -> None:
+        """The second look begins."""
+
+    def confine(self, refitted: Array, basis: Array) -> None:
+        """The steps to come are of those components alone, in the coordinates of `basis`."""
 
 
 @control
@@ -154,7 +163,7 @@ class Run:
         driver.n_iter = max(driver.n_iter, self.n_iter)
         driver.n_on_subsamples += self.on_subsample
         if not driver.was_stopped:
-            driver.note(step.w, turn, step.gain)
+            driver.note(step, turn, self)
 
         is_foreseen = FORECAST_MARGIN * step.forecast < self.tol
         self.settled_turn = max(FORECAST_MARGIN * self.tol if is_foreseen else self.tol, step.resolution)
@@ -197,8 +206,27 @@ class Run:
         return found
 
 
+class _Latest(NamedTuple):
+    """The last step, as a driver has heard of it."""
+
+    w: Array
+    number: int
+    turn: float
+    tol: float
+    on_subsample: bool
+    n_extracted: int
+    second_look: SecondLook | None
+
+    def __str__(self) -> str:
+        found = f"{self.n_extracted} of {len(self.w)} found, " if self.n_extracted else ""
+        where = " on a subsample" if self.on_subsample else ""
+        return f"{found}step {self.number}{where}, change {self.turn:.1e}, needs {self.tol:.1e}"
+
+
 class Driver(SilentDriver):
     """That of a user's call: it checks the options, and tells of each step."""
+
+    after_step: Callable[[], object] | None = None
 
     def __init__(
         self,
@@ -214,18 +242,52 @@ class Driver(SilentDriver):
         max_iter = min(checks.count("max_iter", max_iter), UNLIMITED)
         super().__init__(**vars(silent_driver(tol, max_iter, long_fit)))
         self.callback, self.progress = callback, progress
+        self._latest: _Latest | None = None
+        self._second_look: SecondLook | None = None
 
     @property
     def course(self) -> Course:
         return Course(self.n_iter, self.turns[: self.n_steps].copy(), self.was_stopped)
 
-    def note(self, w: Array, turn: float, gain: float) -> None:
-        super().note(w, turn, gain)
+    @property
+    def position(self) -> Position | None:
+        """None before the first step."""
+        if (latest := self._latest) is None:
+            return None
+        if (look := latest.second_look) is None:
+            return Position(np.array(latest.w), latest.on_subsample, latest.n_extracted, None, False)
+        return Position(
+            look.estimate_after(latest.w), latest.on_subsample, 0, look.refitted, look.gains_noise
+        )
+
+    def go_on_after(self, history: Array, n_iter: int, n_on_subsamples: int) -> None:
+        """The steps of an earlier call count too."""
+        self.turns, self.gains = np.append(history, self.turns), np.append(history * np.nan, self.gains)
+        self.n_steps, self.n_iter, self.n_on_subsamples = len(history), n_iter, n_on_subsamples
+
+    def look_again_at(self, solution: Solution) -> None:
+        w, self.n_extracted = solution.w, 0
+        self._second_look = SecondLook(w, solution.gains_noise, np.zeros(len(w), bool), w)
+        if self._latest:
+            self._latest = self._latest._replace(on_subsample=False, second_look=self._second_look)
         if self.progress:
-            self.progress.latest_step = self.n_steps, turn
+            self.progress.enter(SECOND_LOOK)
+
+    def confine(self, refitted: Array, basis: Array) -> None:
+        assert self._second_look
+        self._second_look = self._second_look._replace(refitted=refitted, basis=basis)
+
+    def note(self, step: Step, turn: float, run: Run) -> None:
+        super().note(step, turn, run)
+        look = self._second_look
+        self._latest = _Latest(step.w, self.n_steps, turn, run.tol, run.on_subsample, self.n_extracted, look)
+        if self.progress:
+            self.progress.enter(SECOND_LOOK if look else SOLVING, self._latest)
+        if self.after_step:
+            self.after_step()
         if self.callback:
             n_passes = self.progress.n_passes if self.progress else 0.0
-            self.was_stopped = bool(self.callback(Iteration(self.n_steps, np.array(w), turn, n_passes)))
+            self.was_stopped = bool(self.callback(Iteration(self.n_steps, np.array(step.w), turn, n_passes)))
 
     def run(
         self,

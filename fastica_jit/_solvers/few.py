@@ -13,6 +13,7 @@ from .._core.linalg import complex_products, eigh, polar
 from .._core.request import Request
 from .._core.samples import Samples
 from .._core.types import Array
+from .deflation import clearest_first
 from .driver import SilentDriver
 from .objective import Objective
 from .solution import count_unsought
@@ -27,7 +28,7 @@ def candidates(objective: Objective, random: Array, driver: SilentDriver) -> Arr
     n_kurtotic = min(len(random) + SPARE_STARTS, count_unsought(random))
     kurtotic = _by_kurtosis(objective.samples, np.iscomplexobj(random))[:n_kurtotic]
     rough = roughly(objective, polar(np.vstack([kurtotic, random])), driver)
-    return rough.w[np.argsort(-np.abs(rough.kappa), stable=True)]
+    return clearest_first(rough.w, rough.kappa, 0)
 
 
 def _by_kurtosis(samples: Samples, is_complex: bool) -> Array:

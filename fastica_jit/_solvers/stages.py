@@ -34,11 +34,19 @@ def separate(
     algorithm: Any, objective: Objective, w: Array, start: int, rescues: bool, driver: SilentDriver
 ) -> Solution:
     """FastICA, by a `Symmetric` or `Deflation` algorithm, from a w of the kind `start`."""
+    return _rescued(objective, _converged(algorithm, objective, w, start, driver), rescues, driver)
+
+
+@control
+def _converged(algorithm: Any, objective: Objective, w: Array, start: int, driver: SilentDriver) -> Solution:
     if start != RANDOM:
         w = polar(unit_rows(w))
     found = starting_at(w) if start == NEARBY else algorithm.approach(objective, w, driver)
-    found = algorithm.converge(objective, found, driver)
-    found = saddles.escape(algorithm, objective, found, driver)
+    return saddles.escape(algorithm, objective, algorithm.converge(objective, found, driver), driver)
+
+
+@control
+def _rescued(objective: Objective, found: Solution, rescues: bool, driver: SilentDriver) -> Solution:
     if rescues:
         found = blind_spots.rescue(objective, found, driver)
     found.w = polar(found.w)  # a fit that is cut short may end on a rough step
@@ -63,9 +71,18 @@ class Solver:
             return textbook.ALGORITHMS[self.algorithm](objective, w, driver)
         if count_unsought(w) and start == RANDOM:
             w, start = few.candidates(objective, w, driver)[: len(w)], NEARBY
-        found = separate(ALGORITHMS[self.algorithm], objective, w, start, self.second_look == "auto", driver)
+        return self.finish(
+            objective, _converged(ALGORITHMS[self.algorithm], objective, w, start, driver), driver
+        )
+
+    def finish(self, objective: Objective, found: Solution, driver: Driver) -> Solution:
+        """The second look, and what follows it."""
+        found = _rescued(objective, found, self.second_look == "auto", driver)
         if self.second_look == "adaptive":
             found = adaptive.refine(objective, found, driver)
+        return self.unmixed(objective.samples, found)
+
+    def unmixed(self, samples: Samples, found: Solution) -> Solution:
         return shared_peaks.unmix(samples, found) if self.unmixes_peaks else found
 
 

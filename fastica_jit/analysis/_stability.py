@@ -20,7 +20,7 @@ from .._prepare.prepared import Prepared
 from .._prepare.preparing import BYTES_PER_DRAWN_ROW, precision_for, prepare
 from .._result import ICAResult
 from .._result.archive import Saveable
-from .._result.report import Method, assemble, warn_if_unreliable
+from .._result.report import Finished, Method, assemble, with_warnings
 from .._runtime.budget import Memory
 from .._runtime.runtime import Runtime
 from .._solvers.densities import shape_significance
@@ -105,7 +105,7 @@ def stability(
     with opened_real(X, Runtime(workers, memory, progress)) as recording:
         prepared = prepare(recording, n_components, screen, icasso.precision)
         found, moving = icasso.assess(prepared)
-    warn_if_unreliable(found.result, moving, icasso.method)
+    with_warnings(Finished(found.result, moving), False, icasso.method)
     return found
 
 

@@ -26,7 +26,7 @@ METHODS: dict[str, Callable[..., ICAResult]] = {
     "jade": methods.jade,
     "sobi": methods.sobi,
 }
-NOT_RECORDED = "rng", "workers", "memory", "progress", "callback"
+NOT_RECORDED = "rng", "workers", "memory", "progress", "callback", "checkpoint"
 """The seed has a place of its own, and the others do not define the fit."""
 N_LAGS, LAG_SECONDS = 12, 0.008
 """SOBI's lags span a tenth of a second, which is one period of the alpha rhythm."""
@@ -90,7 +90,12 @@ class Settings:
         earlier = options.get("w_init")
         if isinstance(earlier, ICAResult) and len(earlier.mean) == data.shape[1]:  # or the fit refuses it
             options["w_init"] = prewhitening.done(earlier)
-        return METHODS[self.method](InOneUnit(data), n_components, **options)
+        try:
+            return METHODS[self.method](InOneUnit(data), n_components, **options)
+        except KeyboardInterrupt as interrupt:
+            estimate = getattr(interrupt, "result", None)
+            vars(interrupt)["result"] = estimate and prewhitening.undone(estimate)
+            raise
 
     def record(self, ica: Any) -> None:
         """In MNE's words, and in types that its files can hold."""

@@ -1,12 +1,15 @@
 """AMICA with one model (Palmer, Kreutz-Delgado and Makeig, 2012)."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import scipy.linalg
 
+from ..._api.checkpoint import Checkpoint
+from ..._api.keeping import run_safely
 from ..._backends.labelled import first_column
 from ..._backends.mapping import ColumnMap, Columns
 from ..._backends.opening import opened_real
@@ -14,14 +17,15 @@ from ..._contrasts import LogCosh
 from ..._core import checks
 from ..._core.block import Block
 from ..._core.linalg import unit_rows
-from ..._core.recording import NO_ROWS
+from ..._core.recording import NO_ROWS, Recording
 from ..._core.request import Projection, Request
 from ..._core.samples import Samples
-from ..._core.types import Array, Components, Data, Seed, Sign
+from ..._core.types import Array, Components, Data, Path, Seed, Sign
 from ..._prepare.prepared import Prepared
 from ..._prepare.preparing import precision_for, prepare
 from ..._result import ICAResult
-from ..._result.report import Method, report
+from ..._result.archive import storable
+from ..._result.report import Finished, Method, finished, unfinished, with_warnings
 from ..._runtime.budget import Memory
 from ..._runtime.runtime import Runtime
 from ..._solvers.densities import REFIT_ROWS, shape_significance
@@ -103,6 +107,7 @@ def amica(
     memory: Memory = None,
     progress: bool | None = None,
     callback: Callback | None = None,
+    checkpoint: Path | None = None,
 ) -> AmicaResult:
     """Maximum likelihood ICA that also fits each source's density, as a mixture of generalised Gaussians.
 
@@ -119,7 +124,7 @@ def amica(
     rejection_sd : float
         Each time, those go whose log likelihood is so many standard deviations below the mean of the
         rows that are left. At least 1.
-    screen, sign, tol, max_iter, rng, workers, memory, progress, callback : optional
+    screen, sign, tol, max_iter, rng, workers, memory, progress, callback, checkpoint : optional
         As for `fastica`.
 
     Returns
@@ -145,42 +150,94 @@ def amica(
     method = Method("amica", sign=sign)
     runtime = Runtime(workers, memory, progress)
     driver = Driver(tol, max_iter, callback, runtime.progress)
+    precision = precision_for(driver.tol, LogCosh())
+    preparation = functools.partial(prepare, n_components=n_components, screen=screen, precision=precision)
+    fit = _Amica(preparation, generator, n_mixtures, n_rejections, rejection_sd, method)
+    options = {"n_components": n_components, "screen": screen, "sign": sign, "tol": tol, "rng": rng}
+    options |= {"n_mixtures": n_mixtures, "n_rejections": n_rejections, "rejection_sd": rejection_sd}
+    file = Checkpoint.at(checkpoint, "amica", **options)
     with opened_real(X, runtime) as recording:
         if n_rejections:
             runtime.budget.reserve(BYTES_PER_JUDGED_ROW * recording.n_rows, "Rejecting unlikely rows")
-        prepared = prepare(recording, n_components, screen, precision_for(driver.tol, LogCosh()))
-        fit = _from_the_better_start(prepared, generator, n_mixtures, driver)
-        recording, rejected = prepared.recording, NO_ROWS.copy()
-        for _ in range(n_rejections):
-            rejected = np.union1d(rejected, _unlikely_rows(fit, prepared.samples, rejection_sd))
-            prepared = replace(prepared, recording=recording.without(np.union1d(prepared.outliers, rejected)))
-            fit.approach(prepared.samples, driver, STEPS_PER_REFIT)
-        solution = fit.converge(prepared.samples, driver)
-        if n_rejections:
-            prepared = replace(prepared, recording=recording)
+        result = with_warnings(run_safely(fit, recording, driver, file), driver.was_stopped, method)
+    return cast(AmicaResult, result)
+
+
+@storable
+class AmicaState(NamedTuple):
+    rivals: list[Alternation]
+    """One for each start, until the better is known."""
+    rejected: Array
+    n_rejections: int
+    """Rounds so far."""
+
+
+@dataclass
+class _Amica:
+    prepare: Callable[[Recording], Prepared]
+    generator: np.random.Generator
+    n_mixtures: int
+    n_rejections: int
+    rejection_sd: float
+    method: Method
+    latest: AmicaState | None = None
+
+    def solve(self, prepared: Prepared, driver: Driver, state: AmicaState | None) -> Finished:
+        self.latest = state
+        if state is None or len(state.rivals) > 1:
+            state = self._with_the_better_start(prepared, driver)
+        fit, rest = state.rivals[0], _without(prepared, state.rejected)
+        while state.n_rejections < self.n_rejections and driver.may_go_on:
+            rejected = np.union1d(state.rejected, _unlikely_rows(fit, rest.samples, self.rejection_sd))
+            self.latest = state = AmicaState([fit], rejected, state.n_rejections + 1)
+            rest = _without(prepared, rejected)
+            fit.approach(rest.samples, driver, STEPS_PER_REFIT)
+        solution = fit.converge(rest.samples, driver)
+        del rest
         w = unit_rows(solution.w)
         solution = replace(solution, w=w, significance=shape_significance(prepared.samples, w))
-        result = report(prepared, solution, driver.course, method)
-    return AmicaResult(**vars(result), densities=_arranged_densities(result, fit), rejected=rejected)
+        result, moving = finished(prepared, solution, driver.course, self.method)
+        return Finished(with_densities(result, fit, state.rejected), moving)
+
+    def state(self, driver: Driver) -> AmicaState | None:
+        return self.latest
+
+    def estimate(self, prepared: Prepared, driver: Driver, state: AmicaState) -> AmicaResult:
+        fit = state.rivals[0]
+        result = unfinished(prepared, unit_rows(fit.w), driver.course, self.method)
+        return with_densities(result, fit, state.rejected)
+
+    def _with_the_better_start(self, prepared: Prepared, driver: Driver) -> AmicaState:
+        """Real data has many optima. FastICA leads past the false ones of flat and multimodal sources; and
+        from the sphered channels, the published start, EEG often reaches a higher one."""
+        samples, axes = prepared.samples, prepared.axes
+        n_rows = max(REFIT_ROWS, START_ROWS_PER_COMPONENT * samples.width)
+        if samples.n >= LEAST_STRIDE * n_rows:
+            samples = about(samples, n_rows)
+        if self.latest is None:
+            starts = (
+                unit_rows(rough_default(samples, axes.random_start(self.generator)).w),
+                axes.sphering_start(),
+            )
+            rivals = [Alternation.starting_at(w, samples, self.n_mixtures) for w in starts]
+            self.latest = AmicaState(rivals, NO_ROWS.copy(), 0)
+        by_fastica, by_sphering = self.latest.rivals
+        for fit in by_fastica, by_sphering:  # half of the steps are kept for the finish
+            fit.approach(samples, driver, min(START_STEPS, driver.max_iter // 4) - fit.n_steps)
+        if driver.was_stopped:
+            return self.latest
+        lead = samples.n * (by_sphering.likelihood(samples) - by_fastica.likelihood(samples))
+        chance = by_fastica.mixtures.parameters.size**0.5  # fitting noise gains half a chi-squared variable
+        self.latest = self.latest._replace(rivals=[by_sphering if lead > CLEAR_LEAD * chance else by_fastica])
+        return self.latest
 
 
-def _from_the_better_start(
-    prepared: Prepared, generator: np.random.Generator, n_mixtures: int, driver: Driver
-) -> Alternation:
-    """Real data has many optima. FastICA leads past the false ones of flat and multimodal sources; and from
-    the sphered channels, the published start, EEG often reaches a higher one."""
-    samples, axes = prepared.samples, prepared.axes
-    n_rows = max(REFIT_ROWS, START_ROWS_PER_COMPONENT * samples.width)
-    if samples.n >= LEAST_STRIDE * n_rows:
-        samples = about(samples, n_rows)
-    starts = unit_rows(rough_default(samples, axes.random_start(generator)).w), axes.sphering_start()
-    fits = [Alternation(samples, start, n_mixtures) for start in starts]
-    for fit in fits:
-        fit.approach(samples, driver, min(START_STEPS, driver.max_iter // 4))  # half is kept for the finish
-    by_fastica, by_sphering = fits
-    lead = samples.n * (by_sphering.likelihood(samples) - by_fastica.likelihood(samples))
-    chance = by_fastica.mixtures.parameters.size**0.5  # each fit to noise gains half a chi-squared variable
-    return by_sphering if lead > CLEAR_LEAD * chance else by_fastica
+def _without(prepared: Prepared, rejected: Array) -> Prepared:
+    """On the same axes. The budget has room for the samples of only one of the two."""
+    if not len(rejected):
+        return prepared
+    prepared.drop_samples()
+    return replace(prepared, recording=prepared.recording.without(np.union1d(prepared.outliers, rejected)))
 
 
 def _unlikely_rows(fit: Alternation, samples: Samples, n_deviations: float) -> Array:
@@ -189,12 +246,13 @@ def _unlikely_rows(fit: Alternation, samples: Samples, n_deviations: float) -> A
     return rows[likelihoods < likelihoods.mean() - n_deviations * likelihoods.std()]
 
 
-def _arranged_densities(result: ICAResult, fit: Alternation) -> Densities:
-    """In its order, signs and scales."""
+def with_densities(result: ICAResult, fit: Alternation, rejected: Array) -> AmicaResult:
+    """Those of the fit, in the result's order, signs and scales."""
     order = np.argsort(result.extraction_order)
     w = fit.w[order]
     factors = np.vecdot(result.w, w) / np.vecdot(w, w)
-    return densities_of(fit.mixtures.parameters[order], factors)
+    densities = densities_of(fit.mixtures.parameters[order], factors)
+    return AmicaResult(**vars(result), densities=densities, rejected=rejected)
 
 
 @dataclass(frozen=True)

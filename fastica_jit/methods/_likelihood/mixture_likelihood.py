@@ -2,13 +2,15 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from ..._core.contrast import Contrast
 from ..._core.samples import Samples
 from ..._core.types import Array
+from ..._result.archive import storable
 from ..._solvers.descent import Slope, descent
 from ..._solvers.driver import Driver, Run, Step
 from ..._solvers.likelihood import Likelihood
@@ -28,16 +30,23 @@ CURVATURE_DOUBT = 0.1
 """As a share of the sources' Fisher information beyond a Gaussian's."""
 
 
+@storable
+@dataclass(eq=False)
 class Alternation:
     """Components w, which are not of unit length, and the mixtures that go with them."""
 
-    def __init__(self, samples: Samples, w: Array, n_parts: int) -> None:
-        self.w = scaled_to_grid(samples, w)
-        self.mixtures = Mixtures.first(samples, self.w, n_parts)
+    w: Array
+    mixtures: Mixtures
+    n_steps: int = 0
+
+    @classmethod
+    def starting_at(cls, w: Array, samples: Samples, n_parts: int) -> Self:
+        w = scaled_to_grid(samples, w)
+        return cls(w, Mixtures.first(samples, w, n_parts))
 
     def approach(self, samples: Samples, driver: Driver, most_steps: int) -> None:
         """Improve both roughly."""
-        if driver.may_go_on:
+        if driver.may_go_on and most_steps > 0:
             tol = max(driver.tol, ROUGH_TOL)
             steps = self._steps(samples, driver.begin(tol, on_subsample=True), ROUGH_NATS)
             driver.run(steps, tol=tol, most_steps=most_steps, on_subsample=True)
@@ -54,7 +63,7 @@ class Alternation:
 
     def _steps(self, samples: Samples, run: Run, negligible_nats: float) -> Iterator[Step]:
         for step in self._by_turns(samples, run, negligible_nats):
-            self.w = step.w
+            self.w, self.n_steps = step.w, self.n_steps + 1
             yield step
 
     def _by_turns(self, samples: Samples, run: Run, negligible_nats: float) -> Iterator[Step]:

@@ -15,7 +15,7 @@ from ..._core.block import Block
 from ..._core.grid import Table, cell_edges, cell_middles, cell_width, pieces_through
 from ..._core.samples import Samples
 from ..._core.types import Array
-from ..._result.archive import Saveable
+from ..._result.archive import Saveable, storable
 
 MIXTURE_CELLS = 512
 NUMBERS_PER_PART = 6 * MIXTURE_CELLS
@@ -121,6 +121,7 @@ def joint_log_density(densities: Densities, sources: Block) -> Any:
     return sources.xp.sum(_terms(densities, sources).log_density, axis=0)
 
 
+@storable
 class Mixtures(NamedTuple):
     """`Densities` in the coordinates in which they are fitted, with the state of each one's fit."""
 
