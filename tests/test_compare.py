@@ -126,6 +126,19 @@ def test_the_measures_follow_their_definitions():
     assert agreement(sources, sources[:, [0, 0, 0, 1]]) == 0.5
 
 
+def test_ctrl_c_keeps_the_chart_of_the_rows_so_far(tmp_path, monkeypatch):
+    def pressed(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("fastica_jit.compare.seconds_apart", pressed)
+    monkeypatch.setattr("fastica_jit.compare.seconds", lambda call: (0.5, call()))
+    np.save(tmp_path / "mine.npy", X)
+    with pytest.raises(SystemExit, match="130"):
+        main([str(tmp_path / "mine.npy"), "--chart", str(tmp_path / "times.svg")])
+    chart = (tmp_path / "times.svg").read_text("utf-8")
+    assert "500 ms (1.0x), converged" in chart and "agreement 100%" in chart
+
+
 def test_the_command_prints_a_table_and_writes_a_chart(tmp_path):
     np.save(tmp_path / "mine.npy", X.astype(np.float32))
     options = "--n-components", "3", "--peers", "scikit-learn", "--chart", tmp_path / "times.png"

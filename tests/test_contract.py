@@ -196,3 +196,24 @@ def test_an_xarray_comes_back_on_its_own_dimensions_after_saving(name, tmp_path)
     if hasattr(fit, "inverse_transform"):
         back = fit.inverse_transform(sources)
         assert back.dims == data.dims and back.sensor.equals(data.sensor)
+
+
+@pytest.mark.parametrize("name", [name for name in MAPS if not ENTRIES[name].is_stack])
+def test_maps_take_one_sample_as_a_vector(name):
+    for call, rows in maps_of(name):
+        expected, table = call(rows[:20]), rows.to_pandas()
+        xr.testing.assert_allclose(call(rows[7]), expected[7])
+        pd.testing.assert_series_equal(call(table.iloc[7]), call(table[:20]).iloc[7])
+        for sample in rows.values[7], rows.values[7].tolist():
+            assert_allclose(call(sample), expected.values[7], atol=1e-9, strict=True)
+        with pytest.raises(ValueError, match="It has 1,500 values, but 3"):
+            call(rows.values[:, 0])
+        with pytest.raises(ValueError, match="another order"):
+            call(table.iloc[7, ::-1])
+
+
+def test_one_sample_is_cleaned_judged_and_written_to_out():
+    out, amica = np.empty(3), labelled_fit("amica")
+    assert FIT.remove(REAL[7], 0, out) is out
+    assert_allclose(out, FIT.remove(REAL, 0)[7])
+    assert amica.log_likelihood(REAL[7]) == pytest.approx(amica.log_likelihood(REAL)[7])

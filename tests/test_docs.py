@@ -1,10 +1,12 @@
 """Blocks marked `python` run, in order within each page. Those marked `py` need the reader's own files."""
 
+import inspect
 import re
 from pathlib import Path
 
 import pytest
 
+from fastica_jit import fastica, plot
 from testbed.mixtures import recovery
 from testbed.recordings import eegbci_for_iclabel
 
@@ -54,3 +56,12 @@ def test_links_resolve():
             target = page.parent / (name or page.name)
             assert target.exists(), f"{page.name} links to {name}"
             assert not anchor or anchor in anchors(target), f"{page.name} links to {name}#{anchor}"
+
+
+def test_the_reference_has_every_option_of_the_plots_and_of_fastica():
+    page = (ROOT / "docs/api.md").read_text("utf-8")
+    for name in plot.__all__:
+        signature = inspect.signature(getattr(plot, name))
+        options = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
+        assert options.pop().name == "ax" and f"| `{name}{inspect.Signature(options)}` |" in page
+    assert all(f"\n| `{name}` |" in page for name in list(inspect.signature(fastica).parameters)[1:])

@@ -25,6 +25,10 @@ import fastica_jit
 from fastica_jit import fastica
 from fastica_jit._runtime import blas, machine, threads
 from testbed.mixtures import mixture
+from testbed.recordings import data_path
+
+CACHE = {"NUMBA_CACHE_DIR": os.environ.get("NUMBA_CACHE_DIR", "")}
+"""That of the tests themselves, which is warm."""
 
 PRELUDE = """
 import numpy as np, fastica_jit
@@ -358,3 +362,65 @@ def test_ctrl_c_is_not_lost_in_a_callback_of_the_compiler():
             print(signal.getsignal(signal.SIGINT) is signal.default_int_handler)
     """
     assert finish(start(script)) == "True\n"
+
+
+READ_ONLY = """
+import os, sys
+def refuse_writing(event, arguments):  # permissions would not stop root
+    if event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR) and "cache" in str(arguments[0]):
+        raise PermissionError(arguments[0])
+sys.addaudithook(refuse_writing)
+"""
+
+
+@pytest.mark.parametrize("folder", ["", "cache"], ids=["in the package", "NUMBA_CACHE_DIR"])
+def test_a_read_only_cache_is_read(copied, folder):
+    places = {"NUMBA_CACHE_DIR": folder, "XDG_CACHE_HOME": str(copied / "cache"), "NUMBA_DEBUG_CACHE": "1"}
+    n_saved = finish(start("fastica_jit.covariance(X)", copied, **places)).count("data saved")
+    log = finish(start(READ_ONLY + "fastica_jit.covariance(X); fastica_jit.whitening(X)", copied, **places))
+    assert log.count("data loaded") == n_saved > 0 and "saved" not in log
+
+
+def test_after_precompiling_real_fits_compile_nothing():
+    """Builds are counted in one process, so that the test needs no empty cache."""
+    script = """
+        import warnings
+        from numpy.lib.stride_tricks import sliding_window_view
+        from fastica_jit import fastica, fastica_batch, methods, precompile
+        from fastica_jit._compiler.linking import _UNITS
+        from testbed import recordings
+        builds = lambda: {(unit.name, kinds) for unit in _UNITS.values() for kinds in unit._builds}
+        for name in precompile._JOBS:
+            precompile._rehearse(name)
+        before = builds()
+        warnings.simplefilter("ignore")
+        for X in recordings.eeglab(), recordings.eegbci()[:20_000], recordings.foetal_ecg():
+            for X in X, np.ascontiguousarray(X, np.float32):
+                result = fastica(X)
+                result.inverse_transform(result.transform(result.remove(X, 0)))
+                fastica(X, algorithm="deflation"), methods.infomax(X), methods.amica(X, max_iter=30)
+                fastica_batch(sliding_window_view(X[:, :5], 1000, axis=0)[::500].mT)
+        print(builds() - before)
+    """
+    data_path("eeglab")
+    assert finish(start(script, **CACHE)) == "set()\n"
+
+
+def test_the_command_to_precompile():
+    command = "import runpy; runpy.run_module('fastica_jit.precompile', run_name='__main__', alter_sys=True)"
+    assert Path(finish(start(command, **CACHE)).partition(" is under ")[2].strip()).is_dir()
+
+
+def test_precompiling_says_so_if_nothing_can_be_saved(copied):
+    script = (
+        READ_ONLY
+        + """
+from fastica_jit import precompile
+precompile._JOBS, sys.argv = {"moments": lambda: fastica_jit.covariance(X)}, ["precompile"]
+try:
+    precompile._main()
+except SystemExit as error:
+    print(error)
+"""
+    )
+    assert "cannot be saved" in finish(start(script, copied, XDG_CACHE_HOME=str(copied / "cache")))

@@ -48,6 +48,17 @@ def test_speakers_in_a_simulated_room_and_from_its_file(run, tmp_path):
     np.testing.assert_allclose(wavfile.read(tmp_path / "speaker_1.wav")[1], expected, atol=0.01)
 
 
+def test_word_axes(run):
+    data_path("")  # real data is not fetched unasked
+    assert (
+        sum(
+            {"disease", "diseases"} <= set(line.replace(",", "").split())
+            for line in run("word_axes").splitlines()
+        )
+        == 1
+    )
+
+
 def test_simulated_gene_modules(run):
     assert "8 stable modules among 8 components" in run("gene_modules")
 

@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastica_jit import fastica
 from fastica_jit.sklearn import FastICA
+from testbed import causal
 from testbed.mixtures import mixture, recovery, white
 
 pytestmark = pytest.mark.usefixtures("compiled_or_not")
@@ -97,3 +98,12 @@ def test_lingam_runs_on_it():
     ours.assert_called_once()
     assert_array_equal(model.causal_order_, [0, 1, 2])
     assert_allclose(model.adjacency_matrix_, weights, atol=0.05)
+
+
+@pytest.mark.parametrize("disturbance", causal.DISTURBANCES)
+def test_lingam_finds_the_graph_whatever_the_disturbances(disturbance):
+    lingam = pytest.importorskip("lingam")
+    X, weights = causal.graph(1, disturbance)
+    with mock.patch("lingam.ica_lingam.FastICA", FastICA):
+        model = lingam.ICALiNGAM(random_state=0).fit(X)
+    assert causal.wrong_edges(model.adjacency_matrix_, weights) <= 1

@@ -42,6 +42,12 @@ def is_recordings(X: Data) -> bool:
     return isinstance(X, list | tuple) and len(X) > 0 and len(getattr(X[0], "shape", ())) == 2
 
 
+def is_one_sample(X: Data) -> bool:
+    if isinstance(X, list | tuple):
+        return len(X) > 0 and np.isscalar(X[0])
+    return len(getattr(X, "shape", ())) == 1 and not is_sparse(X)
+
+
 def is_sparse(X: Any) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
 

@@ -9,9 +9,18 @@ from .._core.labels import Labels, label_texts
 from .._core.types import Array, Data
 from . import tables
 from .frames import frame_like
-from .kinds import is_dask_frame, is_data_array, is_frame, is_recordings, is_table
+from .kinds import (
+    is_dask_frame,
+    is_data_array,
+    is_frame,
+    is_instance,
+    is_one_sample,
+    is_recordings,
+    is_table,
+    is_tensor,
+)
 
-CHANNEL, COMPONENT = "channel", "component"
+CHANNEL, COMPONENT, ROW = "channel", "component", "_row"
 """The names of new dimensions, and of the column that stands in for an index."""
 
 
@@ -66,10 +75,25 @@ def by_channel(X: Data, values: Array, labels: list[str]) -> Data:
     return labelled_like(X.T, values, labels, COMPONENT) if is_data_array(X) else values
 
 
+def as_one_row(sample: Data) -> Data:
+    """A vector, with its labels as those of the columns."""
+    if is_instance(sample, "pandas", "Series"):
+        return sample.infer_objects().to_frame().T
+    if is_data_array(sample):
+        return sample.expand_dims(ROW)
+    return (sample if is_tensor(sample) else np.asanyarray(sample))[None, :]
+
+
+def first_row(rows: Data) -> Data:
+    return rows.iloc[0] if is_frame(rows) else rows[0, :]
+
+
 def first_column(result: Data) -> Data:
     """As a vector of the same kind."""
     if is_recordings(result):
         return [first_column(part) for part in result]
+    if is_one_sample(result):
+        return result.item()
     names = None if is_data_array(result) else column_names(result)
     return result[:, 0] if names is None else result[names[0]]
 

@@ -14,8 +14,8 @@ from .._runtime.budget import Memory
 from .._runtime.runtime import Runtime
 from .arrays import ArrayRecording
 from .containers import like
-from .kinds import is_recordings
-from .labelled import CHANNEL, COMPONENT
+from .kinds import is_one_sample, is_recordings
+from .labelled import CHANNEL, COMPONENT, as_one_row, first_row
 from .opening import opened
 from .out import check_out, writable
 from .storage import StoredRecording
@@ -58,6 +58,14 @@ class ColumnMap:
     def __call__(
         self, X: Data, out: Data = None, workers: int | None = None, memory: Memory = None, name: str = "X"
     ) -> Data:
+        if is_one_sample(X):
+            if len(X) != self.taken.size:
+                raise ValueError(
+                    f"{name} is 1-D, and so one sample. It has {len(X):,} values, but {self.taken.size:,} "
+                    "are expected. Many samples must be 2-D, as rows."
+                )
+            mapped = self(as_one_row(X), None if out is None else out[None], workers, memory, name)
+            return first_row(mapped) if out is None else out
         with opened(X, Runtime(workers, memory, progress=None), name) as recording:
             self._check(recording, name)
             precision = recording.float_type

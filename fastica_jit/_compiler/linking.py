@@ -16,15 +16,16 @@ from typing import Annotated, Any, NamedTuple
 import llvmlite.binding
 import numba
 from numba import types
-from numba.core import cgutils, config
+from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, fold_arguments, infer_global
 from numba.extending import lower_builtin
 from numpy.typing import NDArray
 
 from .._runtime.forking import no_fork
 from .._runtime.interrupts import interrupts_deferred
+from .cache import compiled_through_cache
 from .pipeline import LeanCompiler, only_young_garbage
-from .target import FEATURES
+from .target import FEATURES, PROCESSOR
 
 type Strided = Annotated[NDArray[Any], "read-only, any strides"]
 """Marks an argument for which one compiled function serves every memory layout."""
@@ -59,7 +60,7 @@ class Unit:
             if kinds not in self._builds:
                 # Numba stamps a cache file with one source file only, and updates its index without a lock.
                 # A name for each build leaves nothing stale and nothing to race for.
-                facts = repr((_digest(), self.name, kinds, numba.__version__, config.CPU_NAME, FEATURES))
+                facts = repr((_digest(), self.name, kinds, numba.__version__, PROCESSOR, FEATURES))
                 symbol = f"{self.function.__name__}_{hashlib.sha256(facts.encode()).hexdigest()[:16]}"
                 with only_young_garbage(), interrupts_deferred():
                     self._builds[kinds] = self.compile(kinds, symbol)
@@ -82,7 +83,7 @@ class Unit:
             STRICT | {"nogil": True, "no_cfunc_wrapper": True, "pipeline_class": LeanCompiler} | self.options
         )
         try:
-            dispatcher = _cached(numba.njit(cache=True, **options)(named), kinds)
+            dispatcher = compiled_through_cache(numba.njit(**options)(named), kinds)
         except (RuntimeError, OSError):  # no writable folder, or a full disk, costs only the cache
             dispatcher = numba.njit(kinds, **options)(named)
         (result,) = dispatcher.overloads.values()
@@ -113,6 +114,12 @@ class Unit:
 
 def unit_of(function: Any) -> Unit:
     return _UNITS[function.__module__, function.__qualname__]
+
+
+def cache_folders() -> set[str | None]:
+    """Where the builds of this process are kept. None stands for those that could not be."""
+    builds = [build for unit in _UNITS.values() for build in unit._builds.values() if build.dispatcher]
+    return {build.dispatcher.stats.cache_path for build in builds}
 
 
 def declare(name: Any, signature: Callable[..., Any], emit: Callable[..., Any], **attributes: Any) -> None:
@@ -147,16 +154,6 @@ def folded(function: Any, kinds: Sequence[Any], keywords: dict[str, Any]) -> tup
 
 
 parameters_of = functools.cache(inspect.signature)
-
-
-def _cached(dispatcher: Any, kinds: tuple[Any, ...]) -> Any:
-    try:
-        dispatcher.compile(kinds)
-    except (EOFError, pickle.UnpicklingError):
-        dispatcher.recompile()  # forgets the damaged file, which Numba would never rewrite
-        dispatcher.compile(kinds)
-    dispatcher.disable_compile()
-    return dispatcher
 
 
 class _Dependency(NamedTuple):

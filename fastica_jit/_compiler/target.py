@@ -2,9 +2,11 @@
 
 import platform
 
+from llvmlite.binding import get_host_cpu_name
 from numba.core import config
 from numba.core.codegen import get_host_cpu_features
 
+PROCESSOR = config.CPU_NAME or get_host_cpu_name()
 FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 CACHE_LINE = 64
 

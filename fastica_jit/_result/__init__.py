@@ -210,7 +210,7 @@ class ICAResult(Saveable):
 
         Parameters
         ----------
-        X : data of shape (n, p)
+        X : data of shape (n, p), or one sample of shape (p,)
             Anything that `fastica` accepts. The result is of the same kind, and float32 stays float32.
         out : writable array or store of shape (n, k), optional
             Written blockwise, so it may be on disk. It must not share storage with X.
@@ -219,7 +219,7 @@ class ICAResult(Saveable):
 
         Returns
         -------
-        S : data of shape (n, k)
+        S : data of shape (n, k), or (k,)
 
         Examples
         --------

@@ -58,6 +58,7 @@ def compare(
     Returns
     -------
     Comparison
+        After Ctrl-C, the KeyboardInterrupt has the rows so far as its `result`, or None.
 
     Examples
     --------
@@ -72,15 +73,20 @@ def compare(
         raise ValueError(f"time_limit must be a positive number of seconds, or None, not {time_limit!r}.")
     say = functools.partial(print, flush=True) if verbose else lambda _: None
     values = _in_memory(X)
-    first = fastica(X, n_components, algorithm=algorithm, rng=seed)  # names bad input, and compiles
-    title = f"{len(values):,} x {values.shape[1]:,}, {first.n_components:,} components"
-    for line in [title, *_remarks(first, peers, names), HEADER]:
-        say(line)
-    rows = {}
-    for row in _race(Job(values, first.n_components, algorithm, seed), names, time_limit):
-        say(row)
-        rows[row.program] = row
-    return Comparison(title, rows)
+    comparison = Comparison("", {})
+    try:
+        first = fastica(X, n_components, algorithm=algorithm, rng=seed)  # names bad input, and compiles
+        title = f"{len(values):,} x {values.shape[1]:,}, {first.n_components:,} components"
+        comparison = Comparison(title, {})
+        for line in [title, *_remarks(first, peers, names), HEADER]:
+            say(line)
+        for row in _race(Job(values, first.n_components, algorithm, seed), names, time_limit):
+            comparison.rows[row.program] = row
+            say(row)
+    except KeyboardInterrupt as interrupt:
+        vars(interrupt)["result"] = comparison if comparison.rows else None
+        raise
+    return comparison
 
 
 def _chosen_peers(peers: str | Iterable[str] | None, algorithm: Algorithm) -> list[str]:

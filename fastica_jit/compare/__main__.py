@@ -2,11 +2,12 @@
 
 import argparse
 import inspect
+import signal
 from pathlib import Path
 
 import numpy as np
 
-from . import compare
+from . import Comparison, compare
 from ._programs import PEERS
 
 
@@ -17,11 +18,17 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         if chart:
             _check_chart(chart)
-        comparison = compare(_read(path), **options)
-        if chart:
-            comparison.plot().savefig(chart, dpi=120)
+        _draw(compare(_read(path), **options), chart)
+    except KeyboardInterrupt as interrupt:
+        _draw(getattr(interrupt, "result", None), chart)
+        parser.exit(128 + signal.SIGINT, "interrupted\n")
     except (OSError, ValueError, TypeError, MemoryError, ImportError) as error:
         parser.exit(1, f"error: {error}\n")
+
+
+def _draw(comparison: Comparison | None, chart: Path | None) -> None:
+    if comparison and chart:
+        comparison.plot().savefig(chart, dpi=120)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -68,7 +68,7 @@ class Comparison:
         return "\n".join([self.title, HEADER, *map(str, self.rows.values())])
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw each program's time. It needs matplotlib.
+        """Draw each program's time, with its other figures beside the bar. It needs matplotlib.
 
         Parameters
         ----------
@@ -89,7 +89,7 @@ class Comparison:
         lengths = [0 if row.failure else row.seconds for row in rows]
         bars = ax.barh(list(self.rows), lengths, color=[INK] + [MUTED] * (len(rows) - 1))
         ax.bar_label(bars, list(map(_caption, rows)), padding=4, fontsize=9, parse_math=False)
-        ax.set(xlabel="seconds for one fit", xlim=(0, 1.45 * max(lengths)), title=self.title)
+        ax.set(xlabel="seconds for one fit", xlim=(0, 1.6 * max(lengths)), title=self.title)
         ax.invert_yaxis()
         ax.spines[["top", "right"]].set_visible(False)
         return ax.get_figure(root=True)
@@ -108,5 +108,6 @@ def ratio(value: float) -> str:
 def _caption(row: Row) -> str:
     if row.failure:
         return row.failure.partition(":")[0]
-    ending = "" if row.converged else ", not converged"
-    return f"{duration(row.seconds)} ({ratio(row.ratio)})\nquality {row.quality:.4f}{ending}"
+    ending = "converged" if row.converged else "not converged"
+    measures = f"quality {row.quality:.4f}, agreement {row.agreement:.0%}"
+    return f"{duration(row.seconds)} ({ratio(row.ratio)}), {ending}\n{measures}"

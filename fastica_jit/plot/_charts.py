@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from .._core.types import Array
 from .._result import ICAResult
-from ._shared import ACCENT, INK, MUTED, axes_for
+from ._shared import ACCENT, INK, MUTED, add_legend, axes_for
 
 if TYPE_CHECKING:
     from ..analysis import Scores, Stability, StabilityProfile
@@ -35,7 +35,8 @@ def scores(scores: "Scores", *, ax: Any = None) -> Figure:
     """
     table = scores.scores.reshape(len(scores.scores), -1)
     values = table[np.arange(len(table)), np.abs(table).argmax(axis=1)]
-    ax = _bars(ax, values, scores.components, "correlation")
+    ax = _bars(ax, values, scores.components, ACCENT, "correlation")
+    add_legend(ax, {"stands out": ACCENT})
     ax.set_ylim(-1.25, 1.25)
     for component in scores.components:
         side = "bottom" if values[component] > 0 else "top"
@@ -44,7 +45,7 @@ def scores(scores: "Scores", *, ax: Any = None) -> Figure:
 
 
 def stability(stability: "Stability", *, ax: Any = None) -> Figure:
-    """The quality index of each component from `analysis.stability`; those under 0.8 are marked.
+    """The quality index of each component from `analysis.stability`; those under 0.8 are grey.
 
     The components are those of ``stability.result``, whose numbers can differ from another fit's.
 
@@ -64,7 +65,9 @@ def stability(stability: "Stability", *, ax: Any = None) -> Figure:
     >>> X = np.random.default_rng(0).laplace(size=(5000, 3))
     >>> figure = stability(analysis.stability(X, runs=5))
     """
-    ax = _bars(ax, stability.quality, np.flatnonzero(stability.quality < stability.RELIABLE), "quality index")
+    unreliable = np.flatnonzero(stability.quality < stability.RELIABLE)
+    ax = _bars(ax, stability.quality, unreliable, MUTED, "quality index")
+    add_legend(ax, {"reliable": INK, "not reliable": MUTED})
     ax.axhline(stability.RELIABLE, color=MUTED, linestyle="--", linewidth=0.8)
     ax.set_ylim(min(0, stability.quality.min()), 1.02)
     return ax.get_figure(root=True)
@@ -133,10 +136,10 @@ def convergence(result: ICAResult, *, ax: Any = None) -> Figure:
     return ax.get_figure(root=True)
 
 
-def _bars(ax: Any, values: Array, marked: Array, label: str) -> Any:
+def _bars(ax: Any, values: Array, marked: Array, color: str, label: str) -> Any:
     ax = axes_for(ax, min(11, 4 + 0.15 * len(values)), 3.2)
     places = np.arange(len(values))
-    ax.bar(places, values, color=np.where(np.isin(places, marked), ACCENT, INK))
+    ax.bar(places, values, color=np.where(np.isin(places, marked), color, INK))
     ax.set(xlabel="component", ylabel=label, xlim=(-0.7, len(values) - 0.3))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     return ax

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from .._core.types import Data
 from .._result import ICAResult
 from ._shared import ACCENT, INK, chosen_components, real_values
+from ._time import TimeAxis
 
 HEADROOM = 5
 """Above the histogram's peak, for the legend."""
@@ -45,7 +46,8 @@ def properties(
 
     (component,) = chosen_components(result, [component])
     s = real_values(result.transform(X))[:, component]
-    s = s[np.isfinite(s)]
+    time = TimeAxis.of(X, len(s), sfreq)
+    times, s = time.times[np.isfinite(s)], s[np.isfinite(s)]
     if ax is None:
         ax = plt.subplots(1, 3, figsize=(11, 3.2), layout="constrained")[1]
     elif not np.ndim(ax):
@@ -68,7 +70,9 @@ def properties(
 
     length = max(2, len(s) // 100)
     windows = s[: len(s) // length * length].reshape(-1, length)
-    variance.stairs(windows.var(axis=1), np.arange(len(windows) + 1) * length / (sfreq or 1), color=INK)
-    variance.set(xlabel="time (s)" if sfreq else "sample", ylabel="variance")
+    bounds = np.minimum(np.arange(len(windows) + 1) * length, len(s) - 1)
+    variance.stairs(windows.var(axis=1), times[bounds], color=INK)
+    variance.set_ylabel("variance")
     variance.locator_params(axis="x", nbins=MOST_TIME_TICKS)
+    time.draw(variance)
     return histogram.get_figure(root=True)

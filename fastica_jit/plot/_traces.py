@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from .._core import checks
 from .._core.types import Array, Data
 from .._result import ICAResult
-from ._shared import ACCENT, INK, MUTED, axes_for, channel_names, chosen_components, real_values
+from ._shared import ACCENT, INK, MUTED, add_legend, axes_for, channel_names, chosen_components, real_values
+from ._time import TimeAxis
 
 BUCKETS = 1500
 """A long trace is drawn as the range within each of so many stretches, so that no spike is lost."""
@@ -28,7 +29,7 @@ def sources(
         Pass a slice to zoom in.
     components : int or sequence of int, optional
     sfreq : float, optional
-        Samples per second.
+        Samples per second. Without it, the index of a pandas frame or an xarray gives the time.
     ax : matplotlib Axes, optional
 
     Returns
@@ -45,7 +46,10 @@ def sources(
     S = real_values(result.transform(X))
     ax = axes_for(ax, 10, 1.2 + max(0.17 * len(chosen), min(4, 0.8 * len(chosen))))
     colors = [MUTED if result.gaussian[i] else INK for i in chosen]
-    _stack(ax, [[S[:, i] for i in chosen]], [colors], [result.component_names[i] for i in chosen], sfreq)
+    names = [result.component_names[i] for i in chosen]
+    _stack(ax, [[S[:, i] for i in chosen]], [colors], names, TimeAxis.of(X, len(S), sfreq))
+    if MUTED in colors:
+        add_legend(ax, {"source": INK, "looks like Gaussian noise": MUTED})
     return ax.get_figure(root=True)
 
 
@@ -93,14 +97,14 @@ def overlay(
     patterns = result.mixing[np.ix_(channels, removed)].real
     before = after + real_values(result.transform(X))[:, removed] @ patterns.T
     ax = axes_for(ax, 10, 1.5 + 0.55 * len(channels))
-    _stack(ax, [list(before.T), list(after.T)], [ACCENT, INK], [names[i] for i in channels], sfreq)
-    handles = ax.plot([], color=ACCENT, label="before") + ax.plot([], color=INK, label="after")
-    ax.legend(handles=handles, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
+    time = TimeAxis.of(X, len(after), sfreq)
+    _stack(ax, [list(before.T), list(after.T)], [ACCENT, INK], [names[i] for i in channels], time)
+    add_legend(ax, {"before": ACCENT, "after": INK})
     return ax.get_figure(root=True)
 
 
 def _stack(
-    ax: Any, layers: list[list[Array]], colors: list[Any], labels: Sequence[str], sfreq: float | None
+    ax: Any, layers: list[list[Array]], colors: list[Any], labels: Sequence[str], time: TimeAxis
 ) -> None:
     """Traces in lanes. Each lane is scaled to hold all of its layers."""
     outlines = [[_outline(trace) for trace in layer] for layer in layers]
@@ -109,13 +113,13 @@ def _stack(
     middle, span = (low + high) / 2, np.where(high > low, high - low, 1)
     for layer, color in zip(outlines, colors):
         lines = [
-            np.column_stack([x / (sfreq or 1), 0.95 * (y - middle[i]) / span[i] - i])
+            np.column_stack([time.times[x], 0.95 * (y - middle[i]) / span[i] - i])
             for i, (x, y) in enumerate(layer)
         ]
         ax.add_collection(LineCollection(lines, colors=color, linewidths=0.5))
     ax.set_yticks(-np.arange(len(labels)), labels, fontsize=8 if len(labels) > 20 else 10, parse_math=False)
-    ax.set(xlim=(0, len(layers[0][0]) / (sfreq or 1)), ylim=(0.4 - len(labels), 0.6))
-    ax.set_xlabel("time (s)" if sfreq else "sample")
+    ax.set_ylim(0.4 - len(labels), 0.6)
+    time.draw(ax)
 
 
 def _outline(trace: Array) -> tuple[Array, Array]:
