@@ -7,6 +7,7 @@ and `compare` are imported only on request.
 from ._api.batch import fastica_batch
 from ._api.fastica import fastica
 from ._api.steps import amari_distance, covariance, fixed_point_update, orthogonalize, whitening
+from ._api.stream import Stream
 from ._backends.stores import transposed
 from ._contrasts import Exp, LogCosh
 from ._core.checks import ConvergenceWarning
@@ -23,6 +24,7 @@ __all__ = [
     "ICAResult",
     "Iteration",
     "LogCosh",
+    "Stream",
     "Whitening",
     "amari_distance",
     "covariance",

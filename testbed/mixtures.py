@@ -25,6 +25,19 @@ def mixture(seed=0, n=4000, k=6, p=None, condition=5.0):
     return S @ A.T, S, A
 
 
+def drifting(seed, n, k, angle=np.pi / 2):
+    """X, and its mixing as a function of the row. The plane that turns fastest does so by `angle` in all."""
+    rng = np.random.default_rng(seed)
+    S, A, square = sources(rng, n, k), mixing(rng, k), rng.standard_normal((k, k))
+    speeds, planes = np.linalg.eigh(1j * (square - square.T))
+
+    def phases(rows):
+        return np.exp(1j * np.multiply.outer(rows, angle / n * speeds / speeds.max()))
+
+    X = ((S @ A.T @ planes.conj() * phases(np.arange(n))) @ planes.T).real
+    return X, lambda row: (planes * phases(row) @ planes.conj().T).real @ A
+
+
 def or_mixture(seed, flips, n=20_000):
     """X, S, A and the sources' probabilities, for 10 monitors of 10 binary sources with distinct columns."""
     rng, A = np.random.default_rng(seed), np.zeros((10, 10), bool)

@@ -402,3 +402,11 @@ def test_group_maps_and_time_courses_survive_a_glitch():
     assert recovery(courses[1], result.time_courses[1]) > 0.99
     assert_allclose(result.time_courses_of(subjects[1]), result.time_courses[1])
     assert not len(methods.group_ica(subjects, 4, screen=False).ica.outliers)
+
+
+@pytest.mark.parametrize("value", [1e160, -1e299])
+def test_a_glitch_whose_square_overflows(value):
+    X, _, A = mixture(k=5)
+    X[3000, 1] = value
+    result = fastica(X)
+    assert result.outliers.tolist() == [3000] and amari_distance(result.unmixing, A) < 0.02

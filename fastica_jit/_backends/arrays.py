@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from .._core.block import Block
-from .._core.linalg import squared_lengths
 from .._core.recording import Recording, RowMap
 from .._core.request import Projection, Removal, Request
 from .._core.samples import Samples
@@ -20,7 +19,7 @@ from .._runtime.budget import TASKS
 from .._runtime.runtime import FEWEST_UNDER_A_LIMIT, SCRATCH_PER_NUMBER, Runtime
 from .numbering import Numbering
 from .streamed import StreamedSamples, can_keep
-from .tiles import Filled, TileArray, Tiles
+from .tiles import Filled, TileArray, Tiles, fill
 
 FEWEST_IN_A_BLOCK = 32
 """In a block: enough to show a gap."""
@@ -71,7 +70,7 @@ class ArrayRecording(Recording):
             block = self._block(span) if projector else self._projected_block(span, unit, projection)
             start = first_tile + span.start // TILE
             tiles = array.claim(start, count_tiles(span.stop - span.start), len(block.index))
-            largest_square = projector.pack(block.rows, tiles) if projector else _fill(tiles, block.rows)
+            largest_square = projector.pack(block.rows, tiles) if projector else fill(tiles, block.rows)
             return Filled(largest_square, [Numbering.of(block.index, TILE * start)])
 
         return self._each_span(work, Filled.then, TILE, height)
@@ -195,15 +194,6 @@ class ArrayRecording(Recording):
 
 def _nothing(earlier: None, later: None) -> None:
     """Merges the answers of tasks that only write."""
-
-
-def _fill(tiles: Array, z: Array) -> float:
-    """What the packing kernel does, for rows that are projected already."""
-    tiles[:] = 0
-    for tile, start in zip(tiles, range(0, len(z), TILE)):
-        rows = z[start : start + TILE]
-        tile[:, : len(rows)] = rows.T
-    return float(squared_lengths(z).max(initial=0))
 
 
 def _as_type(values: Array, dtype: np.dtype[Any]) -> Array:

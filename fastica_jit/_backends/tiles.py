@@ -62,6 +62,15 @@ class TileArray:
         return self.data[tiles]
 
 
+def fill(tiles: Array, z: Array) -> float:
+    """What the packing kernel does, for rows that are projected already."""
+    tiles[max(len(z) - 1, 0) // TILE :] = 0
+    for tile, start in zip(tiles, range(0, len(z), TILE)):
+        rows = z[start : start + TILE]
+        tile[:, : len(rows)] = rows.T
+    return float(np.einsum("ij,ij->i", z, z).max(initial=0))
+
+
 class Tiles(Samples):
     is_bound_by_products = True
     _rounded: Array | None
@@ -75,6 +84,13 @@ class Tiles(Samples):
         self._origin = origin
         """The first tile's number, if these are a part of a longer recording."""
         self._choose(np.arange(len(self.data)))
+
+    @classmethod
+    def of(cls, z: Array, runtime: Runtime) -> Self:
+        """Rows that are white already."""
+        array = TileArray.empty(count_tiles(len(z)), z.shape[1], z.dtype)
+        largest_square = fill(array.claim(0, len(array.data), len(z)), z)
+        return cls(array, Filled(largest_square, [Numbering.of(np.arange(len(z)), 0)]), runtime)
 
     @property
     def largest_square(self) -> float:

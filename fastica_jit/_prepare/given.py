@@ -25,7 +25,7 @@ def identity_axes(recording: Recording) -> Axes:
 
 def corrected_identity_axes(recording: Recording) -> Axes:
     """The same, with what sampling error is left taken out."""
-    return _corrected(*_confirm_white(recording))
+    return corrected(*_confirm_white(recording))
 
 
 def _confirm_white(recording: Recording) -> tuple[Axes, Array, Array]:
@@ -52,10 +52,11 @@ def reused_axes(recording: Recording, axes: Axes) -> Axes:
     if not np.isfinite(covariance).all():
         measure_columns(recording)  # names the NaN, if that is the cause
         raise ValueError("X overflows under the given whitening. Are the units the same?")
-    return _corrected(axes, mean, covariance)
+    return corrected(axes, mean, covariance)
 
 
-def _corrected(axes: Axes, mean: Array, covariance: Array) -> Axes:
+def corrected(axes: Axes, mean: Array, covariance: Array) -> Axes:
+    """So that they whiten rows which have that mean and covariance on them."""
     if max(np.abs(covariance - np.eye(len(mean))).max(), np.abs(mean).max()) < WHITE:
         return axes
     values, vectors = eigh(covariance)

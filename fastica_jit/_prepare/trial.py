@@ -28,6 +28,8 @@ MOST_LOSS = 0.05
 """The share of one source's variance that may be lost, summed over all sources."""
 MOST_DEPENDENCE = 0.05
 """By how much the correlation between the energies of two sources may rise."""
+WILDEST = 1e50
+"""In standard deviations. Longer candidates are shortened, so that their powers stay finite."""
 ALLOWANCE = 3.0
 """Times the loss that is to be expected by chance."""
 
@@ -124,7 +126,9 @@ def _sampled(count: int, data: Prepared) -> Array:
 
 def _rows_at(index: Array, rest: Prepared) -> Array:
     with_all_rows = replace(rest, recording=rest.recording.without(index[:0]))
-    return np.concatenate(list(with_all_rows.centred(index)))
+    rows = np.concatenate(list(with_all_rows.centred(index)))
+    with np.errstate(over="ignore", divide="ignore"):
+        return rows * (WILDEST * rest.axes.scale / np.abs(rows)).min(axis=1, keepdims=True, initial=1)
 
 
 def _energy_correlations(parts: list[Array], shares: list[float]) -> Array:

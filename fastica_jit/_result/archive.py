@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -62,6 +62,10 @@ class Saveable:
     def _migrated(cls, state: dict[str, Any]) -> dict[str, Any]:
         """The fields from a file or a pickle, with any that an earlier release lacked."""
         return state
+
+    @classmethod
+    def _restored(cls, state: dict[str, Any]) -> Self:
+        return cls(**cls._migrated(state))
 
     def _is_consistent(self) -> bool:
         return True
@@ -202,7 +206,7 @@ def _build(entries: Entries, prefix: str) -> Any:
     cls = _class_named(name)
     stored = [each for each in _field_names(cls) if {prefix + each, f"{prefix}{each}.class"} & entries.keys()]
     state = {each: _value(entries, prefix + each) for each in stored}
-    return cls(**(cls._migrated(state) if issubclass(cls, Saveable) else state))
+    return cls._restored(state) if issubclass(cls, Saveable) else cls(**state)
 
 
 def _value(entries: Entries, key: str) -> Any:

@@ -47,6 +47,10 @@ class Method:
     def __post_init__(self) -> None:
         checks.sign_suits(self.sign)
 
+    def without_flags(self) -> "Method":
+        """It spares the test for Gaussian components, and flags none."""
+        return replace(self, find_gaussian=lambda _, solution: np.zeros(len(solution.w), bool))
+
 
 class Finished(NamedTuple):
     result: ICAResult
@@ -66,7 +70,7 @@ def report(prepared: Prepared, solution: Solution, course: Course, method: Metho
 
 def unfinished(prepared: Prepared, w: Array, course: Course, method: Method) -> ICAResult:
     """An estimate on the way. It costs no pass, so it has no Gaussian flags and only the default signs."""
-    plain = replace(method, find_gaussian=lambda *_: np.zeros(len(w), bool), sign="mixing")
+    plain = replace(method.without_flags(), sign="mixing")
     return replace(assemble(prepared, starting_at(w), course, plain), stopped_by=INTERRUPT)
 
 
