@@ -38,6 +38,14 @@ def drifting(seed, n, k, angle=np.pi / 2):
     return X, lambda row: (planes * phases(row) @ planes.conj().T).real @ A
 
 
+def alternating(seed, k, n=40_000, stretch=2500):
+    """X, two mixings of the same sources, and which of them each row has."""
+    rng = np.random.default_rng(seed)
+    S, mixings = sources(rng, n, k), np.array([mixing(rng, k), mixing(rng, k)])
+    states = np.arange(n) // stretch % 2
+    return np.matvec(mixings[states], S), mixings, states
+
+
 def or_mixture(seed, flips, n=20_000):
     """X, S, A and the sources' probabilities, for 10 monitors of 10 binary sources with distinct columns."""
     rng, A = np.random.default_rng(seed), np.zeros((10, 10), bool)

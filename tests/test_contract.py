@@ -57,6 +57,9 @@ ENTRIES = {
         lambda Z: fastica_jit.fixed_point_update(Z, np.eye(3)), itself, np.round(white(0, N, 3))
     ),
     **{name: Entry(getattr(methods, name)) for name in LINEAR},
+    "amica_mixture": Entry(
+        lambda X: methods.amica_mixture(X, 1, max_iter=9), lambda found: found.models[0].unmixing
+    ),
     "noisy_ica": Entry(lambda X: methods.noisy_ica(X, 3, 1.0)),
     "overcomplete_ica": Entry(
         lambda X: methods.overcomplete_ica(X, 3, max_iter=5), lambda found: found.mixing

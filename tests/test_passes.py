@@ -1,5 +1,7 @@
 """The pass contract: every request gives its own definition's answer on every kind of data."""
 
+from dataclasses import replace
+
 import array_api_strict
 import dask.array as da
 import numpy as np
@@ -26,6 +28,7 @@ from fastica_jit._core.component_requests import (
     Slopes,
 )
 from fastica_jit._core.grid import Table, pieces_through
+from fastica_jit._core.model_requests import Posterior
 from fastica_jit._core.moment_requests import ColumnSurvey, Fourth, Mean, Moments, Power, Survey, Weighted
 from fastica_jit._core.request import Projected, Projection, Request
 from fastica_jit._core.row_requests import AllRows, Extremes, FirstNonFinite
@@ -42,6 +45,8 @@ OMITTED = np.r_[3, 510:515, 1024:1700, N - 1]
 KEPT = np.setdiff1d(np.arange(N), OMITTED)
 W, BASIS = RNG.standard_normal((2, WIDTH, WIDTH)) / 2
 PROJECTION = Projection(RNG.standard_normal(WIDTH) / 4, RNG.standard_normal((WIDTH, WIDTH)) / 2)
+TABLE = Table(pieces_through(np.tanh(RNG.random((6, 1)) * np.linspace(-3, 3, 15))))
+POSTERIOR = Posterior(np.vstack([W[:3], BASIS[:3]]), RNG.standard_normal(6), TABLE, W[3, :2])
 
 
 class Numbered(Request):
@@ -84,6 +89,8 @@ REQUESTS = {
     "Curvature": Curvature(W[:3], LogCosh()),
     "Slopes": Slopes(W[:3], LogCosh()),
     "Histogram": Histogram(W[:3], 16),
+    "Posterior": POSTERIOR,
+    "Posterior, histograms": replace(POSTERIOR, wants_histograms=True),
     "FirstNonFinite": FirstNonFinite(),
     "AllRows": AllRows(),
     "LengthCounts": _LengthCounts(W[0], BASIS),

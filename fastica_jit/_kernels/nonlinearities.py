@@ -94,7 +94,7 @@ def _skew(contrast: Nonlinearity, y: Value, row: Value) -> Terms:
     return Terms(square, 2 * y, square * y * (1 / 3))
 
 
-def _table(contrast: Nonlinearity, y: Value, row: Value) -> Terms:
+def table_terms(contrast: Nonlinearity, y: Value, row: Value) -> Terms:
     cells = vector_grid_cell(y, contrast.pieces.shape[1])
     # One short load per lane and three shuffles: quicker than gather instructions, and portable.
     found = concatenate(
@@ -112,10 +112,10 @@ def each_kind(
     Formulas are long chains, which several registers should go through together. Look-ups are not.
     """
     logcosh = functools.partial(_logcosh, rough_tanh if is_rough else tanh)
-    formulas: list[Callable[..., Terms]] = [logcosh, _exp, _cube, _skew, _table]
+    formulas: list[Callable[..., Terms]] = [logcosh, _exp, _cube, _skew, table_terms]
     for kind, terms in enumerate(formulas[:count]):
         with contrast.kind.if_equal(kind):
-            yield functools.partial(terms, contrast), 1 if terms is _table else COLUMNS
+            yield functools.partial(terms, contrast), 1 if terms is table_terms else COLUMNS
 
 
 def vector_grid_cell(y: Value, n_cells: Value) -> Value:

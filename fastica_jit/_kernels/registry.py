@@ -20,6 +20,7 @@ from .._core.component_requests import (
     ScoreSums,
     Slopes,
 )
+from .._core.model_requests import Posterior, PosteriorSums
 from .._core.moment_requests import ColumnSurvey, Fourth, Moments, MomentSums, Survey, SurveySums
 from .._core.request import Projected, Request
 from .._core.types import Array
@@ -27,9 +28,10 @@ from .coarse_score import coarse_score
 from .complex_score import complex_score
 from .curvature import curvature
 from .histogram import histogram
-from .layout import count_tiles, empty_tiles
+from .layout import TILE, count_tiles, empty_tiles
 from .moments import fourth, moments
 from .nonlinearities import has_formula, nonlinearity_of
+from .posterior import COUNT, G_SUM, LOG_LIKELIHOOD, posterior
 from .project import Projector
 from .score import score
 from .survey import column_survey, survey
@@ -71,6 +73,19 @@ def _slopes(request: Slopes, tiles: Array, chosen: Array, n: int) -> Array:
     return curvature(tiles, chosen, request.w, nonlinearity_of(request.contrast), 0)[0]
 
 
+def _posterior(request: Posterior, tiles: Array, chosen: Array, n: int) -> PosteriorSums:
+    """What the zeros that fill the tiles have added is measured on a tile of zeros."""
+    (height, width), table = request.w.shape, nonlinearity_of(request.contrast)
+    n_cells = table.pieces.shape[1] * request.wants_histograms
+    arguments = request.w, request.centres, table, request.log_peaks, n_cells
+    zeros = empty_tiles(1, width, dtype=tiles.dtype)
+    zeros[:] = 0
+    sums = posterior(tiles, chosen, *arguments).sum(axis=0)
+    sums -= (len(chosen) - n / TILE) * posterior(zeros, np.arange(1), *arguments)[0]
+    by_component = sums[:height, :n_cells] if n_cells else sums[:height, [*range(width), -G_SUM]]
+    return PosteriorSums(sums[:1, -LOG_LIKELIHOOD], sums[: len(request.log_peaks), -COUNT], by_component)
+
+
 TILE_PASSES: dict[type, TilePass] = {
     CoarseScore: _coarse_score,
     ComplexScore: _complex_score,
@@ -78,6 +93,7 @@ TILE_PASSES: dict[type, TilePass] = {
     Fourth: lambda request, tiles, chosen, n: fourth(tiles, chosen, request.size),
     Histogram: lambda request, tiles, chosen, n: histogram(tiles, chosen, n, request.w, request.n_cells),
     Moments: lambda request, tiles, chosen, n: MomentSums(n, *moments(tiles, chosen)),
+    Posterior: _posterior,
     Score: _score,
     Slopes: _slopes,
 }

@@ -101,12 +101,14 @@ def precision_for(tol: float, contrast: Contrast) -> type:
     return np.float32 if tol >= LEAST_TOL_IN_FLOAT32 and contrast.survives_float32 else np.float64
 
 
+def solver_bytes(k: int, p: int) -> int:
+    """For k real components of p columns."""
+    return (BYTES_PER_PAIR * k + BYTES_PER_LOADING * p + BYTES_PER_COMPONENT) * k
+
+
 def _reserve_for_solvers(recording: Recording, k: int) -> None:
-    matrices = (BYTES_PER_PAIR * k + BYTES_PER_LOADING * recording.n_columns) * k
     n_drawn = min(recording.n_rows // 2, 2 * REFIT_ROWS)
     n_bytes = (
-        matrices * (2 if recording.is_complex else 1)
-        + BYTES_PER_COMPONENT * k
-        + BYTES_PER_DRAWN_ROW * n_drawn
+        solver_bytes(k, recording.n_columns) * (1 + recording.is_complex) + BYTES_PER_DRAWN_ROW * n_drawn
     )
     recording.runtime.budget.reserve(n_bytes, f"Separating {k:,} components", holder="solver")

@@ -93,7 +93,7 @@ class Likelihood:
         weights = np.array([self.linear + signs * point.dg, signs], np.float32)
         # Not from the terms above: with heavy tails they nearly cancel, and only when just measured.
         h = self.linear * covariance.diagonal() + signs[:, None] * blocks.slopes
-        diagonal = _definite(h, self.least_curvature(point)).astype(np.float32)
+        diagonal = definite(h, self.least_curvature(point)).astype(np.float32)
         return Model(own, single(covariance), common, weights, diagonal, None, STIFFNESS)
 
 
@@ -122,7 +122,7 @@ def natural_gradient_steps(loss: Likelihood, point: Point) -> Iterator[Step]:
             rate = min(RATE_GROWTH * rate, GREATEST_RATE)
 
 
-def _definite(h: Array, least_curvature: Array | float) -> Array:
+def definite(h: Array, least_curvature: Array | float) -> Array:
     """h, raised as far as makes each of its blocks curve upwards."""
     smaller_eigenvalue = (h + h.T - np.hypot(h - h.T, 2)) / 2
     raised = h + np.maximum(least_curvature - smaller_eigenvalue, 0)

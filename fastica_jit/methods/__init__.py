@@ -5,6 +5,7 @@ import sys
 from ._bits.binary import BinaryICAResult, binary_ica
 from ._bits.generalized_binary import BinaryRecoding, generalized_binary_ica
 from ._likelihood.amica import AmicaResult, amica
+from ._likelihood.amica_mixture import amica_mixture
 from ._likelihood.infomax import infomax
 from ._likelihood.mixtures import Densities
 from ._models.noisy import NoisyICAResult, noisy_ica
@@ -31,6 +32,7 @@ __all__ = [
     "PostNonlinearResult",
     "PursuitResult",
     "amica",
+    "amica_mixture",
     "binary_ica",
     "cubica",
     "generalized_binary_ica",

@@ -33,7 +33,7 @@ from ..._solvers.driver import Callback, Driver
 from ..._solvers.stages import rough_default
 from ..._solvers.subsamples import LEAST_STRIDE, about
 from .mixture_likelihood import STEPS_PER_REFIT, Alternation
-from .mixtures import Densities, densities_of, joint_log_density
+from .mixtures import Densities, densities_of, joint_log_density, task_height
 
 MOST_MIXTURES = 16
 START_STEPS, START_ROWS_PER_COMPONENT = 84, 1000
@@ -84,10 +84,11 @@ class AmicaResult(ICAResult):
         >>> print(amica(X).log_likelihood(X).mean().round(1))  # -2 (1 + log 2)
         -3.4
         """
-        unmix = Projection(self.mean, self.unmixing)
-        of_rows = functools.partial(_log_likelihood, unmix, self.densities, _log_volume(self.mixing))
+        of_rows = log_density_of(self)
         given = Columns(1, ["log_likelihood"])
-        mapping = ColumnMap(lambda _: of_rows, self.whitening.channels, given, height=_height(self.densities))
+        mapping = ColumnMap(
+            lambda _: of_rows, self.whitening.channels, given, height=task_height(self.densities)
+        )
         return first_column(mapping(X, None, workers, memory))
 
 
@@ -142,8 +143,7 @@ def amica(
     (3, 3)
     """
     generator = checks.generator(rng)
-    n_mixtures = checks.count("n_mixtures", n_mixtures)
-    checks.within_limit("amica", "parts in a mixture", n_mixtures, MOST_MIXTURES, "Lower n_mixtures.")
+    n_mixtures = checked_parts(n_mixtures)
     n_rejections = checks.count("n_rejections", n_rejections, least=0)
     if checks.non_negative("rejection_sd", rejection_sd) < 1:
         raise ValueError(f"rejection_sd={rejection_sd} would reject most rows. It must be at least 1.")
@@ -161,6 +161,18 @@ def amica(
             runtime.budget.reserve(BYTES_PER_JUDGED_ROW * recording.n_rows, "Rejecting unlikely rows")
         result = with_warnings(run_safely(fit, recording, driver, file), driver.was_stopped, method)
     return cast(AmicaResult, result)
+
+
+def checked_parts(n_mixtures: int) -> int:
+    n_parts = checks.count("n_mixtures", n_mixtures)
+    checks.within_limit("amica", "parts in a mixture", n_parts, MOST_MIXTURES, "Lower n_mixtures.")
+    return n_parts
+
+
+def starting_rows(samples: Samples, n_models: int = 1) -> Samples:
+    """A subsample, if the data is long."""
+    n_rows = max(REFIT_ROWS, START_ROWS_PER_COMPONENT * samples.width) * n_models
+    return about(samples, n_rows) if samples.n >= LEAST_STRIDE * n_rows else samples
 
 
 @storable
@@ -210,10 +222,7 @@ class _Amica:
     def _with_the_better_start(self, prepared: Prepared, driver: Driver) -> AmicaState:
         """Real data has many optima. FastICA leads past the false ones of flat and multimodal sources; and
         from the sphered channels, the published start, EEG often reaches a higher one."""
-        samples, axes = prepared.samples, prepared.axes
-        n_rows = max(REFIT_ROWS, START_ROWS_PER_COMPONENT * samples.width)
-        if samples.n >= LEAST_STRIDE * n_rows:
-            samples = about(samples, n_rows)
+        samples, axes = starting_rows(prepared.samples), prepared.axes
         if self.latest is None:
             starts = (
                 unit_rows(rough_default(samples, axes.random_start(self.generator)).w),
@@ -268,12 +277,13 @@ class _Likelihoods(Request[list[tuple[Array, Array]]]):
 
     @property
     def height(self) -> int:
-        return _height(self.densities)
+        return task_height(self.densities)
 
 
-def _height(densities: Densities) -> int:
-    """Each part has about twice the temporaries that a task allows for."""
-    return 2 * densities.weights.size
+def log_density_of(model: AmicaResult) -> Callable[[Block], Any]:
+    """It gives one column."""
+    unmix = Projection(model.mean, model.unmixing)
+    return functools.partial(_log_likelihood, unmix, model.densities, _log_volume(model.mixing))
 
 
 def _log_likelihood(unmix: Projection, densities: Densities, log_volume: float, block: Block) -> Any:

@@ -17,7 +17,7 @@ from ..._solvers.likelihood import Likelihood
 from ..._solvers.objective import Objective, Point
 from ..._solvers.partitioned import partitioned
 from ..._solvers.solution import Solution, starting_at
-from .mixtures import Mixtures, scaled_to_grid
+from .mixtures import Mixtures, histograms, scaled_to_grid
 
 STEPS_PER_REFIT = 5
 NEGLIGIBLE_NATS, NEGLIGIBLE_PER_SAMPLE = 0.1, 1e-6
@@ -42,7 +42,7 @@ class Alternation:
     @classmethod
     def starting_at(cls, w: Array, samples: Samples, n_parts: int) -> Self:
         w = scaled_to_grid(samples, w)
-        return cls(w, Mixtures.first(samples, w, n_parts))
+        return cls(w, Mixtures.first(histograms(samples, w), n_parts, samples.runtime))
 
     def approach(self, samples: Samples, driver: Driver, most_steps: int) -> None:
         """Improve both roughly."""
@@ -58,7 +58,7 @@ class Alternation:
 
     def likelihood(self, samples: Samples) -> float:
         """Per sample. One pass."""
-        self.mixtures = self.mixtures.refitted(samples, self.w)
+        self.mixtures = self.mixtures.refitted(histograms(samples, self.w), samples.runtime)
         return self.mixtures.likelihood.sum() + np.linalg.slogdet(self.w)[1]
 
     def _steps(self, samples: Samples, run: Run, negligible_nats: float) -> Iterator[Step]:
@@ -87,8 +87,8 @@ class Alternation:
             point = loss.objective.at(step.w, loss.may_be_coarse)
 
     def _refit(self, samples: Samples, w: Array) -> Objective:
-        self.mixtures = self.mixtures.refitted(samples, w)
-        return Objective(samples, self.mixtures.table(samples))
+        self.mixtures = self.mixtures.refitted(histograms(samples, w), samples.runtime)
+        return Objective(samples, self.mixtures.table(samples.runtime))
 
 
 class _UnderMixtures(Likelihood):

@@ -16,6 +16,7 @@ from ..._core.grid import Table, cell_edges, cell_middles, cell_width, pieces_th
 from ..._core.samples import Samples
 from ..._core.types import Array
 from ..._result.archive import Saveable, storable
+from ..._runtime.runtime import Runtime
 
 MIXTURE_CELLS = 512
 NUMBERS_PER_PART = 6 * MIXTURE_CELLS
@@ -32,6 +33,7 @@ LEAST_CURVATURE = 1e-4
 """Is damped too, so that the parameters of a part without samples stay where they are."""
 FIRST_ITERATIONS, LATER_ITERATIONS = 20, 4
 EM_PERIOD = 4
+GAUSSIAN_SIZE = (2 / np.pi) ** 0.5
 TINY = 1e-12
 """Keeps logarithms finite."""
 LEAST_EXPONENT = -60.0
@@ -39,6 +41,7 @@ LEAST_EXPONENT = -60.0
 
 _EDGES = cell_edges(MIXTURE_CELLS)
 _MIDDLES = cell_middles(MIXTURE_CELLS)
+GAUSSIAN_SHARES = softmax(np.log(cell_width(_MIDDLES, MIXTURE_CELLS)) - _MIDDLES**2 / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +119,11 @@ def _terms(densities: Densities, sources: Block) -> _Terms:
     return _Terms((largest + xp.log(total))[:, 0, :], part / total, offset, log_distance, power)
 
 
+def task_height(densities: Densities) -> int:
+    """For a pass that evaluates them. Each part has about twice the temporaries that a task allows for."""
+    return 2 * densities.weights.size
+
+
 def joint_log_density(densities: Densities, sources: Block) -> Any:
     """Of each row."""
     return sources.xp.sum(_terms(densities, sources).log_density, axis=0)
@@ -133,28 +141,39 @@ class Mixtures(NamedTuple):
     """The mean log density at the last refit, and by how much that has raised it."""
 
     @classmethod
-    def first(cls, samples: Samples, w: Array, n_parts: int) -> "Mixtures":
+    def first(cls, shares: Array, n_parts: int, runtime: Runtime) -> "Mixtures":
         """The better of two fits: from parts side by side, and from parts of different widths."""
-        shares = _shares(samples, w)
         spread = np.linspace(-1, 1, n_parts)
         level = np.zeros(n_parts)
         side_by_side = [level, spread, level - 0.3, level + 2]
         nested = [-spread, 0.1 * spread, 0.7 * spread, level + 1.5]
-        damping = np.full(len(w), FIRST_DAMPING)
+        damping = np.full(len(shares), FIRST_DAMPING)
         one, other = (
-            _climb_in_batches(samples, np.tile(start, (len(w), 1, 1)), damping, shares, FIRST_ITERATIONS)
+            _climb_in_batches(runtime, np.tile(start, (len(shares), 1, 1)), damping, shares, FIRST_ITERATIONS)
             for start in (side_by_side, nested)
         )
-        return cls(*_where(one.likelihood > other.likelihood, one, other))
+        return one.only_where(one.likelihood > other.likelihood, other)
 
-    def refitted(self, samples: Samples, w: Array) -> "Mixtures":
-        """One pass."""
+    def refitted(self, shares: Array, runtime: Runtime) -> "Mixtures":
         damping = np.minimum(self.damping, FIRST_DAMPING)  # at an optimum all steps fail, but it has moved
-        return _climb_in_batches(samples, self.parameters, damping, _shares(samples, w), LATER_ITERATIONS)
+        return _climb_in_batches(runtime, self.parameters, damping, shares, LATER_ITERATIONS)
 
-    def table(self, samples: Samples) -> Table:
+    def only_where(self, chosen: Array, others: "Mixtures") -> "Mixtures":
+        return Mixtures(*_where(chosen, self, others))
+
+    def repeated(self, n_sources: int) -> "Mixtures":
+        return Mixtures(*(np.resize(field, (n_sources, *field.shape[1:])) for field in self))
+
+    def standardised(self, means: Array, sizes: Array) -> "Mixtures":
+        """Those of (y - means) / sizes."""
+        parameters = self.parameters.copy()
+        parameters[:, 1] = (parameters[:, 1] - means[:, None]) / sizes[:, None]
+        parameters[:, 2] -= np.log(sizes)[:, None]
+        return self._replace(parameters=parameters)
+
+    def table(self, runtime: Runtime) -> Table:
         """Their scores -p'/p, for the kernels."""
-        batches = samples.runtime.batches(self.parameters, NUMBERS_PER_PART * self.parameters.shape[2])
+        batches = runtime.batches(self.parameters, NUMBERS_PER_PART * self.parameters.shape[2])
         scores = [_pulls(*_on_grid(each, _EDGES)).sum(axis=1) for each in batches]
         return Table(pieces_through(np.concatenate(scores)))
 
@@ -168,11 +187,12 @@ def densities_of(parameters: Array, factors: Array | float = 1.0) -> Densities:
 
 def scaled_to_grid(samples: Samples, w: Array) -> Array:
     """Unit components w, at a Gaussian's mean size. By variance, a heavy tail's bulk would fill few cells."""
-    sizes = _shares(samples, w) @ np.abs(_MIDDLES)
-    return w * ((2 / np.pi) ** 0.5 / sizes[:, None])
+    sizes = histograms(samples, w) @ np.abs(_MIDDLES)
+    return w * (GAUSSIAN_SIZE / sizes[:, None])
 
 
-def _shares(samples: Samples, w: Array) -> Array:
+def histograms(samples: Samples, w: Array) -> Array:
+    """As shares of the rows. One pass."""
     return samples.histogram(w, MIXTURE_CELLS) / samples.n
 
 
@@ -182,9 +202,9 @@ def _where(chosen: Array, these: Sequence[Array], others: Sequence[Array]) -> li
 
 
 def _climb_in_batches(
-    samples: Samples, parameters: Array, damping: Array, shares: Array, n_iterations: int
+    runtime: Runtime, parameters: Array, damping: Array, shares: Array, n_iterations: int
 ) -> Mixtures:
-    batches = samples.runtime.batches(np.arange(len(shares)), NUMBERS_PER_PART * parameters.shape[2])
+    batches = runtime.batches(np.arange(len(shares)), NUMBERS_PER_PART * parameters.shape[2])
     fits = [_climb(parameters[some], damping[some], shares[some], n_iterations) for some in batches]
     return Mixtures(*map(np.concatenate, zip(*fits)))
 
