@@ -1,4 +1,4 @@
-"""Follow one source through the sliding windows of a mixture that drifts.
+"""Follow one source through a mixture that drifts, as its blocks arrive.
 
 python examples/sliding_windows.py [--output FOLDER]
 """
@@ -8,10 +8,9 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy.spatial.transform import Rotation
 
-from fastica_jit import BatchResult, analysis, fastica, fastica_batch
+from fastica_jit import Stream, fastica
 
 RATE, SECONDS = 100, 300
 WINDOW, HOP = 1000, 50
@@ -29,23 +28,28 @@ def record() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return np.vecdot(mixing, sources[:, None]), pulse, mixing[:, :, 0]
 
 
-def follow(batch: BatchResult, pattern: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The source's filter and pattern in each window. ICA leaves order and sign open, so each is matched."""
-    filters, patterns = [], []
-    for result in batch:
-        pair = analysis.match(result, pattern)
-        (component,), (sign,) = pair.first, pair.sign
-        pattern = sign * result.mixing[:, component]
-        filters.append(sign * result.unmixing[component])
-        patterns.append(pattern)
-    return np.array(filters), np.array(patterns)
+def follow(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sources of each block as it comes, and the mixing after it. The components keep their numbers."""
+    stream, sources, mixings = Stream(window=WINDOW), [], []
+    for block in np.split(X, len(X) // HOP):
+        result = stream.update(block)
+        sources.append(result.transform(block))
+        mixings.append(result.mixing)
+    return np.vstack(sources), np.array(mixings)
+
+
+def best_match(pulse: np.ndarray, sources: np.ndarray) -> tuple[int, float]:
+    """Which component is the pulse, and with which sign."""
+    overlaps = pulse @ sources
+    best = np.abs(overlaps).argmax()
+    return best, np.sign(overlaps[best])
 
 
 def draw(truth: np.ndarray, found: np.ndarray, traces: dict[str, np.ndarray], path: Path) -> None:
     figure, (above, below) = plt.subplots(2, figsize=(9, 5.5), layout="constrained")
-    middles = (WINDOW / 2 + HOP * np.arange(len(found))) / RATE
+    times = HOP * np.arange(1, len(found) + 1) / RATE
     true_lines = above.plot(np.arange(len(truth)) / RATE, truth, color="silver", linewidth=5)
-    found_lines = above.plot(middles, found, color="#1f4e79", linewidth=1)
+    found_lines = above.plot(times, found, color="#1f4e79", linewidth=1)
     above.legend([true_lines[0], found_lines[0]], ["true", "found"], frameon=False, loc="lower left")
     above.set(title="The pulse's weight in each of the three channels", xlabel="time (s)")
     shown = np.arange(20 * RATE, 28 * RATE)
@@ -62,18 +66,14 @@ def main() -> None:
     output = parser.parse_args().output
     X, pulse, truth = record()
 
-    windows = sliding_window_view(X, WINDOW, axis=0)[::HOP].mT  # a view: (windows, samples, channels)
-    batch = fastica_batch(windows)
-    filters, patterns = follow(batch, truth[0])
-    nearest = np.clip((np.arange(len(X)) - WINDOW // 2) // HOP, 0, len(batch) - 1)
-    followed = np.vecdot(X - batch.mean[nearest], filters[nearest])
+    followed, mixings = follow(X)
+    ours, sign = best_match(pulse, followed)
+    patterns = sign * mixings[:, :, ours]
 
-    sources = fastica(X).transform(X)
-    overlaps = pulse @ sources
-    best = np.abs(overlaps).argmax()
-    traces = {"true": pulse, "one fit": np.sign(overlaps[best]) * sources[:, best], "windows": followed}
-    print(batch)
-    for name in "one fit", "windows":
+    fixed = fastica(X).transform(X)
+    best, fixed_sign = best_match(pulse, fixed)
+    traces = {"true": pulse, "one fit": fixed_sign * fixed[:, best], "stream": sign * followed[:, ours]}
+    for name in "one fit", "stream":
         print(f"Correlation with the pulse, {name}: {np.corrcoef(pulse, traces[name])[0, 1]:.3f}")
     output.mkdir(parents=True, exist_ok=True)
     draw(truth, patterns, traces, output / "sliding_windows.png")

@@ -16,7 +16,7 @@ from ._result.archive import load
 from ._result.batch import BatchResult
 from ._solvers.driver import Iteration
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "BatchResult",
     "ConvergenceWarning",

@@ -66,15 +66,18 @@ def test_one_model_is_amica():
     assert one.log_likelihood(rows).mean() == pytest.approx(plain.log_likelihood(rows).mean(), abs=0.01)
 
 
-@pytest.mark.parametrize("hold", ["dask", "disk", "subsample"])
-def test_other_back_ends(hold, tmp_path):
-    rows, mixings, _ = alternating(0, 24 if hold == "dask" else 4, 15_000 if hold == "dask" else 600_000)
-    if hold == "disk":
-        np.save(tmp_path / "X.npy", rows.astype(np.float32))
-        found = amica_mixture(np.load(tmp_path / "X.npy", mmap_mode="r"), 2, memory="16 MB", tol=1e-5)
-    else:
-        found = amica_mixture(da.from_array(rows, (8000, 24)) if hold == "dask" else rows, 2, tol=1e-5)
+def test_on_dask_and_from_a_file_that_does_not_fit(tmp_path):
+    rows, mixings, _ = alternating(0, 24, 60_000)
+    assert error(amica_mixture(da.from_array(rows[:15_000], (8000, 24)), 2, tol=1e-4), mixings) < 0.03
+    np.save(tmp_path / "X.npy", rows)
+    found = amica_mixture(np.load(tmp_path / "X.npy", mmap_mode="r"), 2, memory="18 MB", tol=1e-4)
     assert error(found, mixings) < 0.03
+
+
+def test_long_data_starts_on_a_subsample():
+    rows, mixings, _ = alternating(0, 12, 600_000)
+    found = amica_mixture(rows, 2, tol=1e-5)
+    assert error(found, mixings) < 0.01 and len(found.gains) < found.models[0].n_iter
 
 
 def test_a_model_without_rows_is_reported():

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+from numpy.testing import assert_allclose
 
 from fastica_jit import fastica, plot
 from testbed.mixtures import recovery
@@ -26,6 +27,11 @@ def test_code_runs(page):
     assert names["result"].converged and names["cleaned"].shape == names["X"].shape
 
 
+def test_the_stream_page_cleans_its_blocks():
+    names = run("docs/streams.md")
+    assert abs(names["result"].transform(names["cleaned"])[:, 0]).max() < 1e-9
+
+
 def test_the_audio_page_separates_its_subjects():
     names = run("docs/audio.md")
     assert min(map(recovery, names["S"], names["sources"])) > 0.99
@@ -38,6 +44,10 @@ def test_the_eeg_page_removes_the_blinks(tmp_path, monkeypatch):
     names = run("docs/eeg.md")
     before, after = (names[name].get_data("Fp1").std() for name in ("raw", "cleaned"))
     assert after < before / 2 and names["amica"].converged
+    for ica, model in zip(names["icas"], names["mixture"].models, strict=True):
+        assert_allclose(
+            ica.get_sources(names["filtered"]).get_data().T, model.transform(names["X"]), atol=1e-6
+        )
     assert {"scalp_maps.png", "subject-ica.fif"} < {path.name for path in tmp_path.iterdir()}
 
 

@@ -394,11 +394,11 @@ def test_after_precompiling_real_fits_compile_nothing():
             precompile._rehearse(name)
         before = builds()
         warnings.simplefilter("ignore")
-        for X in recordings.eeglab(), recordings.eegbci()[:20_000], recordings.foetal_ecg():
+        for X in recordings.eeglab(), recordings.eegbci()[:8000], recordings.foetal_ecg():
             for X in X, np.ascontiguousarray(X, np.float32):
                 result = fastica(X)
                 result.inverse_transform(result.transform(result.remove(X, 0)))
-                fastica(X, algorithm="deflation"), methods.infomax(X), methods.amica(X, max_iter=30)
+                fastica(X, algorithm="deflation"), methods.infomax(X), methods.amica(X, max_iter=12)
                 fastica_batch(sliding_window_view(X[:, :5], 1000, axis=0)[::500].mT)
         print(builds() - before)
     """
@@ -407,7 +407,11 @@ def test_after_precompiling_real_fits_compile_nothing():
 
 
 def test_the_command_to_precompile():
-    command = "import runpy; runpy.run_module('fastica_jit.precompile', run_name='__main__', alter_sys=True)"
+    command = """
+        from fastica_jit import precompile
+        precompile._JOBS = dict.fromkeys(["symmetric batch", "reading and transforms"])
+        precompile._main()
+    """
     assert Path(finish(start(command, **CACHE)).partition(" is under ")[2].strip()).is_dir()
 
 

@@ -95,8 +95,8 @@ def test_real_blinks(run):
 
 
 def test_sliding_windows(run):
-    one_fit, windows = (float(line.split()[-1]) for line in run("sliding_windows").splitlines()[1:])
-    assert windows > 0.99 > one_fit
+    one_fit, stream = (float(line.split()[-1]) for line in run("sliding_windows").splitlines())
+    assert stream > 0.99 > one_fit
 
 
 def test_image_patches(run):

@@ -73,7 +73,9 @@ JOBS = {
     "remove": using(fastica_jit.ICAResult.remove, "sparse", 0, k=4),
     "infomax": fitting(methods.infomax, "cauchy", max_iter=20),
     "amica": fitting(methods.amica, "cauchy", max_iter=20),
-    "amica_mixture": fitting(functools.partial(methods.amica_mixture, n_models=3), "cauchy", max_iter=9),
+    "amica_mixture": fitting(
+        functools.partial(methods.amica_mixture, n_models=2, n_components=24), "many", max_iter=9
+    ),
     "rejecting": fitting(methods.amica, "long", n_mixtures=6, n_rejections=2, max_iter=12),
     "likelihood": lambda: functools.partial(methods.amica(data("long")).log_likelihood, data("long")),
     "information": using(analysis.mutual_information_reduction, "many"),

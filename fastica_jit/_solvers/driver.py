@@ -17,7 +17,7 @@ from .._core.linalg import largest
 from .._core.types import Array
 from .._runtime.progress import SECOND_LOOK, SOLVING, Progress
 from .objective import Point
-from .position import Position, SecondLook
+from .position import LatestStep, Position, SecondLook
 from .solution import Solution, starting_at
 
 DEFAULT_TOL = 1e-8
@@ -206,23 +206,6 @@ class Run:
         return found
 
 
-class _Latest(NamedTuple):
-    """The last step, as a driver has heard of it."""
-
-    w: Array
-    number: int
-    turn: float
-    tol: float
-    on_subsample: bool
-    n_extracted: int
-    second_look: SecondLook | None
-
-    def __str__(self) -> str:
-        found = f"{self.n_extracted} of {len(self.w)} found, " if self.n_extracted else ""
-        where = " on a subsample" if self.on_subsample else ""
-        return f"{found}step {self.number}{where}, change {self.turn:.1e}, needs {self.tol:.1e}"
-
-
 class Driver(SilentDriver):
     """That of a user's call: it checks the options, and tells of each step."""
 
@@ -242,7 +225,7 @@ class Driver(SilentDriver):
         max_iter = min(checks.count("max_iter", max_iter), UNLIMITED)
         super().__init__(**vars(silent_driver(tol, max_iter, long_fit)))
         self.callback, self.progress = callback, progress
-        self._latest: _Latest | None = None
+        self._latest: LatestStep | None = None
         self._second_look: SecondLook | None = None
 
     @property
@@ -252,13 +235,7 @@ class Driver(SilentDriver):
     @property
     def position(self) -> Position | None:
         """None before the first step."""
-        if (latest := self._latest) is None:
-            return None
-        if (look := latest.second_look) is None:
-            return Position(np.array(latest.w), latest.on_subsample, latest.n_extracted, None, False)
-        return Position(
-            look.estimate_after(latest.w), latest.on_subsample, 0, look.refitted, look.gains_noise
-        )
+        return self._latest.position if self._latest else None
 
     def go_on_after(self, history: Array, n_iter: int, n_on_subsamples: int) -> None:
         """The steps of an earlier call count too."""
@@ -280,7 +257,9 @@ class Driver(SilentDriver):
     def note(self, step: Step, turn: float, run: Run) -> None:
         super().note(step, turn, run)
         look = self._second_look
-        self._latest = _Latest(step.w, self.n_steps, turn, run.tol, run.on_subsample, self.n_extracted, look)
+        self._latest = LatestStep(
+            step.w, self.n_steps, turn, run.tol, run.on_subsample, self.n_extracted, look
+        )
         if self.progress:
             self.progress.enter(SECOND_LOOK if look else SOLVING, self._latest)
         if self.after_step:

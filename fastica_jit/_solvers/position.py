@@ -32,3 +32,26 @@ class SecondLook(NamedTuple):
         if self.refitted.any():
             w[self.refitted] = np.asarray(step) @ self.basis
         return w
+
+
+class LatestStep(NamedTuple):
+    """The last step, as a driver has heard of it."""
+
+    w: Array
+    number: int
+    turn: float
+    tol: float
+    on_subsample: bool
+    n_extracted: int
+    second_look: SecondLook | None
+
+    def __str__(self) -> str:
+        found = f"{self.n_extracted} of {len(self.w)} found, " if self.n_extracted else ""
+        where = " on a subsample" if self.on_subsample else ""
+        return f"{found}step {self.number}{where}, change {self.turn:.1e}, needs {self.tol:.1e}"
+
+    @property
+    def position(self) -> Position:
+        if (look := self.second_look) is None:
+            return Position(np.array(self.w), self.on_subsample, self.n_extracted, None, False)
+        return Position(look.estimate_after(self.w), self.on_subsample, 0, look.refitted, look.gains_noise)

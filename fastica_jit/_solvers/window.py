@@ -25,6 +25,7 @@ shrinks to max(LEAST_SHRINKING |step|, MOST_SHRINKING radius): the components be
 ITERATIONS = 3
 """Of conjugate gradients. More save no reads."""
 SQUARINGS = 5
+"""The root of the trace of a 32nd power is within 10% of the largest of a window's eigenvalues."""
 
 RADIUS, SIGN, N_SIGN_CHANGES, KAPPA, TURN = range(5)
 """What is noted of each component. One that has not been read has zeros."""

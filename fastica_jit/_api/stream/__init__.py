@@ -157,10 +157,8 @@ class Stream(Saveable):
             if self.recent is None:
                 self._begin(recording)
             check_columns(recording, Columns(self.waiting.shape[1], self.columns), "block")
-            self.columns, self.dimension = (
-                self.columns or recording.names,
-                self.dimension or recording.dimension,
-            )
+            self.columns = self.columns or recording.names
+            self.dimension = self.dimension or recording.dimension
             return np.concatenate([self.waiting, recording.take_all()])
 
     def _begin(self, first: Recording) -> None:
@@ -185,9 +183,8 @@ class Stream(Saveable):
         n_sought = self.n_components or np.count_nonzero(~usable.is_dead)
         if np.count_nonzero(~usable.has_gaps) >= ROWS_PER_COMPONENT * n_sought:
             with suppress(NoVariance):
-                self.track = tracker.go_on(self.track) or tracker.review(
-                    self.track, self.n_components, self.seed
-                )
+                following = tracker.go_on(self.track)
+                self.track = following or tracker.review(self.track, self.n_components, self.seed)
 
     @contextmanager
     def _opened(self, rows: Array) -> Iterator[Recording]:

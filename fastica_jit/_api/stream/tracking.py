@@ -75,9 +75,8 @@ class Tracker:
                 result = self._follow(earlier.result, prepared, samples, self.method)
             else:
                 driver = _driver_for(samples, FIRST_WINDOWS * samples.n)
-                solution = self.solver.solve(
-                    samples, prepared.axes.random_start(np.random.default_rng(seed)), driver
-                )
+                start = prepared.axes.random_start(np.random.default_rng(seed))
+                solution = self.solver.solve(samples, start, driver)
                 result = assemble(prepared, solution, driver.course, self.method)
             white = prepared.components(np.arange(recording.n_rows), np.eye(samples.width)).astype(np.float32)
         kept = np.delete(numbers[~has_gaps], prepared.outliers)
@@ -102,9 +101,8 @@ class Tracker:
             if len(present.matrix) < len(white) or present.amplification > MOST_STRETCH * axes.amplification:
                 return None
             samples = tiles.recombined(present.matrix @ axes.inverse)
-            prepared = Prepared(
-                recording, present, np.float32, np.setdiff1d(numbers, kept, assume_unique=True)
-            )
+            outliers = np.setdiff1d(numbers, kept, assume_unique=True)
+            prepared = Prepared(recording, present, np.float32, outliers)
             result = self._follow(earlier.result, prepared, samples, self.method.without_flags())
         result = replace(result, gaussian=earlier.result.gaussian.copy())
         return earlier._replace(result=result, white=white, numbers=kept)

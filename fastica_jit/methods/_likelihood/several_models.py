@@ -100,10 +100,8 @@ class Climb:
         n, height = self.samples.n, len(self.models.w)
         negligible = height * max(NEGLIGIBLE_NATS / n, NEGLIGIBLE_PER_SAMPLE)
         sampling_error = LOG_DENSITY_SPREAD * (self.samples.width / n) ** 0.5
-        minimizer, point = (
-            lbfgs(cast(Loss, self), self.models.w),
-            self._at(self.models, _Scores.of(self.models, self.samples)),
-        )
+        minimizer = lbfgs(cast(Loss, self), self.models.w)
+        point = self._at(self.models, _Scores.of(self.models, self.samples))
         are_frozen, at_last_refit = False, -np.inf
         for number in itertools.count(1):
             before = point.likelihood
@@ -112,7 +110,8 @@ class Climb:
             turns = self._turns(point)
             if not are_frozen and (number % STEPS_PER_REFIT == 0 or turns.max() <= tol):
                 point = max(point, self._refitted(point), key=lambda each: each.likelihood)
-                are_frozen, at_last_refit = point.likelihood - at_last_refit < negligible, point.likelihood
+                are_frozen = point.likelihood - at_last_refit < negligible
+                at_last_refit = point.likelihood
                 turns = np.maximum(self._turns(point), 0 if are_frozen else 2 * tol)
             self.models = point.models
             self.likelihoods.append(point.likelihood)
