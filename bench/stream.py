@@ -1,12 +1,13 @@
 """Measure the tables of docs/streams.md, beside the ORICA of mne-rt. Needs FASTICA_JIT_DATA."""
 
 import functools
+import importlib.metadata
 import itertools
+import runpy
 import time
 import warnings
 
 import numpy as np
-from mne_rt.tools.orica import ORICA
 
 from fastica_jit import Stream, amari_distance, fastica
 from fastica_jit.compare._table import duration, ratio
@@ -28,8 +29,16 @@ def _ours(rate, n_channels):
     return lambda block: getattr(stream.update(block), "unmixing", None)
 
 
+@functools.cache
+def _orica_class():
+    """From its own file, since importing the package needs Qt."""
+    return runpy.run_path(importlib.metadata.distribution("mne-rt").locate_file("mne_rt/tools/orica.py"))[
+        "ORICA"
+    ]
+
+
 def _orica(learning_rate, forgetting, rate, n_channels):
-    model = ORICA(n_channels, learning_rate, forgetfac=forgetting, random_state=0)
+    model = _orica_class()(n_channels, learning_rate, forgetfac=forgetting, random_state=0)
     return lambda block: model.partial_fit(block.T).W @ model.whitening_
 
 
