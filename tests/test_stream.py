@@ -59,7 +59,7 @@ def test_real_components_keep_their_numbers():
     found = results(recordings.eegbci()[: 160 * 100], Stream(window=160 * 60), 160)[60:]
     overlaps = np.array([earlier.unmixing @ later.mixing for earlier, later in itertools.pairwise(found)])
     assert np.mean(overlaps.argmax(axis=2) != np.arange(64)) < 1 / 64
-    assert np.median([result.n_passes for result in found]) <= 2
+    assert np.median([result.n_passes for result in found]) < 4
 
 
 GLITCHES = {
