@@ -55,6 +55,23 @@ def test_it_recovers_from_a_new_mixing_within_two_windows(algorithm, hop, gain):
     assert worst_error([result], mixing) < 0.04 and not len(result.outliers)
 
 
+SHAPES = {
+    "counts": lambda rng, size: rng.poisson(3, size),
+    "skewed": lambda rng, size: rng.gamma(8, size=size),
+    "on-off": lambda rng, size: rng.binomial(1, 0.2, size),
+    "sparse": lambda rng, size: rng.normal(size=size) * (0.01 + (rng.random(size) < 0.02)),
+    "Cauchy": lambda rng, size: rng.standard_cauchy(size),
+}
+
+
+@both_modes
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_default_finds_sources_to_which_logcosh_is_blind(shape, algorithm):
+    sources = np.c_[SHAPES[shape](np.random.default_rng(0), (7000, 4)), S[:7000, 0]]
+    last = results(sources @ A.T, algorithm=algorithm)[-1]
+    assert worst_error([last], A * sources[-WINDOW:].std(axis=0)) < 0.05
+
+
 def test_real_components_keep_their_numbers():
     found = results(recordings.eegbci()[: 160 * 100], Stream(window=160 * 60), 160)[60:]
     overlaps = np.array([earlier.unmixing @ later.mixing for earlier, later in itertools.pairwise(found)])
@@ -161,7 +178,7 @@ def test_a_refused_or_interrupted_block_leaves_it_as_it_was(monkeypatch):
         ({"window": 0}, "window"),
         ({"window": 40}, "too short for 5 components"),
         ({"window": 100, "n_components": 6}, "n_components"),
-        ({"window": 100, "fun": "auto"}, "fun must be"),
+        ({"window": 100, "fun": "adaptive"}, "fun must be"),
         ({"window": 100, "fun": np.tanh}, "fun"),
     ],
 )

@@ -106,7 +106,7 @@ def refit_block(
     return rescued
 
 
-def _logcosh_information(kappa: Array, dg: Array) -> Array:
+def logcosh_information(kappa: Array, dg: Array) -> Array:
     """The inverse of its asymptotic variance, kappa^2 / (E[g^2] - E[y g]^2), using g^2 = 1 - g'."""
     return kappa**2 / np.maximum(1 - dg - (dg - kappa) ** 2, LEAST_VARIANCE)
 
@@ -122,7 +122,7 @@ def _may_be_missed(
 ) -> tuple[Array, Array, Scalar]:
     """The components whose shape holds far more information than logcosh uses; those that it knows little
     of; and whether a Gaussian-looking one is among the first."""
-    known = _logcosh_information(kappa, dg)
+    known = logcosh_information(kappa, dg)
     in_shape = np.maximum(by_density - CHANCE_INFORMATION / n, by_skewness - CHANCE_SKEWNESS / n)
     missed = (_may_mislead(known, by_density) & (in_shape > CLEARLY / 2 * known)).copy()
     return missed, known <= STRONG, (missed & gaussian).any()
@@ -203,7 +203,7 @@ def _changed(searched: Array, w: Array, suspects: Array) -> Array:
 
 @formula
 def _blind(w: Array, kappa: Array, dg: Array, by_density: Array, fitted: Array) -> Array:
-    known = _logcosh_information(kappa, dg)
+    known = logcosh_information(kappa, dg)
     return w[_may_mislead(known, by_density) & (fitted > np.maximum(CLEARLY * known, SUBSTANTIAL))]
 
 

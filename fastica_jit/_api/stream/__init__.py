@@ -1,5 +1,6 @@
 """FastICA on the latest rows of a recording that is still being made."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -20,7 +21,8 @@ from ..._prepare.spread import NoVariance
 from ..._result import ICAResult
 from ..._result.archive import Saveable
 from ..._runtime.runtime import Runtime
-from ..._solvers.stages import Solver
+from ..._solvers.objective import Objective
+from ..._solvers.skew_objective import SkewAwareObjective
 from ..plan import checked_contrast, method_for
 from .recent import RecentRows
 from .tracking import Track, Tracker
@@ -29,8 +31,8 @@ ROWS_PER_COMPONENT = 10
 """There is no fit on fewer."""
 FITS_PER_WINDOW = 128
 """At most. Rows wait until they make that share of the window, which bounds the cost of each."""
-BYTES_PER_VALUE = 32
-"""Of the window: the old rows, the new ones, those without dead channels, and the white ones."""
+BYTES_PER_VALUE = 96
+"""Of the window, at the peak of a review: copies of the rows in float64, and the runs of a long block."""
 
 
 @dataclass(init=False, eq=False, repr=False)
@@ -47,7 +49,8 @@ class Stream(Saveable):
     window : int
         The rows that count. A longer window is more precise, and follows changes more slowly.
     algorithm : {"symmetric", "deflation"}
-    fun : {"logcosh", "exp", "cube", "skew"}, LogCosh or Exp
+    fun : {"auto", "logcosh", "exp", "cube", "skew"}, LogCosh or Exp
+        "auto" is logcosh, and "skew" for each component of which that tells more.
     screen : bool
         Leave out glitches that would cost a source, and take a channel that is stuck for dead.
     rng, workers : optional
@@ -74,6 +77,7 @@ class Stream(Saveable):
     window: int
     algorithm: Algorithm
     fun: Contrast
+    is_auto: bool
     screen: bool
     seed: int
     workers: int | None
@@ -90,7 +94,7 @@ class Stream(Saveable):
         *,
         window: int,
         algorithm: Algorithm = "symmetric",
-        fun: Fun = "logcosh",
+        fun: Fun = "auto",
         screen: bool = True,
         rng: Seed = 0,
         workers: int | None = None,
@@ -98,8 +102,9 @@ class Stream(Saveable):
         self.n_components = None if n_components is None else checks.count("n_components", n_components)
         self.window, self.screen = checks.count("window", window), checks.flag("screen", screen)
         self.algorithm, self.fun = algorithm, checked_contrast(algorithm, fun)
-        if type(self.fun) not in BUILT_IN or fun in ("auto", "adaptive"):
-            raise ValueError("A stream's fun must be 'logcosh', 'exp', 'cube', 'skew', LogCosh(a) or Exp(a).")
+        self.is_auto = fun == "auto"
+        if type(self.fun) not in BUILT_IN or fun == "adaptive":
+            raise ValueError("A stream's fun must be a built-in contrast, and cannot be 'adaptive'.")
         Runtime(workers)  # checks it
         self.seed, self.workers = int(checks.generator(rng).random() * 2**32), workers
         self.track = self.columns = self.dimension = self.recent = None
@@ -178,8 +183,9 @@ class Stream(Saveable):
         assert self.recent
         self.recent = self.recent.extended(block, self.window, self.screen)
         usable = self.recent.usable(self.window)
-        solver, method = Solver(self.fun, self.algorithm), method_for(self.algorithm, self.fun)
-        tracker = Tracker(solver, method, self._opened, usable, len(block), self.screen)
+        objective = functools.partial(SkewAwareObjective if self.is_auto else Objective, contrast=self.fun)
+        method = method_for(self.algorithm, self.fun)
+        tracker = Tracker(objective, self.algorithm, method, self._opened, usable, len(block), self.screen)
         n_sought = self.n_components or np.count_nonzero(~usable.is_dead)
         if np.count_nonzero(~usable.has_gaps) >= ROWS_PER_COMPONENT * n_sought:
             with suppress(NoVariance):

@@ -17,7 +17,7 @@ from ..._backends.tiles import Tiles
 from ..._core.linalg import squared_lengths
 from ..._core.recording import Recording
 from ..._core.samples import Samples
-from ..._core.types import Array
+from ..._core.types import Algorithm, Array
 from ..._prepare.axes import Axes
 from ..._prepare.given import corrected
 from ..._prepare.prepared import Prepared
@@ -27,7 +27,9 @@ from ..._result import ICAResult, Whitening
 from ..._result.archive import storable
 from ..._result.report import Method, assemble
 from ..._solvers.driver import Driver
-from ..._solvers.stages import NEARBY, Solver
+from ..._solvers.objective import Objective
+from ..._solvers.solution import Solution
+from ..._solvers.stages import ALGORITHMS, NEARBY, RANDOM, separate
 from .places import carried_over, in_their_places, start_from
 from .recent import Usable
 
@@ -59,7 +61,8 @@ class Track(NamedTuple):
 class Tracker:
     """For one fit, to a window that has moved on by n_new rows."""
 
-    solver: Solver
+    objective: Callable[[Samples], Objective]
+    algorithm: Algorithm
     method: Method
     opened: Callable[[Array], AbstractContextManager[Recording]]
     window: Usable
@@ -76,7 +79,7 @@ class Tracker:
             else:
                 driver = _driver_for(samples, FIRST_WINDOWS * samples.n)
                 start = prepared.axes.random_start(np.random.default_rng(seed))
-                solution = self.solver.solve(samples, start, driver)
+                solution = self._solve(samples, start, RANDOM, driver)
                 result = assemble(prepared, solution, driver.course, self.method)
             white = prepared.components(np.arange(recording.n_rows), np.eye(samples.width)).astype(np.float32)
         kept = np.delete(numbers[~has_gaps], prepared.outliers)
@@ -116,8 +119,11 @@ class Tracker:
 
     def _follow(self, earlier: ICAResult, prepared: Prepared, samples: Samples, method: Method) -> ICAResult:
         carried, driver = carried_over(earlier, prepared.axes), _driver_for(samples, self.n_new)
-        solution = self.solver.solve(samples, start_from(carried, prepared.axes), driver, NEARBY)
+        solution = self._solve(samples, start_from(carried, prepared.axes), NEARBY, driver)
         return in_their_places(assemble(prepared, solution, driver.course, method), carried)
+
+    def _solve(self, samples: Samples, w: Array, start: int, driver: Driver) -> Solution:
+        return separate(ALGORITHMS[self.algorithm], self.objective(samples), w, start, False, driver)
 
 
 def _driver_for(samples: Samples, n_new: int) -> Driver:
