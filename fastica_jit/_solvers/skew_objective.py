@@ -19,7 +19,7 @@ class SkewAwareObjective(Objective):
     has_gradient = False
 
     def at(self, w: Array, may_be_coarse: bool = False) -> Point:
-        """Each component takes the contrast by which it is further from Gaussian, scaled to the same noise."""
+        """Each component takes the contrast by which it is less Gaussian, scaled to the same noise."""
         even = super().at(w, may_be_coarse)
         even.value = np.full(len(w), np.nan)
         some = self.samples.thin(GLANCE) or self.samples
