@@ -49,5 +49,6 @@ def test_it_names_each_phase_and_gives_a_share_only_of_the_first_pass(lines):
 
 def test_deflation_counts_its_components(lines):
     S = np.random.default_rng(0).laplace(size=(5000, 6))
-    fastica(S * np.abs(S[:, :1] + 1), algorithm="deflation", progress=True)
+    X = S * np.abs(S[:, :1] + 1)
+    fastica(X, algorithm="deflation", progress=True, callback=lambda _: None)  # not compiled
     assert any("3 of 6 found, step" in line for line in lines)

@@ -8,6 +8,7 @@ from .._core.recording import Recording
 from .._result.order import with_signs
 from .._result.report import Finished
 from .._result.stacked import follow
+from .._runtime.progress import SOLVING
 from .._solvers.driver import Driver
 from .._solvers.stages import GIVEN
 from .checkpoint import Checkpoint
@@ -38,6 +39,7 @@ def _run_compiled(plan: Plan, recording: Recording, driver: Driver) -> Finished 
     if start is None or len(rows) < recording.n_rows or len(recording.seams):
         return None
 
+    runtime.progress.enter(SOLVING)
     stack = Problems.like(recording, rows[None], np.array([len(rows)]))
     fitted = fit_stack(stack, start[None], plan.start.kind, plan.solver, plan.pca.screen, driver)
     if not fitted.is_done[0]:
