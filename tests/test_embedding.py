@@ -428,3 +428,8 @@ except SystemExit as error:
 """
     )
     assert "cannot be saved" in finish(start(script, copied, XDG_CACHE_HOME=str(copied / "cache")))
+
+
+def test_no_code_is_loaded_from_the_working_folder(copied):
+    finish(start("fastica_jit.covariance(X)", copied, NUMBA_CACHE_DIR="."))
+    assert "data loaded" not in finish(start("fastica_jit.covariance(X)", copied, NUMBA_DEBUG_CACHE="1"))

@@ -4,7 +4,7 @@ import glob
 import pickle
 from typing import Any
 
-from numba.core import caching
+from numba.core import caching, config
 
 
 def compiled_through_cache(dispatcher: Any, kinds: tuple[Any, ...]) -> Any:
@@ -27,6 +27,8 @@ def _also_read_only(locator: Any) -> Any:
         def from_function(cls, function: Any, source: str) -> Any:
             if writable := locator.from_function(function, source):
                 return writable
+            if locator is caching.UserProvidedCacheLocator and not config.CACHE_DIR:
+                return None  # its place would be the working folder
             place = locator(function, source)
             is_there = glob.glob(f"*.{function.__qualname__}-*.nbi", root_dir=place.get_cache_path())
             return place if is_there else None
