@@ -101,14 +101,12 @@ def precision_for(tol: float, contrast: Contrast) -> type:
     return np.float32 if tol >= LEAST_TOL_IN_FLOAT32 and contrast.survives_float32 else np.float64
 
 
-def solver_bytes(k: int, p: int) -> int:
-    """For k real components of p columns."""
-    return (BYTES_PER_PAIR * k + BYTES_PER_LOADING * p + BYTES_PER_COMPONENT) * k
+def solver_bytes(k: int, p: int, is_complex: bool = False) -> int:
+    """For k components of p columns."""
+    return ((BYTES_PER_PAIR * k + BYTES_PER_LOADING * p) * (1 + is_complex) + BYTES_PER_COMPONENT) * k
 
 
 def _reserve_for_solvers(recording: Recording, k: int) -> None:
     n_drawn = min(recording.n_rows // 2, 2 * REFIT_ROWS)
-    n_bytes = (
-        solver_bytes(k, recording.n_columns) * (1 + recording.is_complex) + BYTES_PER_DRAWN_ROW * n_drawn
-    )
+    n_bytes = solver_bytes(k, recording.n_columns, recording.is_complex) + BYTES_PER_DRAWN_ROW * n_drawn
     recording.runtime.budget.reserve(n_bytes, f"Separating {k:,} components", holder="solver")

@@ -26,7 +26,7 @@ class Progress:
         self._step: object = None
         self._show = show
         self._rows_read = 0
-        self._started = time.time()
+        self._started = time.monotonic()
         self._line: Any = None
         self._lock = threading.Lock()
 
@@ -45,7 +45,7 @@ class Progress:
             if self._line is None and self._is_due():
                 # In a notebook too: its widget would draw a bar where there is no share.
                 self._line = imported("tqdm").tqdm(total=1, bar_format=" ", miniters=0, leave=False)
-                self._line.start_t = self._started
+                self._line.start_t -= time.monotonic() - self._started
                 self._describe()
                 self._line.refresh()
             elif self._line is not None:
@@ -71,6 +71,6 @@ class Progress:
     def _is_due(self) -> bool:
         if self._show is not None:
             return self._show
-        if time.time() - self._started < QUIET_SECONDS:
+        if time.monotonic() - self._started < QUIET_SECONDS:
             return False
         return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
