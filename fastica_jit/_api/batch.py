@@ -89,10 +89,8 @@ def fastica_batch(
     """
     problems = problems_of(X)
     runtime = Runtime(workers, memory, progress)
-    runtime.progress.rows_per_pass, runtime.progress.first_pass = (
-        len(problems),
-        f"of {len(problems):,} problems",
-    )
+    runtime.progress.rows_per_pass = len(problems)
+    runtime.progress.first_pass = f"of {len(problems):,} problems"
     new_plan = functools.partial(
         plan_fastica,
         n_components=n_components,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from .block import Block
 from .contrast import Contrast, modulus_terms
-from .grid import grid_cell
+from .grid import cells_by_component
 from .linalg import congruent, overlaps, product
 from .request import Reduce, Request
 from .types import Array
@@ -133,10 +133,8 @@ class Histogram(_OnComponents[Array]):
     n_cells: int
 
     def evaluate(self, block: Block) -> Array:
-        xp, size = block.xp, len(self.w) * self.n_cells
-        first_cells = xp.arange(0, size, self.n_cells, device=block.rows.device)
-        cells = grid_cell(xp, self.components(block), self.n_cells) + first_cells[:, None]
-        return xp.reshape(block.count(xp.reshape(cells, (-1,)), size), (-1, self.n_cells))
+        cells = cells_by_component(block.xp, self.components(block), self.n_cells)
+        return block.xp.reshape(block.count(cells, len(self.w) * self.n_cells), (-1, self.n_cells))
 
     def answer_size(self, width: int) -> int:
         return len(self.w) * self.n_cells

@@ -19,6 +19,12 @@ def grid_cell(xp: Any, y: Any, n_cells: int) -> Any:
     return xp.astype(xp.clip(position, 0.0, n_cells - 1.0), xp.int64)
 
 
+def cells_by_component(xp: Any, y: Any, n_cells: int) -> Any:
+    """For (components, rows): flat indices into the components' grids, laid end to end."""
+    first_cells = xp.arange(0, y.shape[0] * n_cells, n_cells, device=y.device)
+    return xp.reshape(grid_cell(xp, y, n_cells) + first_cells[:, None], (-1,))
+
+
 def grid_points(positions: Array, n_cells: int) -> Array:
     """The y at positions along the grid: whole numbers are edges of cells, and halves their middles."""
     u = 2 * positions / n_cells - 1
@@ -54,12 +60,9 @@ class Table(Contrast):
         return Table(self.pieces[chosen])
 
     def terms(self, xp: Any, y: Any) -> tuple[Any, Any, Any]:
-        k, n_cells, _ = self.pieces.shape
-        first_cells = xp.asarray(n_cells * np.arange(k)[:, None], device=y.device)
-        cells = grid_cell(xp, y, n_cells) + first_cells
+        cells = cells_by_component(xp, y, self.pieces.shape[1])
         pieces = xp.asarray(self.pieces.reshape(-1, 4), dtype=y.dtype, device=y.device)
-        flat = xp.reshape(cells, (-1,))
-        level, offset, slope = (xp.reshape(xp.take(pieces[:, i], flat), cells.shape) for i in range(3))
+        level, offset, slope = (xp.reshape(xp.take(pieces[:, i], cells), y.shape) for i in range(3))
         return offset + slope * y, slope, level + (offset + slope * y / 2) * y
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .block import Block
-from .grid import Table, grid_cell
+from .grid import Table, cells_by_component
 from .request import Request
 from .types import Array
 
@@ -65,7 +65,6 @@ def posteriors_of(xp: Any, log_joint: Any) -> tuple[Any, Any]:
 
 
 def _histograms(block: Block, y: Any, weights: Any, n_cells: int) -> Any:
-    xp, size = block.xp, y.shape[0] * n_cells
-    cells = grid_cell(xp, y, n_cells) + xp.arange(0, size, n_cells, device=y.device)[:, None]
-    flat_cells, flat_weights = (block.to_host(xp.reshape(each, (-1,))) for each in (cells, weights))
-    return block.put(np.bincount(flat_cells, flat_weights, size).reshape(-1, n_cells), np.float64)
+    cells = block.to_host(cells_by_component(block.xp, y, n_cells))
+    counts = np.bincount(cells, block.to_host(weights).ravel(), y.shape[0] * n_cells)
+    return block.put(counts.reshape(-1, n_cells), np.float64)

@@ -56,6 +56,12 @@ class Axes:
         """The share of the total variance that each unit-variance source accounts for."""
         return shares_of(mixing, self.scale)
 
+    def whitened_with_rest(self, centred: Array) -> Array:
+        """White rows, followed by what the axes miss of them, as if that varied like the weakest axis."""
+        white = centred @ self.matrix.T
+        missed = (centred - white @ self.inverse.T) / self.scale
+        return np.hstack([white, missed / self.shares(self.inverse).min() ** 0.5])
+
     def random_start(self, generator: np.random.Generator, count: int | None = None) -> Array:
         """A random rotation of white space, or so many of its rows."""
         shape = count or len(self.matrix), np.count_nonzero(self.is_live)

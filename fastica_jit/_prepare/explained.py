@@ -102,7 +102,7 @@ class _WildRows:
     shapes: Array
     """Centred, on a scale where the rows of the rest have a mean length of 1."""
     white: Array
-    """What PCA has cut follows the white columns, as if on the weakest axis, whose place it may take."""
+    """With what PCA has cut, which may take the place of the weakest axis."""
     lengths: Array
     ordinary: float
 
@@ -110,9 +110,7 @@ class _WildRows:
     def of(cls, trial: Trial) -> Self:
         axes = trial.rest.axes
         centred = trial.sample[:: -(-len(trial.sample) // MOST_JUDGED)]
-        kept = centred @ axes.matrix.T
-        cut = (centred - kept @ axes.inverse.T) / axes.scale / axes.shares(axes.inverse).min() ** 0.5
-        white = np.hstack([kept, cut])
+        white = axes.whitened_with_rest(centred)
         ordinary = ordinary_length(trial.rest.n, len(axes.matrix))
         times = trial.candidates[np.arange(len(white)) * len(trial.candidates) // len(white)]
         return cls(trial, times, centred / axes.scale, white, squared_lengths(white), ordinary)

@@ -17,7 +17,7 @@ from .._core.types import Array, Scalar
 from .driver import SilentDriver
 from .fixed_point import plain_steps
 from .objective import Objective, Point
-from .solution import Solution, count_unsought, found_by_chance
+from .solution import Solution, count_unsought, found_by_chance, solution_near
 from .symmetric import roughly
 from .window import Window, window_on
 
@@ -68,12 +68,12 @@ def extract_from(
     objective: Objective, w: Array, first: int, point: Point, n_before: int, driver: SilentDriver
 ) -> Solution:
     """Those before `first` have settled. The point is at w or near it, and n_before steps have led there."""
-    found = Solution(w, flags(w, False), point.significance, point.kappa, point.dg, point.value)
+    found = solution_near(point, w, flags(w, False))
     for rounds_left in range(REORDERINGS - 1, -1, -1):
         window = window_on(objective, found.w, point)
         first = _extract_until_noise(window, first, found, rounds_left > 0, driver, n_before)
         point = objective.at(gram_schmidt(_with_prefix(found.w, window.w, first)))
-        found = Solution(point.w, found.unsettled, point.significance, point.kappa, point.dg, point.value)
+        found = solution_near(point, point.w, found.unsettled)
         if not count(_are_sources(found.gaussian, first)) or driver.was_stopped:
             break
         found.w = clearest_first(found.w, found.kappa, first)

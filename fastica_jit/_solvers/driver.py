@@ -18,7 +18,7 @@ from .._core.types import Array
 from .._runtime.progress import SECOND_LOOK, SOLVING, Progress
 from .objective import Point
 from .position import LatestStep, Position, SecondLook
-from .solution import Solution, starting_at
+from .solution import Solution, solution_near, starting_at
 
 DEFAULT_TOL = 1e-8
 LONG_FIT, RECENT_STEPS = 200, 150
@@ -192,17 +192,11 @@ class Run:
 
     def solution(self, step: Step) -> Solution:
         """From its last step."""
-        found = starting_at(step.w)
+        found, point = starting_at(step.w), step.point
+        if point is not None:
+            found = solution_near(point, step.w, found.unsettled)
         found.unsettled = _are_unsettled(step.turns, math.inf if self.gains_noise else self.settled_turn)
         found.gains_noise = self.gains_noise
-        point = step.point
-        if point is not None:
-            found.significance, found.kappa, found.dg, found.value = (
-                point.significance,
-                point.kappa,
-                point.dg,
-                point.value,
-            )
         return found
 
 

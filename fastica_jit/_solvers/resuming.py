@@ -8,7 +8,7 @@ from .deflation import Deflation, extract_from
 from .densities import REFIT_ROWS
 from .driver import Driver
 from .position import Position
-from .solution import Solution
+from .solution import Solution, solution_near
 from .stages import GIVEN, NEARBY, Solver, objective_for
 from .subsamples import about
 
@@ -30,7 +30,7 @@ def resume(solver: Solver, samples: Samples, position: Position, driver: Driver)
     if block is None:
         found = extract_from(objective, w, position.n_extracted, point, driver.n_on_subsamples, driver)
         return solver.finish(objective, saddles.escape(Deflation(), objective, found, driver), driver)
-    found = Solution(w, flags(w, False), point.significance, point.kappa, point.dg, point.value)
+    found = solution_near(point, w, flags(w, False))
     found.gains_noise = position.gains_noise
     if not block.any():
         return solver.finish(objective, found, driver)

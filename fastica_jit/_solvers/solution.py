@@ -9,6 +9,7 @@ from .._compiler.jit import control
 from .._compiler.records import record
 from .._core.linalg import flags
 from .._core.types import Array
+from .objective import Point
 
 REFINEMENTS = "adaptive", "rescued", "oblique"
 ADAPTIVE, RESCUED, OBLIQUE = 1, 2, 4
@@ -51,6 +52,12 @@ def count_unsought(w: Array) -> int:
 def starting_at(w: Array) -> Solution:
     significance, unknown = _unevaluated(w)
     return Solution(w, flags(w, True), significance, unknown, unknown, unknown)
+
+
+@control
+def solution_near(point: Point, w: Array, unsettled: Array) -> Solution:
+    """With the statistics of a point at w, or one step before."""
+    return Solution(w, unsettled, point.significance, point.kappa, point.dg, point.value)
 
 
 @formula

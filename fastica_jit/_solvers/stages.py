@@ -71,9 +71,8 @@ class Solver:
             return textbook.ALGORITHMS[self.algorithm](objective, w, driver)
         if count_unsought(w) and start == RANDOM:
             w, start = few.candidates(objective, w, driver)[: len(w)], NEARBY
-        return self.finish(
-            objective, _converged(ALGORITHMS[self.algorithm], objective, w, start, driver), driver
-        )
+        found = _converged(ALGORITHMS[self.algorithm], objective, w, start, driver)
+        return self.finish(objective, found, driver)
 
     def finish(self, objective: Objective, found: Solution, driver: Driver) -> Solution:
         """The second look, and what follows it."""

@@ -47,9 +47,8 @@ def components(
     if shape is not None and (len(shape) != 2 or math.prod(shape) != len(names)):
         raise ValueError(f"shape={shape} must be (height, width) with {len(names)} pixels in all.")
     patterns = (result.mixing[:, chosen].real / result.whitening.scale[:, None]).T
-    patterns = patterns / (
-        np.abs(patterns).max(axis=1, keepdims=True) + NEVER_ZERO
-    )  # a stream may hold zeros
+    peaks = np.abs(patterns).max(axis=1, keepdims=True)
+    patterns = patterns / (peaks + NEVER_ZERO)  # a stream may hold zeros
     n_columns = math.ceil(len(chosen) ** 0.5)
     n_beside_names = int(WIDEST / (INCHES_PER_NAME * len(names)))
     has_names = result.whitening.columns is not None or len(names) <= FEW_NUMBERS

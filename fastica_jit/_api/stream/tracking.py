@@ -18,7 +18,6 @@ from ..._core.linalg import squared_lengths
 from ..._core.recording import Recording
 from ..._core.samples import Samples
 from ..._core.types import Algorithm, Array
-from ..._prepare.axes import Axes
 from ..._prepare.given import corrected
 from ..._prepare.prepared import Prepared
 from ..._prepare.preparing import prepare_up_to
@@ -95,10 +94,12 @@ class Tracker:
         first, axes = np.searchsorted(earlier.numbers, numbers[0]), earlier.axes
         kept = np.concatenate([earlier.numbers[first:], numbers[is_new]])
         with self.opened(rows) as recording:
-            new, lengths = _whitened(rows[is_new], axes)
+            with np.errstate(all="ignore"):  # a glitch may overflow
+                new = axes.whitened_with_rest(rows[is_new] - axes.mean)
+                lengths = squared_lengths(new)
             if not (lengths <= CLEAR * ordinary_length(len(kept), recording.width)).all():
                 return None
-            white = np.concatenate([earlier.white[:, first:], new.T], axis=1, dtype=np.float32)
+            white = np.hstack([earlier.white[:, first:], new.T[: len(axes.matrix)]], dtype=np.float32)
             tiles = Tiles.of(white.T, recording.runtime)
             present = corrected(axes, np.zeros(len(white)), tiles.products() / tiles.n)
             if len(present.matrix) < len(white) or present.amplification > MOST_STRETCH * axes.amplification:
@@ -129,12 +130,3 @@ class Tracker:
 def _driver_for(samples: Samples, n_new: int) -> Driver:
     tol = OF_SAMPLING_ERROR * samples.width / samples.n
     return Driver(tol, math.ceil(STEPS_PER_WINDOW * n_new / samples.n))
-
-
-def _whitened(rows: Array, axes: Axes) -> tuple[Array, Array]:
-    """And their squared lengths. What the axes miss counts as if it varied like the weakest of them."""
-    with np.errstate(all="ignore"):
-        centred = rows - axes.mean
-        white = centred @ axes.matrix.T
-        missed = (centred - white @ axes.inverse.T) / axes.scale
-        return white, squared_lengths(white) + squared_lengths(missed) / axes.shares(axes.inverse).min()

@@ -30,6 +30,16 @@ CURVATURE_DOUBT = 0.1
 """As a share of the sources' Fisher information beyond a Gaussian's."""
 
 
+def negligible_gain(n_sources: int, n: int, nats: float = NEGLIGIBLE_NATS) -> float:
+    """Of the log likelihood per sample, for n samples."""
+    return n_sources * max(nats / n, NEGLIGIBLE_PER_SAMPLE)
+
+
+def sampling_error_of(samples: Samples) -> float:
+    """That of their log likelihood per sample."""
+    return LOG_DENSITY_SPREAD * (samples.width / samples.n) ** 0.5
+
+
 @storable
 @dataclass(eq=False)
 class Alternation:
@@ -68,7 +78,7 @@ class Alternation:
 
     def _by_turns(self, samples: Samples, run: Run, negligible_nats: float) -> Iterator[Step]:
         """A step meets the tolerance only just after a refit, or once a whole round has gained nothing."""
-        negligible = len(self.w) * max(negligible_nats / samples.n, NEGLIGIBLE_PER_SAMPLE)
+        negligible = negligible_gain(len(self.w), samples.n, negligible_nats)
         loss = _UnderMixtures(self._refit(samples, self.w), run)
         point = loss.objective.at(self.w)
         minimizer = partitioned(loss, point)
@@ -97,7 +107,7 @@ class _UnderMixtures(Likelihood):
     def __init__(self, objective: Objective, run: Run) -> None:
         super().__init__(objective, run)
         self.longest_step = Contrast.longest_step  # a few parts are smoother than other tables
-        self.sampling_error = LOG_DENSITY_SPREAD * (objective.samples.width / objective.samples.n) ** 0.5
+        self.sampling_error = sampling_error_of(objective.samples)
 
     def slope(self, point: Point) -> Slope:
         slope = super().slope(point)

@@ -21,7 +21,7 @@ from ..._solvers.driver import Step
 from ..._solvers.likelihood import definite
 from ..._solvers.objective import LOSS_NOISE
 from ..._solvers.quadratic import solve_pairs
-from .mixture_likelihood import LOG_DENSITY_SPREAD, NEGLIGIBLE_NATS, NEGLIGIBLE_PER_SAMPLE
+from .mixture_likelihood import negligible_gain, sampling_error_of
 from .mixtures import GAUSSIAN_SHARES, GAUSSIAN_SIZE, MIXTURE_CELLS, Mixtures
 
 STEPS_PER_REFIT = 8
@@ -97,9 +97,8 @@ class Climb:
 
     def steps(self, tol: float) -> Iterator[Step]:
         """A step meets the tolerance only once a whole round has gained nothing."""
-        n, height = self.samples.n, len(self.models.w)
-        negligible = height * max(NEGLIGIBLE_NATS / n, NEGLIGIBLE_PER_SAMPLE)
-        sampling_error = LOG_DENSITY_SPREAD * (self.samples.width / n) ** 0.5
+        negligible = negligible_gain(len(self.models.w), self.samples.n)
+        sampling_error = sampling_error_of(self.samples)
         minimizer = lbfgs(cast(Loss, self), self.models.w)
         point = self._at(self.models, _Scores.of(self.models, self.samples))
         are_frozen, at_last_refit = False, -np.inf
