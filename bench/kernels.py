@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastica_jit._backends.arrays import ArrayRecording
+from fastica_jit._compiler.sharing import crew_of
 from fastica_jit._contrasts import NAMED
 from fastica_jit._core.component_requests import Score
 from fastica_jit._core.moment_requests import Survey
@@ -50,8 +51,12 @@ def kernels(n, k):
             g = np.tanh(W @ Z)
             return g @ Z.T, n - np.einsum("ij,ij->i", g, g)
 
+        @crew_of(rows.runtime.workers)  # as in a fit
+        def our_score():
+            return tiles.reduce(Score(w, NAMED[name]))
+
         return Kernel(
-            lambda: tiles.reduce(Score(w, NAMED[name])),
+            our_score,
             numpy_score if name == "logcosh" else None,
             2 * product,
             dtype,
