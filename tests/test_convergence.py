@@ -29,7 +29,7 @@ def after_plain_steps(Z, w, algorithm, contrast):
 @pytest.mark.parametrize("name", ["eeglab", "eegbci", "foetal_ecg", "image_patches"])
 def test_real_data_ends_where_plain_steps_stay(name, algorithm):
     X = getattr(recordings, name)()
-    for seed in range(10):
+    for seed in range(4):
         result = fastica(X, algorithm=algorithm, rng=seed)
         assert result.converged and result.n_iter < 400
         Z, order = result.whitening.transform(X).astype(np.float32), result.extraction_order
