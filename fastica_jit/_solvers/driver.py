@@ -192,10 +192,13 @@ class Run:
 
     def solution(self, step: Step) -> Solution:
         """From its last step."""
-        found, point = starting_at(step.w), step.point
-        if point is not None:
-            found = solution_near(point, step.w, found.unsettled)
-        found.unsettled = _are_unsettled(step.turns, math.inf if self.gains_noise else self.settled_turn)
+        unsettled = _are_unsettled(step.turns, math.inf if self.gains_noise else self.settled_turn)
+        point = step.point
+        if point is None:
+            found = starting_at(step.w)
+            found.unsettled = unsettled
+        else:
+            found = solution_near(point, step.w, unsettled)
         found.gains_noise = self.gains_noise
         return found
 
