@@ -118,6 +118,12 @@ def test_the_budget_covers_all_calls_and_can_be_raised(path):
     assert distance(fastica(X, checkpoint=path), fastica(X)) < 0.01
 
 
+def test_a_stop_in_an_earlier_call_does_not_silence_the_warning(path):
+    fastica(X, checkpoint=path, callback=lambda step: step.n_iter >= 2)
+    with pytest.warns(ConvergenceWarning, match="did not converge"):
+        fastica(X, checkpoint=path, max_iter=2)
+
+
 def test_ctrl_c_needs_no_checkpoint():
     assert interrupted(fastica, 3, X).n_iter == 3
     assert interrupted(methods.jade, 1, X) is None

@@ -129,4 +129,4 @@ def fastica(
     with opened(X, runtime) as recording:
         plan = plan_fastica(recording, tol=driver.tol, **options)
         file = Checkpoint.at(checkpoint, "fastica", tol=tol, **options)
-        return with_warnings(run(plan, recording, driver, file), plan.method)
+        return with_warnings(run(plan, recording, driver, file), driver.was_stopped, plan.method)

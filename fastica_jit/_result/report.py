@@ -65,7 +65,7 @@ def finished(prepared: Prepared, solution: Solution, course: Course, method: Met
 
 def report(prepared: Prepared, solution: Solution, course: Course, method: Method) -> ICAResult:
     """The result, with a warning if it should not be trusted."""
-    return with_warnings(finished(prepared, solution, course, method), method)
+    return with_warnings(finished(prepared, solution, course, method), course.was_stopped, method)
 
 
 def unfinished(prepared: Prepared, w: Array, course: Course, method: Method) -> ICAResult:
@@ -74,10 +74,10 @@ def unfinished(prepared: Prepared, w: Array, course: Course, method: Method) -> 
     return replace(assemble(prepared, starting_at(w), course, plain), stopped_by=INTERRUPT)
 
 
-def with_warnings(fit: Finished, method: Method) -> ICAResult:
+def with_warnings(fit: Finished, was_stopped: bool, method: Method) -> ICAResult:
     """Its result. A user who has stopped the fit needs no warning."""
     result, moving = fit
-    if result.stopped_by == "callback":
+    if was_stopped:
         return result
     if not result.converged:
         warn(

@@ -105,7 +105,7 @@ def stability(
     with opened_real(X, Runtime(workers, memory, progress)) as recording:
         prepared = prepare(recording, n_components, screen, icasso.precision)
         found, moving = icasso.assess(prepared)
-    with_warnings(Finished(found.result, moving), icasso.method)
+    with_warnings(Finished(found.result, moving), False, icasso.method)
     return found
 
 

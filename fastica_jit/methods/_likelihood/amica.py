@@ -159,7 +159,7 @@ def amica(
     with opened_real(X, runtime) as recording:
         if n_rejections:
             runtime.budget.reserve(BYTES_PER_JUDGED_ROW * recording.n_rows, "Rejecting unlikely rows")
-        result = with_warnings(run_safely(fit, recording, driver, file), method)
+        result = with_warnings(run_safely(fit, recording, driver, file), driver.was_stopped, method)
     return cast(AmicaResult, result)
 
 

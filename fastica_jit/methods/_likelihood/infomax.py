@@ -93,7 +93,7 @@ def infomax(
     options = {"n_components": n_components, "screen": screen, "sign": sign, "tol": tol, "rng": rng}
     file = Checkpoint.at(checkpoint, "infomax", extended=extended, textbook=textbook, **options)
     with opened_real(X, runtime) as recording:
-        return with_warnings(run_safely(fit, recording, driver, file), fit.method)
+        return with_warnings(run_safely(fit, recording, driver, file), driver.was_stopped, fit.method)
 
 
 @dataclass(frozen=True)
